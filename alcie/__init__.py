@@ -1,0 +1,1 @@
+"""Continual image captioning with an episodic memory."""

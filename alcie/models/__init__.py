@@ -1,0 +1,1 @@
+"""Captioners, their cached features, and the embedders that selection uses."""

@@ -1,0 +1,62 @@
+"""The interface between a model and the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PIL.Image import Image
+from torch import Tensor, nn
+
+from alcie.settings import Decoding
+
+
+class Prediction(NamedTuple):
+    """Teacher-forced predictions at the real tokens of a batch, caption after caption, with no padding."""
+
+    logits: Tensor  # [tokens, vocabulary]
+    targets: Tensor  # [tokens], columns of `logits`
+    lengths: Tensor  # [captions], on the device of `logits`
+
+
+class Caption(NamedTuple):
+    """A generated caption; `truncated` if the length limit stopped it, not the end token."""
+
+    text: str
+    truncated: bool
+
+
+class Captioner(nn.Module, ABC):
+    """A model that learns to caption.
+
+    Images go through `preprocess`, then `encode`, which is the frozen part and so can be cached. A
+    checkpoint holds the parameters that require a gradient, and the persistent buffers. `train()` must leave
+    frozen parts in evaluation mode.
+    """
+
+    feature_key: str
+    """Names the weights and preprocessing behind `encode`: equal keys give equal features."""
+    revisions: dict[str, str]
+    """The revision of each pretrained part, for the manifest."""
+
+    @abstractmethod
+    def preprocess(self, images: Sequence[Image]) -> Tensor:
+        """RGB images to a batch of pixels, on the CPU."""
+
+    @abstractmethod
+    def encode(self, pixels: Tensor) -> Tensor:
+        """Pixels to features, one row an image. Where nothing is frozen, the pixels themselves."""
+
+    @abstractmethod
+    def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
+        """Target ids, cut to `max_tokens`, each list closed by the end token."""
+
+    @abstractmethod
+    def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
+        """Predict each token from the image and the tokens before it."""
+
+    @abstractmethod
+    def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
+        """Caption a batch. `decoding.max_new_tokens` is set."""
+
+    def meet(self, tokens: Sequence[Sequence[int]]) -> None:
+        """Hear of a domain's training and validation captions, just before learning it."""

@@ -1,0 +1,70 @@
+"""Finding a pretrained part, in a folder or on the Hugging Face hub."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from alcie.errors import AlcieError
+
+_DESCRIPTIONS = ["*.json", "*.txt", "*.model"]
+_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+
+
+@cache
+def locate(name: str, weights: bool = True) -> Path:
+    """The folder that holds a model, downloaded if need be. Without `weights`, just its config and tokenizer.
+
+    A model that is already on disk is used as it is, so that a study needs no network after `alcie fetch`,
+    and an update on the hub cannot change a study half-way.
+    """
+    if Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    reason = "it holds no weights"
+    for offline in (True, False):
+        for pattern in _WEIGHTS if weights else ("*.json",):
+            try:
+                folder = Path(
+                    snapshot_download(
+                        name,
+                        allow_patterns=[*_DESCRIPTIONS, pattern],
+                        ignore_patterns=["*/*"],
+                        local_files_only=offline,
+                    )
+                )
+            except Exception as error:  # The hub's client raises its own, httpx's and the system's errors.
+                reason = str(error).strip().partition("\n")[0]
+                break
+            if any(folder.glob(pattern)):
+                return folder
+    raise AlcieError(f"The model '{name}' is not a folder and could not be downloaded: {reason}")
+
+
+@cache
+def revision(name: str, weights: bool = True) -> str:
+    """A hub model's commit, or a digest of a local model's files."""
+    folder = locate(name, weights)
+    if folder.parent.name == "snapshots":
+        return folder.name
+    digest = hashlib.sha256()
+    for pattern in [*_DESCRIPTIONS, *(_WEIGHTS if weights else ())]:
+        for path in sorted(folder.glob(pattern)):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:40]
+
+
+def refuse_mismatch(
+    name: str, missing: Iterable[str] = (), unexpected: Iterable[str] = (), misshapen: Iterable[str] = ()
+) -> None:
+    """Stop if a checkpoint's keys are not the model's."""
+    found = {"missing": sorted(missing), "unexpected": sorted(unexpected), "wrong shape": sorted(misshapen)}
+    problems = [
+        f"{kind}: {', '.join(keys[:5])}" + (f" and {len(keys) - 5} more" if len(keys) > 5 else "")
+        for kind, keys in found.items()
+        if keys
+    ]
+    if problems:
+        raise AlcieError(f"The checkpoint '{name}' does not fit the model ({'; '.join(problems)})")
