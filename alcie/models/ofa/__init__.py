@@ -1,0 +1,1 @@
+"""OFA (Wang et al., 2022) for captioning, in plain PyTorch."""
