@@ -1,0 +1,1 @@
+"""Caption scores, their controls, continual-learning summaries and statistics."""
