@@ -1,0 +1,71 @@
+"""Summaries of a score matrix R, where R[t, i] is the score on domain i after learning domain t.
+
+Cells that were not measured are NaN, and so is any summary that needs one of them.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Matrix = NDArray[np.float64]
+
+# Adjusted retention divides by R[i, i] - floor. Under this share of R[i, i], the quotient is mostly noise.
+# It is small because raw BERTScore lives between about 0.83 and 0.93.
+CLEARANCE = 0.02
+
+
+def _mean(values: Matrix) -> float:
+    return float(values.mean()) if values.size else float("nan")
+
+
+def _since_learned(change: Matrix, scale: Matrix, defined: NDArray[np.bool_]) -> Matrix:
+    wanted = np.tri(len(change), dtype=bool) & defined
+    return np.divide(change, scale, out=np.full(change.shape, np.nan), where=wanted)
+
+
+def retention(scores: Matrix) -> Matrix:
+    """R[t, i] / R[i, i], for t >= i. Undefined where R[i, i] is not positive."""
+    fresh = np.diag(scores)
+    return _since_learned(scores, fresh, fresh > 0)
+
+
+def adjusted_retention(scores: Matrix, floor: ArrayLike) -> Matrix:
+    """(R[t, i] - floor[i]) / (R[i, i] - floor[i]). Undefined where R[i, i] is not clearly above the floor."""
+    floors = np.asarray(floor, dtype=float)
+    fresh = np.diag(scores)
+    learned = fresh - floors
+    return _since_learned(scores - floors, learned, learned > CLEARANCE * np.abs(fresh))
+
+
+def kept(scores: Matrix, floor: ArrayLike = 0.0) -> float:
+    """Final retention of the earlier domains together: their summed scores above the floor, now over then.
+
+    Unlike a mean of ratios, a domain that was barely learned cannot dominate it.
+    """
+    floors = np.broadcast_to(np.asarray(floor, dtype=float), len(scores))[:-1]
+    fresh, final, base = _mean(np.diag(scores)[:-1]), _mean(scores[-1, :-1]), _mean(floors)
+    return (final - base) / (fresh - base) if fresh - base > CLEARANCE * abs(fresh) else float("nan")
+
+
+def average_accuracy(scores: Matrix) -> float:
+    """ACC (3.87): the mean score over all domains at the end."""
+    return _mean(scores[-1])
+
+
+def backward_transfer(scores: Matrix) -> float:
+    """BWT (3.88): the mean change on earlier domains between learning them and the end."""
+    return _mean((scores[-1] - np.diag(scores))[:-1])
+
+
+def forward_transfer(scores: Matrix, untrained: ArrayLike) -> float:
+    """FWT (3.89): the mean gain over the untrained model on each domain, just before it is learned."""
+    return _mean(np.diag(scores, k=1) - np.asarray(untrained, dtype=float)[1:])
+
+
+def forgetting_measure(scores: Matrix) -> float:
+    """FM (3.90): the mean drop from each earlier domain's peak to the end."""
+    return _mean(np.array([scores[i:-1, i].max() - scores[-1, i] for i in range(len(scores) - 1)]))
+
+
+def average_forgetting(scores: Matrix) -> float:
+    """AF (3.91): the mean drop on earlier domains between learning them and the end."""
+    return _mean((np.diag(scores) - scores[-1])[:-1])

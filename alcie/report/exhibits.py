@@ -1,0 +1,189 @@
+"""Save a table, figure or note under OUT/figures, where the report page finds it and a notebook shows it.
+
+A name such as `table_6_1` or `figure_5_2` gives the thesis number. Saving a name replaces all that it had before.
+"""
+
+import base64
+import html
+import re
+import textwrap
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pandas as pd
+
+from alcie.errors import AlcieError
+from alcie.report import formats
+from alcie.report.formats import Cell, Grid
+from alcie.report.theme import theme
+from alcie.storage import atomic, read_json, write_csv, write_json, write_text
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT = 1
+_SUFFIXES = (".csv", ".md", ".tex", ".png", ".pdf")
+
+
+@dataclass(frozen=True, repr=False)
+class Exhibit:
+    """Something saved in `folder`. `note` is a table's or figure's legend, a note's text, or what is missing."""
+
+    folder: Path
+    name: str
+    kind: Literal["table", "figure", "note", "unavailable"]
+    title: str
+    source: str = ""
+    note: str = ""
+    grid: Grid | None = None
+
+    @property
+    def heading(self) -> str:
+        """The title, after the thesis's number if it has one."""
+        return _heading(self.name, self.title)
+
+    def html(self) -> str:
+        """A self-contained fragment, with all text escaped."""
+        lines = [f"<p><b>{html.escape(self.heading)}</b></p>"]
+        if self.grid:
+            lines.append(f'<div style="overflow-x:auto">{formats.to_html(self.grid, self.folder)}</div>')
+        if self.kind == "figure":
+            image = formats.data_uri(self.folder / f"{self.name}.png")
+            lines.append(f'<img class="figure" alt="{html.escape(self.title)}" src="{image}">')
+        lines += [f"<p>{html.escape(line)}</p>" for line in self.note.splitlines()]
+        if self.source and self.kind != "figure":
+            lines.append(f"<p><small>{html.escape(self.source)}</small></p>")
+        # These classes keep Jupyter from reading $...$ as mathematics.
+        return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(lines) + "</div>"
+
+    def markdown(self) -> str:
+        """Markdown whose links are relative to the exhibit's folder."""
+        blocks = [f"**{formats.markdown_text(self.heading)}**"]
+        blocks += [formats.to_markdown(self.grid).rstrip()] if self.grid else []
+        blocks += [f"![]({self.name}.png)"] if self.kind == "figure" else []
+        blocks += [formats.markdown_text(line) for line in self.note.splitlines()]
+        if self.source and self.kind != "figure":
+            blocks.append(f"<sub>{formats.markdown_text(self.source)}</sub>")
+        return "\n\n".join(blocks) + "\n"
+
+    def __repr__(self) -> str:
+        if self.grid:
+            return f"{self.heading}\n{formats.to_text(self.grid)}"
+        return self.heading if self.kind == "figure" else f"{self.heading}\n{self.note}"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        if self.kind == "figure":
+            return {"image/png": base64.b64encode((self.folder / f"{self.name}.png").read_bytes()).decode()}
+        return {"text/html": self.html()}
+
+
+def _heading(name: str, title: str) -> str:
+    numbered = re.fullmatch(r"(table|figure)_(\d|a)_(\d+)", name)
+    return f"{numbered[1].title()} {numbered[2].upper()}.{numbered[3]}. {title}" if numbered else title
+
+
+def _remove(folder: Path, name: str) -> None:
+    for path in [*(folder / f"{name}{suffix}" for suffix in _SUFFIXES), *folder.glob(f"{name}-*.png")]:
+        path.unlink(missing_ok=True)
+    (folder / "index" / f"{name}.json").unlink(missing_ok=True)
+
+
+def _begin(out: Path, name: str) -> Path:
+    if not re.fullmatch(r"[a-z0-9_]+", name):
+        raise ValueError(f"An exhibit's name has lower-case letters, digits and underscores, unlike {name!r}")
+    _remove(out / "figures", name)
+    return out / "figures"
+
+
+def _record(exhibit: Exhibit) -> Exhibit:
+    entry = {key: value for key, value in asdict(exhibit).items() if key not in ("folder", "name", "grid")}
+    if grid := exhibit.grid:
+        cells = [[{key: value for key, value in vars(c).items() if value} for c in row] for row in grid.rows]
+        entry["grid"] = {"columns": grid.columns, "rows": cells}
+    write_json(exhibit.folder / "index" / f"{exhibit.name}.json", {"format": FORMAT, **entry})
+    return exhibit
+
+
+def save_table(
+    out: Path,
+    name: str,
+    title: str,
+    source: str,
+    table: pd.DataFrame,
+    *,
+    data: pd.DataFrame | None = None,
+    note: str = "",
+    images: dict[str, bytes] | None = None,
+) -> Exhibit:
+    """Write CSV, Markdown and LaTeX.
+
+    `table` holds text, numbers or `Cell`s, under one or two heading rows. The CSV holds `data` if given, else
+    `table`. `images` are the PNG files that its cells name, each called `<name>-<anything>.png`.
+    """
+    folder, grid = _begin(out, name), Grid.of(table)
+    exhibit = Exhibit(folder, name, "table", title, source, note, grid)
+    if data is None:
+        data = table.map(lambda v: v.text if isinstance(v, Cell) else v).set_axis(grid.headings(), axis=1)
+    for file, content in (images or {}).items():
+        with atomic(folder / file) as scratch:
+            scratch.write_bytes(content)
+    write_csv(folder / f"{name}.csv", data.assign(source=source))
+    write_text(folder / f"{name}.md", exhibit.markdown())
+    write_text(folder / f"{name}.tex", formats.to_latex(grid, f"{title}. {note} {source}", name))
+    return _record(exhibit)
+
+
+@theme()
+def save_figure(
+    out: Path, name: str, title: str, source: str, figure: "Figure", data: pd.DataFrame, *, note: str = ""
+) -> Exhibit:
+    """Write PNG, PDF and the CSV behind them. The title is drawn above the figure; the note and source below."""
+    folder = _begin(out, name)
+    width, height = figure.get_size_inches()
+    heading = textwrap.fill(_heading(name, title), int(width * 10))
+    footer = "\n".join(textwrap.fill(text, int(width * 17)) for text in (note, source) if text)
+    top, bottom = 0.16 + 0.18 * len(heading.splitlines()), 0.12 + 0.125 * len(footer.splitlines())  # inches
+    height += top + bottom
+    figure.set_size_inches(width, height)
+    figure.text(0.08 / width, 1 - 0.08 / height, heading, va="top", size=11, weight="bold")
+    figure.text(0.08 / width, 0.06 / height, footer, va="bottom", size=7.2, color="#555555")
+    figure.set_layout_engine("constrained", rect=(0, bottom / height, 1, 1 - (top + bottom) / height))
+    with atomic(folder / f"{name}.png") as scratch:
+        figure.savefig(scratch, dpi=130, metadata={"Software": None})
+    figure.set_layout_engine("none")  # laid out once, for both files
+    with atomic(folder / f"{name}.pdf") as scratch:
+        figure.savefig(scratch, metadata={"CreationDate": None})
+    write_csv(folder / f"{name}.csv", data.assign(source=source))
+    return _record(Exhibit(folder, name, "figure", title, source, note))
+
+
+def save_note(out: Path, name: str, title: str, text: str, source: str = "") -> Exhibit:
+    """Write plain text, a paragraph a line."""
+    exhibit = Exhibit(_begin(out, name), name, "note", title, source, text)
+    write_text(exhibit.folder / f"{name}.md", exhibit.markdown())
+    return _record(exhibit)
+
+
+def save_unavailable(out: Path, name: str, title: str, reason: str) -> Exhibit:
+    """Record that something cannot be drawn, and why."""
+    return _record(Exhibit(_begin(out, name), name, "unavailable", title, note=f"Unavailable: {reason}"))
+
+
+def saved(out: Path) -> list[Exhibit]:
+    """Everything saved under `out`, by name, with numbers in numeric order."""
+    exhibits = []
+    for path in (out / "figures" / "index").glob("*.json"):
+        entry = read_json(path)
+        if entry.pop("format") > FORMAT:
+            raise AlcieError(f"{path} was written by a newer ALCIE. Upgrade, or redraw with `alcie report`.")
+        if grid := entry.get("grid"):
+            entry["grid"] = Grid(grid["columns"], [[Cell(**cell) for cell in row] for row in grid["rows"]])
+        exhibits.append(Exhibit(out / "figures", path.stem, **entry))
+    return sorted(exhibits, key=lambda exhibit: re.sub(r"\d+", lambda n: n[0].zfill(4), exhibit.name))
+
+
+def clear(out: Path, prefix: str = "") -> None:
+    """Remove the exhibits whose names start with `prefix`. Files that we did not save are left alone."""
+    for path in list((out / "figures" / "index").glob(f"{prefix}*.json")):
+        _remove(out / "figures", path.stem)

@@ -1,0 +1,177 @@
+"""One table as Markdown, LaTeX, HTML and plain text. Whatever a cell says stays text in each."""
+
+import base64
+import html
+import itertools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+_LONG = 40  # characters; a column with a longer cell wraps
+_NUMBER = re.compile(r"[-+]?\d[\d,.]*[%×]?|–|")
+_LATEX = {
+    **{sign: "\\" + sign for sign in "&%$#_{}"},
+    **{sign: "{" + sign + "}" for sign in "[]*-`"},  # these combine with their neighbours
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    **{
+        sign: f"$\\{name}$"
+        for sign, name in zip(
+            "±×→≥≤≈αβηχΔ", "pm times rightarrow geq leq approx alpha beta eta chi Delta".split(), strict=True
+        )
+    },
+    "−": "$-$",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A table cell that is more than plain text. `image` is a file in the table's own folder."""
+
+    text: str = ""
+    spread: str = ""
+    subscript: str = ""
+    bold: bool = False
+    image: str = ""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A table ready to print. A column's heading is its name, after its group's if it has one."""
+
+    columns: list[list[str]]
+    rows: list[list[Cell]]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> "Grid":
+        """Columns may have two levels; the index is not shown; floats get three decimals."""
+        columns = [[str(part) for part in (c if isinstance(c, tuple) else (c,))] for c in table.columns]
+        return cls(columns, [[_cell(value) for value in row] for row in table.itertuples(index=False)])
+
+    def headings(self) -> list[str]:
+        """Each column's heading on one line."""
+        return [", ".join(filter(None, column)) for column in self.columns]
+
+    def groups(self) -> list[tuple[str, int]]:
+        """The upper heading row, as (name, columns spanned); empty if there is none."""
+        tops = [column[0] for column in self.columns if len(column) > 1]
+        return [(name, len(list(same))) for name, same in itertools.groupby(tops)]
+
+    def kinds(self) -> list[str]:
+        """For each column: number, long or text."""
+        texts = [[row[i].text for row in self.rows] for i in range(len(self.columns))]
+        return [
+            "number"
+            if all(map(_NUMBER.fullmatch, column))
+            else "long"
+            if max(map(len, column)) > _LONG
+            else "text"
+            for column in texts
+        ]
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    if pd.isna(value):
+        return Cell("–")
+    return Cell(f"{value:z.3f}" if isinstance(value, float) else str(value))
+
+
+def markdown_text(text: str) -> str:
+    """Escape text for one line of Markdown."""
+    return re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+
+
+def latex_text(text: str) -> str:
+    """Escape text for LaTeX."""
+    return " ".join(text.split()).translate(str.maketrans(_LATEX))
+
+
+def data_uri(path: Path) -> str:
+    """An image file, inlined for a page."""
+    kind = "png" if path.suffix == ".png" else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+
+
+def _show(cell: Cell, escape: Callable[[str], str], bold: str, subscript: str) -> str:
+    text = bold % escape(cell.text) if cell.bold else escape(cell.text)
+    text += escape(f"±{cell.spread}") if cell.spread else ""
+    return text + (subscript % escape(f"({cell.subscript})") if cell.subscript else "")
+
+
+def to_text(grid: Grid) -> str:
+    """Plain aligned text."""
+    rows = [grid.headings(), *([_show(cell, str, "%s", " %s") for cell in row] for row in grid.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def to_markdown(grid: Grid) -> str:
+    """A table as GitHub renders it."""
+
+    def show(cell: Cell) -> str:
+        return f"![]({cell.image})" if cell.image else _show(cell, markdown_text, "**%s**", " <sub>%s</sub>")
+
+    rule = ["--:" if kind == "number" else ":--" for kind in grid.kinds()]
+    rows = [map(markdown_text, grid.headings()), rule, *(map(show, row) for row in grid.rows)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def to_html(grid: Grid, folder: Path) -> str:
+    """A table element, with its images inlined from `folder`."""
+
+    def show(cell: Cell, kind: str) -> str:
+        if cell.image:
+            return f'<td><img alt="The captioned product" height="80" src="{data_uri(folder / cell.image)}"></td>'
+        return f'<td class="{kind}">{_show(cell, html.escape, "<b>%s</b>", "<sub>%s</sub>")}</td>'
+
+    kinds = grid.kinds()
+    top = [f'<th class="group" colspan="{span}">{html.escape(name)}</th>' for name, span in grid.groups()]
+    names = [f'<th class="{k}">{html.escape(c[-1])}</th>' for c, k in zip(grid.columns, kinds, strict=True)]
+    head = "".join(f"<tr>{''.join(row)}</tr>" for row in (top, names) if row)
+    body = "\n".join(f"<tr>{''.join(map(show, row, kinds))}</tr>" for row in grid.rows)
+    return f"<table><thead>{head}</thead><tbody>\n{body}\n</tbody></table>"
+
+
+def to_latex(grid: Grid, caption: str, label: str) -> str:
+    """A floating booktabs table, shrunk if it is wider than the line or taller than the page."""
+
+    def show(cell: Cell) -> str:
+        if cell.image:
+            return rf"\raisebox{{-0.8\height}}{{\includegraphics[height=1.6cm]{{{cell.image}}}}}"
+        return _show(cell, latex_text, r"\textbf{%s}", r"\textsubscript{%s}")
+
+    kinds = grid.kinds()
+    width = max(3.2, 10 / max(1, kinds.count("long")))
+    layout = "".join({"number": "r", "text": "l", "long": f"p{{{width:.1f}cm}}"}[kind] for kind in kinds)
+    lines = [r"\toprule"]
+    if groups := grid.groups():
+        lines.append(" & ".join(rf"\multicolumn{{{n}}}{{c}}{{{latex_text(g)}}}" for g, n in groups) + r" \\")
+        ends = zip(groups, itertools.accumulate(n for _, n in groups), strict=True)
+        lines.append("".join(rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for (g, n), end in ends if g))
+    # The braces keep a leading ( or [ from being read as an argument of the rule above.
+    lines += ["{}" + " & ".join(latex_text(column[-1]) for column in grid.columns) + r" \\", r"\midrule"]
+    lines += [" & ".join(map(show, row)) + r" \\" for row in grid.rows]
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,graphicx}.",
+            r"\begin{table}[htbp]\centering",
+            r"\resizebox{!}{\ifdim\height>0.37\textheight 0.37\textheight\else\height\fi}{%",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{layout}}}",
+            *filter(None, lines),
+            r"\bottomrule",
+            r"\end{tabular}}}",
+            rf"\caption{{{latex_text(caption)}}}\label{{{label}}}",
+            "\\end{table}\n",
+        ]
+    )

@@ -1,0 +1,85 @@
+"""One look for every figure, and the names that readers see."""
+
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+# Label: (name, colour), in the order of every table. The thesis's six take Okabe and Ito's colour-blind-safe set.
+_STRATEGIES = {
+    "none": ("No memory", "#7f7f7f"),
+    "random": ("Random (DEL+)", "#0072b2"),
+    "random_unbounded": ("Random (DEL-)", "#56b4e9"),
+    "uncertainty": ("Uncertainty", "#e69f00"),
+    "diversity": ("Diversity", "#009e73"),
+    "hybrid": ("Hybrid", "#cc79a7"),
+    "uncertainty_whole": ("Uncertainty, whole domain", "#8c6100"),
+    "diversity_whole": ("Diversity, whole domain", "#005a41"),
+    "hybrid_whole": ("Hybrid, whole domain", "#882255"),
+    "herding": ("Herding", "#332288"),
+    "balanced_replay": ("Balanced replay", "#d55e00"),
+    "joint": ("Joint training", "#000000"),
+}
+_SPARE_COLOURS = ("#999933", "#44aa99", "#aa4499", "#661100", "#6699cc", "#ddcc77", "#cc6677", "#117733")
+_MODELS = {"ofa": "OFA", "blip2": "BLIP-2"}
+_METRICS = {
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+    "product_kind": "Product kind",
+    "bleu4": "BLEU-4",
+    "precision4": "4-gram precision",
+    "meteor": "METEOR",
+    "bertscore_f1": "BERTScore-F1",
+    "bertscore_f1_rescaled": "Rescaled BERTScore-F1",
+}
+
+
+def strategy_name(label: str) -> str:
+    """A strategy's name in tables; a user's label is its own name."""
+    return _STRATEGIES[label][0] if label in _STRATEGIES else label
+
+
+def strategy_colour(label: str) -> str:
+    """A strategy's colour, the same in every figure of every study."""
+    if label in _STRATEGIES:
+        return _STRATEGIES[label][1]
+    return _SPARE_COLOURS[zlib.crc32(label.encode()) % len(_SPARE_COLOURS)]
+
+
+def model_name(model: str) -> str:
+    """A model's name in tables."""
+    return _MODELS.get(model, model)
+
+
+def metric_name(metric: str) -> str:
+    """A metric's name in tables."""
+    return _METRICS.get(metric, metric)
+
+
+def in_order(labels: Iterable[str]) -> list[str]:
+    """Distinct strategies, models or metrics: ours in their usual order, then any others by name."""
+    known = [*_STRATEGIES, *_MODELS, *_METRICS]
+    return sorted(
+        set(labels), key=lambda label: (known.index(label) if label in known else len(known), label)
+    )
+
+
+@contextmanager
+def theme() -> Iterator[None]:
+    """The shared style, as `with theme():` or `@theme()`. Make and save a figure inside it."""
+    import matplotlib
+    import seaborn
+
+    style = {
+        **seaborn.axes_style("whitegrid"),
+        **seaborn.plotting_context("paper", font_scale=1.1),
+        "font.sans-serif": ["DejaVu Sans"],
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "grid.color": "#e6e6e6",
+        "legend.frameon": False,
+        "figure.constrained_layout.use": True,
+        "text.parse_math": False,  # a $ in a domain's name is a dollar sign
+        "pdf.fonttype": 42,
+    }
+    with matplotlib.rc_context(style):  # type: ignore[arg-type,unused-ignore]
+        yield
