@@ -10,6 +10,8 @@ from alcie.settings import ModelSettings
 class OfaSettings(ModelSettings):
     """A pretrained OFA checkpoint, or a compact OFA that learns from scratch above a pretrained trunk."""
 
+    max_tokens: int = Field(default=128, ge=2, le=1024)
+    """Training captions are cut to this many tokens, the end token included."""
     checkpoint: str | None = None
     """A hub name or folder, such as OFA-Sys/ofa-large-caption. Null: the compact model."""
     image_size: int = Field(default=96, ge=32, multiple_of=16)
@@ -48,5 +50,5 @@ class OfaSettings(ModelSettings):
         return f"compact OFA (width {self.width}, {layers}, {self.image_size} px, {state} {self.trunk} trunk)"
 
     def downloads(self) -> list[tuple[str, bool]]:
-        """The arguments of `locate` for each pretrained part: its name, and whether its weights are needed."""
+        """Each pretrained part's name for `locate`, and whether its weights are needed."""
         return [(self.checkpoint, True)] if self.checkpoint else [(self.trunk, True), (self.tokenizer, False)]

@@ -1,0 +1,138 @@
+"""OFA behind the captioner interface, from a checkpoint or in its compact form."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from PIL.Image import Image, Resampling
+from tokenizers import ByteLevelBPETokenizer
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from alcie.errors import AlcieError
+from alcie.models.captioner import Caption, Captioner, Prediction
+from alcie.models.hub import locate, revision
+from alcie.models.ofa.checkpoint import (
+    Normalisation,
+    TrunkConfig,
+    load_network,
+    load_trunk,
+    read_config,
+    read_tokenizer,
+)
+from alcie.models.ofa.config import END, PAD, START, UNKNOWN, OfaConfig
+from alcie.models.ofa.generation import search
+from alcie.models.ofa.network import STRIDE, Context, Ofa
+from alcie.models.ofa.settings import OfaSettings
+from alcie.settings import Decoding
+
+PROMPT = " what does the image describe?"
+_COMPACT_POSITIONS = 256
+
+
+class OfaCaptioner(Captioner):
+    """Captions an image by answering `PROMPT`."""
+
+    def __init__(
+        self, settings: OfaSettings, network: Ofa, tokenizer: ByteLevelBPETokenizer, colours: Normalisation
+    ) -> None:
+        super().__init__()
+        self.settings, self.network, self.tokenizer = settings, network, tokenizer
+        prompt = [START, *tokenizer.encode(PROMPT).ids, END]
+        self.register_buffer("prompt", torch.tensor([prompt]), persistent=False)
+        self.register_buffer("mean", torch.tensor(colours.mean)[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(colours.std)[:, None, None], persistent=False)
+        network.encoder.embed_images.requires_grad_(not settings.freeze_trunk)
+        self.revisions = {name: revision(name, weights) for name, weights in settings.downloads()}
+        source = self.revisions[settings.checkpoint or settings.trunk] if settings.freeze_trunk else "pixels"
+        self.feature_key = f"ofa-{source}-{settings.image_size}"
+        self.train()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        if self.settings.freeze_trunk:
+            self.network.encoder.embed_images.eval()
+        return self
+
+    def preprocess(self, images: Sequence[Image]) -> Tensor:
+        size = (self.settings.image_size,) * 2
+        pixels = np.stack([np.asarray(image.resize(size, Resampling.BICUBIC)) for image in images])
+        return torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous()
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        return self._see(pixels) if self.settings.freeze_trunk else pixels
+
+    def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
+        limit = self.settings.max_tokens - 1
+        return [[*self.tokenizer.encode(f" {caption}").ids[:limit], END] for caption in captions]
+
+    def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
+        rows = [torch.tensor([START, *ids]) for ids in tokens]
+        ids = pad_sequence(rows, batch_first=True, padding_value=PAD).to(features.device)
+        lengths = torch.tensor([len(row) for row in tokens], device=features.device)
+        real = torch.arange(ids.shape[1] - 1, device=features.device) < lengths[:, None]
+        states, _ = self.network.decode(ids[:, :-1], self._read(features))
+        return Prediction(self.network.logits(states[real]), ids[:, 1:][real], lengths)
+
+    @torch.no_grad()
+    def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
+        _check_length("decoding.max_new_tokens", decoding.max_new_tokens or 0, self.network.config)
+        return [
+            Caption(
+                self.tokenizer.decode([token for token in ids if token > UNKNOWN]).strip(), END not in ids
+            )
+            for ids in search(self.network, self._read(features), decoding)
+        ]
+
+    def _see(self, pixels: Tensor) -> Tensor:
+        return self.network.see((pixels.float() / 255 - self.mean) / self.std)
+
+    def _read(self, features: Tensor) -> Context:
+        grid = features.float() if self.settings.freeze_trunk else self._see(features)
+        return self.network.read(grid, self.prompt)
+
+
+def _check_length(setting: str, tokens: int, config: OfaConfig) -> None:
+    if tokens > config.max_position_embeddings:
+        raise AlcieError(
+            f"{setting} is {tokens}, but this OFA has {config.max_position_embeddings} positions"
+        )
+
+
+def _pretrained(settings: OfaSettings, name: str) -> OfaCaptioner:
+    config = read_config(name, OfaConfig)
+    _check_length("max_tokens", settings.max_tokens, config)
+    if settings.image_size > (largest := STRIDE * config.image_bucket_size):
+        raise AlcieError(f"image_size is {settings.image_size}, but '{name}' takes at most {largest}")
+    tokenizer = read_tokenizer(locate(name))
+    if (pieces := tokenizer.get_vocab_size()) > config.vocab_size:
+        raise AlcieError(f"The tokenizer of '{name}' has {pieces} tokens, but its model {config.vocab_size}")
+    return OfaCaptioner(settings, load_network(name, config), tokenizer, Normalisation())
+
+
+def _compact(settings: OfaSettings) -> OfaCaptioner:
+    trunk = read_config(settings.trunk, TrunkConfig)
+    tokenizer = read_tokenizer(locate(settings.tokenizer, False), settings.merges)
+    config = OfaConfig(
+        d_model=settings.width,
+        encoder_ffn_dim=2 * settings.width,
+        decoder_ffn_dim=2 * settings.width,
+        encoder_attention_heads=settings.heads,
+        decoder_attention_heads=settings.heads,
+        encoder_layers=settings.encoder_layers,
+        decoder_layers=settings.decoder_layers,
+        resnet_type=trunk.architecture,
+        vocab_size=tokenizer.get_vocab_size(),
+        max_position_embeddings=max(_COMPACT_POSITIONS, settings.max_tokens),
+        image_bucket_size=settings.image_size // STRIDE,
+        dropout=settings.dropout,
+    )
+    network = Ofa(config)
+    load_trunk(settings.trunk, network.encoder.embed_images)
+    return OfaCaptioner(settings, network, tokenizer, trunk.pretrained_cfg)
+
+
+def build(settings: OfaSettings) -> Captioner:
+    """The captioner, on the CPU. New weights are drawn from torch's global generator."""
+    return _pretrained(settings, settings.checkpoint) if settings.checkpoint else _compact(settings)
