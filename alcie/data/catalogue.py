@@ -1,0 +1,62 @@
+"""What every reader returns, and the cleaning that all of them share."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from alcie.errors import AlcieError
+
+LONGEST_CAPTION = 10_000
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A source's rows, before domains and splits."""
+
+    rows: pd.DataFrame
+    """Strings: id, image (a locator), caption, category and product. Any of them may be empty."""
+    layout: str
+    """What was read, in words."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """Where each column came from."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    """Rows that the reader left out, by reason."""
+    shipped_map: str | None = None
+    """The domain map made for this layout."""
+
+
+def _tidy(text: pd.Series) -> pd.Series:
+    return pd.Series([" ".join(value.split()) for value in text], index=text.index, dtype="str")
+
+
+def _unique_ids(rows: pd.DataFrame) -> pd.Series:
+    ids = rows["id"]
+    while (repeated := ids.duplicated()).any():
+        turn = ids.groupby(ids).cumcount()[repeated] + 1
+        ids = ids.mask(repeated, ids[repeated] + "#" + turn.astype(str))
+    return ids
+
+
+def clean(rows: pd.DataFrame, lowercase: bool) -> tuple[pd.DataFrame, Counter[str]]:
+    """The usable rows, with tidy text and unique ids, and the counts of the others."""
+    if (long := rows["caption"].str.len() > LONGEST_CAPTION).any():
+        row = rows[long].iloc[0]
+        raise AlcieError(
+            f"the caption of {row['id'][:80]!r} has {len(row['caption']):,} characters; "
+            f"the limit is {LONGEST_CAPTION:,}"
+        )
+    rows = rows.assign(caption=_tidy(rows["caption"]), category=_tidy(rows["category"]))
+    dropped: Counter[str] = Counter()
+    for column in ("image", "caption", "category"):
+        empty = rows[column] == ""
+        dropped[f"no {column}"] = int(empty.sum())
+        rows = rows[~empty]
+    repeated = rows.duplicated(["image", "caption", "category"])
+    dropped["repeats an earlier row"] = int(repeated.sum())
+    rows = rows[~repeated]
+    return rows.assign(
+        id=_unique_ids(rows),
+        caption=rows["caption"].str.lower() if lowercase else rows["caption"],
+        product=rows["product"].mask(rows["product"] == "", rows["id"]),
+    ), dropped

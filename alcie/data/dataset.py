@@ -1,0 +1,135 @@
+"""The rows that a study uses, divided into domains and splits."""
+
+import hashlib
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from alcie.data.catalogue import clean
+from alcie.data.domains import assign_domains, shipped_map, some
+from alcie.data.groups import normalise
+from alcie.data.readers import read_catalogue
+from alcie.data.sampling import choose_rows
+from alcie.data.settings import Data
+from alcie.data.splits import SPLITS
+from alcie.errors import AlcieError
+
+COLUMNS = ["id", "image", "caption", "category", "domain", "product", "split", "digest", "bytes"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """An account of what was read."""
+
+    layout: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+    rows: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)
+    bad_images: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`table` has `COLUMNS`, and is sorted by domain, split and id."""
+
+    table: pd.DataFrame = field(repr=False)
+    domains: tuple[str, ...]
+    name: str
+    synthetic: bool
+    split_by: str = "product"
+    reading: Reading = field(default=Reading(), repr=False)
+
+    def rows(self, domain: str, split: str) -> np.ndarray:
+        """Positions in `table`."""
+        return np.flatnonzero((self.table["domain"] == domain) & (self.table["split"] == split))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of ids, captions, domains, splits, image content and domain order. Paths play no part."""
+        digest = hashlib.sha256(json.dumps(self.domains).encode())
+        for column in ("id", "caption", "domain", "split", "digest"):
+            digest.update(json.dumps(self.table[column].tolist()).encode())
+        return digest.hexdigest()[:16]
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of `data/summary.json`."""
+        table = self.table
+        captions = table["caption"].map(normalise)
+        seen = captions.isin(captions[table["split"] == "train"]).to_numpy()
+        products = table.groupby("domain")["product"].nunique()
+        return {
+            "name": self.name,
+            "synthetic": self.synthetic,
+            "fingerprint": self.fingerprint,
+            "split_by": self.split_by,
+            "domains": list(self.domains),
+            "rows_read": self.reading.rows,
+            "categories": table["category"].nunique(),
+            "dropped": dict(self.reading.dropped),
+            "mean_caption_words": float(table["caption"].str.count(" ").mean() + 1),
+            "per_domain": {
+                domain: {
+                    **{split: len(self.rows(domain, split)) for split in SPLITS},
+                    "products": int(products[domain]),
+                    "test_captions_seen": float(seen[self.rows(domain, "test")].mean()),
+                }
+                for domain in self.domains
+            },
+        }
+
+
+def _ordered(domains: list[str], order: list[str] | None) -> list[str]:
+    for name in order or []:
+        if name not in domains:
+            raise AlcieError(f"data.order names {name!r}, which is not among the domains: {some(domains)}")
+    if repeated := [name for name, count in Counter(order).items() if count > 1]:
+        raise AlcieError(f"data.order names {repeated[0]!r} twice")
+    return order or domains
+
+
+def _counted(dropped: Counter[str]) -> str:
+    return "".join(f"; {reason}: {count:,}" for reason, count in (+dropped).items())
+
+
+def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
+    """Read, divide and check the data. With `as_domain`, all of it is one domain of that name."""
+    if as_domain is not None and not as_domain.strip():
+        raise AlcieError("the domain's name is empty")
+    source = read_catalogue(data, need_category=as_domain is None)
+    table, dropped = source.rows, Counter(source.dropped)
+    rows_read = len(table) + dropped.total()
+    if as_domain is not None:
+        table = table.assign(category=table["category"].mask(table["category"].str.strip() == "", as_domain))
+    table, unusable = clean(table, data.lowercase)
+    dropped += unusable
+    if table.empty:
+        raise AlcieError(f"{data.path} has no usable rows{_counted(dropped)}")
+
+    if as_domain is not None:
+        table, domains = table.assign(domain=as_domain), [as_domain]
+    else:
+        chosen = source.shipped_map if data.domains == "auto" else data.domains
+        column, names = assign_domains(
+            table["category"], shipped_map(chosen) if isinstance(chosen, str) else chosen
+        )
+        domains = _ordered(names, data.order)
+        dropped["category in no domain"] = int(column.isna().sum())
+        table = table.assign(domain=column)[column.notna()]
+
+    table, unused, bad_images = choose_rows(table.sort_values("id", ignore_index=True), data)
+    dropped += unused
+    learned = table["domain"].isin(domains)
+    dropped["domain not in data.order"] = int((~learned).sum())
+    table = table[learned]
+    places = pd.Index(SPLITS).get_indexer(table["split"]), pd.Index(domains).get_indexer(table["domain"])
+    table = table.iloc[np.lexsort(places)][COLUMNS].reset_index(drop=True)
+    # The ids say so, which keeps the label on an exported copy of the drawn catalogue.
+    synthetic = bool(table["id"].str.fullmatch(r"drawn-[a-z]+-\d{3}-\d+").all())
+    name = "drawn catalogue" if data.path is None else source.shipped_map or data.path.resolve().stem
+    reading = Reading(source.layout, source.columns, rows_read, dict(+dropped), tuple(bad_images))
+    return Dataset(table, tuple(domains), name, synthetic, data.split_by, reading)

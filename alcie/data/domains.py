@@ -1,0 +1,69 @@
+"""Categories to domains, and the maps that ship."""
+
+import pandas as pd
+
+from alcie.errors import AlcieError
+
+_SHIPPED = {
+    "facad": {
+        "accessories": "bag",
+        "bottoms": "pants, jeans, shorts",
+        "dresses": "dress",
+        "outerwear": "coat, jacket",
+        "shoes": "boot, sandal, sneaker, pump",
+        "tops": "top, tee, sweater",
+    },
+    "fashion-products": {
+        "accessories": "Backpacks, Clutches, Duffel Bag, Handbags, Laptop Bag, Messenger Bag, Wallets",
+        "bottoms": "Capris, Jeans, Jeggings, Leggings, Rain Trousers, Shorts, Skirts, Tights, Track Pants, "
+        "Trousers",
+        "dresses": "Dresses",
+        "outerwear": "Blazers, Jackets, Rain Jacket, Shrug, Sweaters, Sweatshirts, Waistcoat",
+        "shoes": "Casual Shoes, Flats, Flip Flops, Formal Shoes, Heels, Sandals, Sports Sandals, "
+        "Sports Shoes",
+        "tops": "Shirts, Tops, Tshirts, Tunics",
+    },
+}
+
+
+def shipped_map(name: str) -> dict[str, list[str]]:
+    """A shipped map. A domain's own name is one of its categories, so that the map also fits an export."""
+    return {domain: [*categories.split(", "), domain] for domain, categories in _SHIPPED[name].items()}
+
+
+def _fold(category: str) -> str:
+    return " ".join(category.casefold().split())
+
+
+def some(names: list[str], most: int = 12) -> str:
+    """The first few names, for a one-line message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(repr(name[:80]) for name in names[:most]) + more
+
+
+def assign_domains(
+    categories: pd.Series, domains: dict[str, list[str]] | None
+) -> tuple[pd.Series, list[str]]:
+    """Each row's domain (missing where it has none) and the domains in order. Letter case is ignored."""
+    present = list(categories.unique())
+    owner: dict[str, str] = {}
+    if domains is None:
+        for category in present:
+            owner.setdefault(_fold(category), category)
+        names = list(owner.values())
+    else:
+        names = list(domains)
+        for domain, members in domains.items():
+            for category in members:
+                if (first := owner.setdefault(_fold(category), domain)) != domain:
+                    raise AlcieError(f"data.domains puts {category!r} in both {first!r} and {domain!r}")
+    found = {category: owner.get(_fold(category)) for category in present}
+    if not names:
+        raise AlcieError("data.domains is empty: name a domain, or set it to null")
+    filled = set(found.values())
+    if empty := [name for name in names if name not in filled]:
+        raise AlcieError(
+            f"domain {empty[0]!r} is empty: no usable row has one of its categories in data.domains. "
+            f"The data has {some(present)}"
+        )
+    return categories.map(found), names

@@ -1,0 +1,38 @@
+"""Which rows must stay in one split."""
+
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+
+_PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~\u2010-\u2027\u3001\u3002]+")
+
+
+def normalise(caption: str) -> str:
+    """A caption without its case, punctuation and spacing."""
+    return _PUNCTUATION.sub(" ", unicodedata.normalize("NFKC", caption).casefold()).strip()
+
+
+def caption_codes(captions: pd.Series) -> np.ndarray:
+    """A number for each caption, equal where the normalised captions are."""
+    codes: dict[str, int] = {}
+    return np.array([codes.setdefault(normalise(text), len(codes)) for text in captions], dtype=np.int64)
+
+
+def connect(*keys: np.ndarray) -> np.ndarray:
+    """For each row, the first row that any chain of equal keys leads to. A key of -1 equals nothing."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(keys[0])
+    starts, ends = [], []
+    for key in keys:
+        rows = np.flatnonzero(key >= 0)
+        _, first, same = np.unique(key[rows], return_index=True, return_inverse=True)
+        starts.append(rows)
+        ends.append(rows[first][same])
+    edges = np.concatenate(starts), np.concatenate(ends)
+    graph = coo_array((np.ones(len(edges[0]), dtype=bool), edges), shape=(count, count))
+    labels = connected_components(graph, directed=False)[1]
+    return np.unique(labels, return_index=True)[1][labels]
