@@ -2,7 +2,20 @@
 
 from alcie.data.dataset import Dataset, load_dataset
 from alcie.data.images import open_image
+from alcie.data.outputs import describe, export, save
 from alcie.data.settings import Columns, Data
 from alcie.data.splits import SPLITS
+from alcie.data.tables import read_table
 
-__all__ = ["SPLITS", "Columns", "Data", "Dataset", "load_dataset", "open_image"]
+__all__ = [
+    "SPLITS",
+    "Columns",
+    "Data",
+    "Dataset",
+    "describe",
+    "export",
+    "load_dataset",
+    "open_image",
+    "read_table",
+    "save",
+]

@@ -1,5 +1,6 @@
 """What every reader returns, and the cleaning that all of them share."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from alcie.errors import AlcieError
 
+FIELDS = ["id", "image", "caption", "category", "product"]
 LONGEST_CAPTION = 10_000
 
 
@@ -15,7 +17,7 @@ class Catalogue:
     """A source's rows, before domains and splits."""
 
     rows: pd.DataFrame
-    """Strings: id, image (a locator), caption, category and product. Any of them may be empty."""
+    """`FIELDS` as strings, any of which may be empty. `image` is a locator."""
     layout: str
     """What was read, in words."""
     columns: dict[str, str] = field(default_factory=dict)
@@ -27,7 +29,11 @@ class Catalogue:
 
 
 def _tidy(text: pd.Series) -> pd.Series:
-    return pd.Series([" ".join(value.split()) for value in text], index=text.index, dtype="str")
+    return pd.Series(
+        [unicodedata.normalize("NFC", " ".join(value.split())) for value in text],
+        index=text.index,
+        dtype="str",
+    )
 
 
 def _unique_ids(rows: pd.DataFrame) -> pd.Series:

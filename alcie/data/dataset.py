@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class Reading:
     rows: int = 0
     dropped: dict[str, int] = field(default_factory=dict)
     bad_images: tuple[str, ...] = ()
+    path: Path | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +132,7 @@ def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
     table = table.iloc[np.lexsort(places)][COLUMNS].reset_index(drop=True)
     # The ids say so, which keeps the label on an exported copy of the drawn catalogue.
     synthetic = bool(table["id"].str.fullmatch(r"drawn-[a-z]+-\d{3}-\d+").all())
-    name = "drawn catalogue" if data.path is None else source.shipped_map or data.path.resolve().stem
-    reading = Reading(source.layout, source.columns, rows_read, dict(+dropped), tuple(bad_images))
+    path = data.path and data.path.expanduser().resolve()
+    name = "drawn catalogue" if path is None else source.shipped_map or path.stem
+    reading = Reading(source.layout, source.columns, rows_read, dict(+dropped), tuple(bad_images), path)
     return Dataset(table, tuple(domains), name, synthetic, data.split_by, reading)

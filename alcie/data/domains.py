@@ -1,5 +1,8 @@
 """Categories to domains, and the maps that ship."""
 
+import re
+import unicodedata
+
 import pandas as pd
 
 from alcie.errors import AlcieError
@@ -32,13 +35,22 @@ def shipped_map(name: str) -> dict[str, list[str]]:
 
 
 def _fold(category: str) -> str:
-    return " ".join(category.casefold().split())
+    return unicodedata.normalize("NFC", " ".join(category.casefold().split()))
 
 
 def some(names: list[str], most: int = 12) -> str:
     """The first few names, for a one-line message."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(repr(name[:80]) for name in names[:most]) + more
+
+
+def category_in_caption(captions: pd.Series, domains: dict[str, list[str]]) -> list[str]:
+    """The category that each caption names as a word, or "" where it names none, or some of two domains."""
+    owner = {_fold(category): domain for domain, members in domains.items() for category in members}
+    words = "|".join(map(re.escape, sorted(owner, key=len, reverse=True)))
+    pattern = re.compile(rf"\b({words})(?:e?s)?\b")
+    named = (pattern.findall(_fold(caption)) for caption in captions)
+    return [found[-1] if len({owner.get(word) for word in found}) == 1 else "" for found in named]
 
 
 def assign_domains(

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import re
+import unicodedata
 import warnings
 from functools import lru_cache
 from pathlib import Path
@@ -72,8 +73,31 @@ def _base64_line(path: str, offset: int) -> bytes:
         return base64.urlsafe_b64decode(file.readline().split(b"\t")[1].strip() + b"==")
 
 
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+@lru_cache(maxsize=16)
+def _listing(folder: Path, _changed: int) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for child in folder.iterdir():
+        names.setdefault(_plain(child.name), []).append(child.name)
+    return names
+
+
+def _respelled(path: Path) -> Path:
+    """The one path that Windows or macOS, which ignore letter case, would take `path` for."""
+    if path.exists():
+        return path
+    folder = _respelled(path.parent)
+    names = _listing(folder, folder.stat().st_mtime_ns).get(_plain(path.name), [])
+    if len(names) != 1:
+        raise FileNotFoundError
+    return folder / names[0]
+
+
 def _file(path: Path) -> bytes:
-    if not path.is_file():
+    if not path.is_file() and not (path := _respelled(path)).is_file():
         raise FileNotFoundError
     if path.stat().st_size > MOST_BYTES:
         raise _bad(str(path), "too large", f"the limit is {MOST_BYTES:,} bytes")
@@ -109,7 +133,8 @@ def _load(locator: str, *, glance: bool) -> tuple[bytes | None, Image.Image]:
     except BadImage:
         raise
     except FileNotFoundError:
-        raise _bad(locator, "missing") from None
+        link = "links are not fetched: download it, and give its path" if "://" in locator else ""
+        raise _bad(locator, "missing", link) from None
     except Image.DecompressionBombError:
         raise _bad(locator, "too large", f"the limit is {MOST_PIXELS:,} pixels") from None
     except UnidentifiedImageError:

@@ -19,10 +19,15 @@ FEW_BAD_IMAGES = 5
 BAD_IMAGE_SHARE = 0.05
 
 
+def tolerated(images: int) -> float:
+    """How many of so many images may be skipped."""
+    return max(min(FEW_BAD_IMAGES, images // 2), BAD_IMAGE_SHARE * images)
+
+
 def _open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int, BadImage]) -> None:
     """Inspect `images` into `found` and `bad`. Stop as soon as too many are bad."""
-    total = len(images) + len(found) + len(bad)
-    allowed = max(min(FEW_BAD_IMAGES, total // 2), BAD_IMAGE_SHARE * total)
+    allowed = tolerated(len(images) + len(found) + len(bad))
+    images = images.sort_values()  # neighbours in a Parquet file share one read
     for row, locator in tqdm(images.items(), "checking images", len(images), leave=False, delay=3):
         try:
             found[row] = inspect(locator)
@@ -56,7 +61,7 @@ def _refuse_unsplittable(
         if len(rows) < 3:
             raise AlcieError(
                 f"domain {domain!r} cannot be split: it has too few products ({len(rows)} usable images), and "
-                "train, validation and test each need one; merge it or leave it out with data.domains"
+                "train, validation and test each need one; merge or omit it in data.domains"
             )
         names, sizes = np.unique(groups[rows], return_counts=True)
         largest = rows[groups[rows] == names[sizes.argmax()]]
@@ -123,9 +128,7 @@ def choose_rows(table: pd.DataFrame, data: Data) -> tuple[pd.DataFrame, Counter[
         _refuse_unsplittable(table, groups, copies, usable, splits)
         used = np.flatnonzero(splits != UNUSED)
         _open_images(table["image"].iloc[used[copies[used] < 0]], found, bad)
-        copies[list(found)] = pd.factorize(np.array([seen.digest for seen in found.values()], dtype=object))[
-            0
-        ]
+        copies[list(found)] = pd.factorize(pd.Series([seen.digest for seen in found.values()]))[0]
         if usable[list(bad)].any():
             usable[list(bad)] = False
             continue
