@@ -1,0 +1,139 @@
+"""The ratings file: a row for each participant, page and strategy. docs/user-study.md lists its columns."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+from alcie import storage
+from alcie.errors import AlcieError
+from alcie.study import database
+from alcie.study.database import DIMENSIONS
+
+PAGE = ["participant", "image", "checkpoint"]
+REQUIRED = ["participant", "image", "domain", "phase", "strategy", *DIMENSIONS, "preferred"]
+OPTIONAL = ["checkpoint", "caption", "simulated", "stimuli"]
+
+_FLAGS = dict.fromkeys(["1", "true", "yes"], True) | dict.fromkeys(["0", "false", "no", ""], False)
+_WHOLE = r"^\+?0*(\d{1,6})(?:[.,]0*)?$"  # 4, and 4.0 or 4,00 from a spreadsheet
+
+
+def path(out: Path) -> Path:
+    """The file that the analysis reads."""
+    return database.folder(out) / "ratings.csv"
+
+
+def collected(out: Path) -> pd.DataFrame:
+    """Every stored answer, as the rows of a ratings file."""
+    with database.connect(out) as db:
+        trials = database.trials(db)
+        study = db.execute("SELECT key, stimuli FROM study").fetchone()
+        people = {person["id"]: person for person in db.execute("SELECT * FROM participants")}
+        answers = db.execute("SELECT * FROM answers ORDER BY participant, position").fetchall()
+    plans = {number: json.loads(person["plan"]) for number, person in people.items()}
+    finished = {answer["participant"] for answer in answers if answer["position"] == len(trials)}
+    rows = []
+    for answer in answers:
+        person = people[answer["participant"]]
+        index, texts = plans[person["id"]][answer["position"] - 1]
+        trial, given = trials[index], json.loads(answer["ratings"])
+        for strategy, caption in trial.captions.items():
+            slot = texts.index(caption) + 1
+            rows.append(
+                {
+                    # The key keeps participants apart when several studies' files are joined.
+                    "participant": f"p{person['id']}-{study['key'][:6]}",
+                    "image": trial.image,
+                    "domain": trial.domain,
+                    "phase": trial.phase,
+                    "strategy": strategy,
+                    **given[slot - 1],
+                    "preferred": "" if answer["choice"] is None else int(answer["choice"] == slot),
+                    "checkpoint": trial.checkpoint,
+                    "after_domain": trial.after_domain,
+                    "caption": caption,
+                    "position": answer["position"],
+                    "slot": slot,
+                    "comment": answer["comment"],
+                    "answered": answer["answered"],
+                    "finished": int(person["id"] in finished),
+                    "age": person["age"],
+                    "gender": person["gender"],
+                    "simulated": 0,
+                    "stimuli": study["stimuli"],
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def export(out: Path, to: Path | None = None) -> str:
+    """Write the answers so far, and return a line about them. Only an earlier export is ever replaced."""
+    table, file = collected(out), to or path(out)
+    if table.empty:
+        raise AlcieError(f"Nobody has answered yet: run `alcie study serve {out}` and share its address.")
+    if file.exists() and not _only_holds(file, table):
+        raise AlcieError(
+            f"{file} is not an earlier export of this study: move it, or name another with --to."
+        )
+    storage.write_csv(file, table)
+    finished = table.groupby("participant")["finished"].max()
+    return f"{file}: {len(table)} rows from {len(finished)} participant(s), {finished.sum()} finished."
+
+
+def _only_holds(file: Path, table: pd.DataFrame) -> bool:
+    try:
+        return set(read(file)["participant"]) <= set(table["participant"])
+    except AlcieError:
+        return False
+
+
+def read(file: Path) -> pd.DataFrame:
+    """Read and check a ratings file, whether exported or made by other means."""
+    from alcie.data.tables import read_table  # Slow to import, and most reports have no ratings.
+
+    table = read_table(file, REQUIRED)
+    table = table.rename(columns=lambda name: str(name).strip().lower())
+    if missing := [name for name in REQUIRED if name not in table]:
+        raise AlcieError(f"{file} has no column {', '.join(missing)}.")
+    table = table.reindex(columns=REQUIRED + OPTIONAL).fillna("").astype(str).map(str.strip)
+    if table.empty:
+        raise AlcieError(f"{file} has no ratings.")
+    text = table.reset_index(drop=True)
+    table = text.copy()
+
+    def refuse(wrong: pd.Series, column: str, expected: str) -> None:
+        if wrong.any():
+            row = text[wrong].iloc[0]
+            raise AlcieError(
+                f"{file}: {column} is {row[column]!r} for participant {row['participant']!r}, "
+                f"image {row['image']!r} and strategy {row['strategy']!r}; {expected}."
+            )
+
+    for column in ("participant", "image", "domain", "strategy"):
+        refuse(text[column] == "", column, "it cannot be empty")
+    for column in ("domain", "strategy"):
+        table[column] = text[column].groupby(text[column].str.casefold()).transform("first")
+    for column in ("phase", *DIMENSIONS):
+        table[column] = text[column].str.extract(_WHOLE)[0].fillna("-1").map(int)
+    refuse(table["phase"] < 1, "phase", "expected the domain's place in the learning order, from 1")
+    for column in DIMENSIONS:
+        refuse(~table[column].between(1, 5), column, "expected a whole number from 1 to 5")
+    for column in ("preferred", "simulated"):
+        flags = text[column].str.lower().str.replace(_WHOLE, r"\1", regex=True).map(_FLAGS)
+        refuse(flags.isna(), column, "expected 1 or 0")
+        table[column] = flags.astype(bool)
+    table["checkpoint"] = text["checkpoint"].str.lower().replace("", "late")
+    refuse(~table["checkpoint"].isin(["early", "late"]), "checkpoint", "expected early or late")
+    refuse(table.duplicated([*PAGE, "strategy"]), "strategy", "that row appears twice")
+    for column, within in (("domain", "image"), ("phase", "domain"), ("domain", "phase")):
+        differs = table[column] != table.groupby(within)[column].transform("first")
+        refuse(differs, column, f"an earlier row of the same {within} has another")
+    refuse(
+        table["simulated"] != table["simulated"].iloc[0], "simulated", "keep simulated and real ratings apart"
+    )
+    strategies = list(table["strategy"].unique())
+    short = table.groupby(PAGE)["strategy"].transform("size") < len(strategies)
+    refuse(short, "image", f"it needs a row for each of {', '.join(strategies[:10])}")
+    if len(strategies) < 2 or "late" not in set(table["checkpoint"]):
+        raise AlcieError(f"{file} needs ratings of at least two strategies, at the late checkpoint.")
+    return table
