@@ -1,1 +1,81 @@
-"""Tables, figures and the report page, from result files alone."""
+"""Tables, figures and the report page, from result files alone.
+
+A function that takes `Results` saves a table or figure under `figures/`, and returns it for display.
+"""
+
+from alcie.report.ablations import sweep_exhibits
+from alcie.report.build import build_report
+from alcie.report.claims import (
+    check_columns,
+    check_floor,
+    check_leakage,
+    check_percentages,
+    check_replay,
+    check_summaries,
+    check_transitions,
+)
+from alcie.report.comparison import cost_table, fault_table, hyperparameter_table, summary_tables
+from alcie.report.dataset import dataset_table, leakage_table, sample_figure
+from alcie.report.differences import difference_figure, difference_table
+from alcie.report.examples import evolution_table, interference_tables
+from alcie.report.experiments import (
+    control_table,
+    forgetting_curves,
+    memory_table,
+    other_strategies,
+    score_tables,
+)
+from alcie.report.figures import (
+    accuracy_figure,
+    buffer_figure,
+    forgetting_figure,
+    investment_figure,
+    learning_figure,
+    retention_figure,
+    time_figure,
+)
+from alcie.report.findings import findings_note, headline_figure
+from alcie.report.page import write_page
+from alcie.report.published import write_published
+from alcie.report.results import Results, load_results
+
+__all__ = [
+    "Results",
+    "accuracy_figure",
+    "buffer_figure",
+    "build_report",
+    "check_columns",
+    "check_floor",
+    "check_leakage",
+    "check_percentages",
+    "check_replay",
+    "check_summaries",
+    "check_transitions",
+    "control_table",
+    "cost_table",
+    "dataset_table",
+    "difference_figure",
+    "difference_table",
+    "evolution_table",
+    "fault_table",
+    "findings_note",
+    "forgetting_curves",
+    "forgetting_figure",
+    "headline_figure",
+    "hyperparameter_table",
+    "interference_tables",
+    "investment_figure",
+    "leakage_table",
+    "learning_figure",
+    "load_results",
+    "memory_table",
+    "other_strategies",
+    "retention_figure",
+    "sample_figure",
+    "score_tables",
+    "summary_tables",
+    "sweep_exhibits",
+    "time_figure",
+    "write_page",
+    "write_published",
+]

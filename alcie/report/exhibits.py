@@ -1,6 +1,6 @@
 """Save a table, figure or note under OUT/figures, where the report page finds it and a notebook shows it.
 
-A name such as `table_6_1` or `figure_5_2` gives the thesis number. Saving a name replaces all that it had before.
+A name such as `table_6_1` or `figure_5_2` gives the thesis number. Saving a name replaces its files.
 """
 
 import base64
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
+from PIL import Image
 
 from alcie.errors import AlcieError
 from alcie.report import formats
@@ -28,7 +29,7 @@ _SUFFIXES = (".csv", ".md", ".tex", ".png", ".pdf")
 
 @dataclass(frozen=True, repr=False)
 class Exhibit:
-    """Something saved in `folder`. `note` is a table's or figure's legend, a note's text, or what is missing."""
+    """Something saved in `folder`. `note` is a legend, a note's text, or what is missing."""
 
     folder: Path
     name: str
@@ -134,15 +135,27 @@ def save_table(
     return _record(exhibit)
 
 
+def _pixels(figure: "Figure") -> Image.Image:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    figure.set_dpi(130)
+    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
+    image = Image.frombytes("RGBA", size, pixels).convert("RGB")
+    if any(axes.images for axes in figure.axes):
+        return image
+    # A chart needs few colours, and a palette makes it, and the page that inlines it, a third of the size.
+    return image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+
+
 @theme()
 def save_figure(
     out: Path, name: str, title: str, source: str, figure: "Figure", data: pd.DataFrame, *, note: str = ""
 ) -> Exhibit:
-    """Write PNG, PDF and the CSV behind them. The title is drawn above the figure; the note and source below."""
+    """Write PNG, PDF and the CSV behind them. The title goes above; the note and source below."""
     folder = _begin(out, name)
     width, height = figure.get_size_inches()
     heading = textwrap.fill(_heading(name, title), int(width * 10))
-    footer = "\n".join(textwrap.fill(text, int(width * 17)) for text in (note, source) if text)
+    footer = "\n".join(textwrap.fill(text, int(width * 18.5)) for text in (note, source) if text)
     top, bottom = 0.16 + 0.18 * len(heading.splitlines()), 0.12 + 0.125 * len(footer.splitlines())  # inches
     height += top + bottom
     figure.set_size_inches(width, height)
@@ -150,7 +163,7 @@ def save_figure(
     figure.text(0.08 / width, 0.06 / height, footer, va="bottom", size=7.2, color="#555555")
     figure.set_layout_engine("constrained", rect=(0, bottom / height, 1, 1 - (top + bottom) / height))
     with atomic(folder / f"{name}.png") as scratch:
-        figure.savefig(scratch, dpi=130, metadata={"Software": None})
+        _pixels(figure).save(scratch)
     figure.set_layout_engine("none")  # laid out once, for both files
     with atomic(folder / f"{name}.pdf") as scratch:
         figure.savefig(scratch, metadata={"CreationDate": None})

@@ -22,12 +22,17 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    **{
-        sign: f"$\\{name}$"
-        for sign, name in zip(
-            "±×→≥≤≈αβηχΔ", "pm times rightarrow geq leq approx alpha beta eta chi Delta".split(), strict=True
-        )
-    },
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "→": r"$\rightarrow$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "≈": r"$\approx$",
+    "α": r"$\alpha$",
+    "β": r"$\beta$",
+    "η": r"$\eta$",
+    "χ": r"$\chi$",
+    "Δ": r"$\Delta$",
     "−": "$-$",
 }
 
@@ -131,7 +136,7 @@ def to_html(grid: Grid, folder: Path) -> str:
 
     def show(cell: Cell, kind: str) -> str:
         if cell.image:
-            return f'<td><img alt="The captioned product" height="80" src="{data_uri(folder / cell.image)}"></td>'
+            return f'<td><img alt="The product" height="80" src="{data_uri(folder / cell.image)}"></td>'
         return f'<td class="{kind}">{_show(cell, html.escape, "<b>%s</b>", "<sub>%s</sub>")}</td>'
 
     kinds = grid.kinds()

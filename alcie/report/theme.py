@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-# Label: (name, colour), in the order of every table. The thesis's six take Okabe and Ito's colour-blind-safe set.
+# Label: (name, colour), in the order of every table. The first six are Okabe and Ito's colours.
 _STRATEGIES = {
     "none": ("No memory", "#7f7f7f"),
     "random": ("Random (DEL+)", "#0072b2"),
@@ -15,6 +15,7 @@ _STRATEGIES = {
     "uncertainty_whole": ("Uncertainty, whole domain", "#8c6100"),
     "diversity_whole": ("Diversity, whole domain", "#005a41"),
     "hybrid_whole": ("Hybrid, whole domain", "#882255"),
+    "reservoir": ("Reservoir", "#b8a600"),
     "herding": ("Herding", "#332288"),
     "balanced_replay": ("Balanced replay", "#d55e00"),
     "joint": ("Joint training", "#000000"),

@@ -91,14 +91,10 @@ def read(file: Path) -> pd.DataFrame:
     """Read and check a ratings file, whether exported or made by other means."""
     from alcie.data.tables import read_table  # Slow to import, and most reports have no ratings.
 
-    table = read_table(file, REQUIRED)
-    table = table.rename(columns=lambda name: str(name).strip().lower())
-    if missing := [name for name in REQUIRED if name not in table]:
-        raise AlcieError(f"{file} has no column {', '.join(missing)}.")
-    table = table.reindex(columns=REQUIRED + OPTIONAL).fillna("").astype(str).map(str.strip)
-    if table.empty:
+    text = read_table(file, REQUIRED, OPTIONAL).reindex(columns=REQUIRED + OPTIONAL, fill_value="")
+    text = text.reset_index(drop=True)
+    if text.empty:
         raise AlcieError(f"{file} has no ratings.")
-    text = table.reset_index(drop=True)
     table = text.copy()
 
     def refuse(wrong: pd.Series, column: str, expected: str) -> None:

@@ -188,8 +188,9 @@ def _store(out: Path, stimuli: str, trials: list[Trial], files: dict[str, bytes]
 
 def _describe(out: Path, stimuli: str, trials: list[Trial], distinct: bool) -> str:
     images = pd.Series({trial.image: trial.domain for trial in trials}).value_counts(sort=False)
+    counts = ", ".join(f"{domain} {count}" for domain, count in images.items())
     lines = [
-        f"{len(trials)} pages from {images.sum()} images ({', '.join(f'{d} {n}' for d, n in images.items())}).",
+        f"{len(trials)} pages from {images.sum()} images ({counts}).",
         f"Captions of {', '.join(trials[0].captions)}: {stimuli}.",
     ]
     if merged := sum(len(trial.texts) < len(trial.captions) for trial in trials):

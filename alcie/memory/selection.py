@@ -1,0 +1,99 @@
+"""Filling the buffer from a phase's log.
+
+Selection runs after training, not inside it. The result is the same as selecting at every step, because replay
+never reads the current domain and a newcomer displaces only its own. So the loop is free of strategies.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from alcie.errors import AlcieError
+from alcie.memory.batch import Batch, Selection
+from alcie.memory.buffer import Buffer
+from alcie.memory.settings import Memory
+
+
+@dataclass(frozen=True)
+class Log:
+    """Every sample that a phase trained on, in order. `sizes` cuts the arrays into batches."""
+
+    ids: np.ndarray
+    losses: np.ndarray
+    entropies: np.ndarray
+    lengths: np.ndarray
+    sizes: list[int]
+
+    def batches(self) -> Iterable[np.ndarray]:
+        """The positions of each batch, in order of id."""
+        for positions in np.split(np.arange(len(self.ids)), np.cumsum(self.sizes)[:-1]):
+            yield positions[np.argsort(self.ids[positions])]
+
+    def latest(self) -> np.ndarray:
+        """The position of each sample's last appearance, in order of id."""
+        return len(self.ids) - 1 - np.unique(self.ids[::-1], return_index=True)[1]
+
+
+@dataclass(frozen=True)
+class Selector:
+    """A strategy's selection, with what it may ask for."""
+
+    label: str
+    select: Selection
+    arguments: dict[str, Any]
+    memory: Memory
+    embed: Callable[[np.ndarray], np.ndarray]
+    used: set[str] = field(default_factory=set)
+    """Which of `entropy` and `embedding` the strategy has read, and so is charged for."""
+
+    def fill(self, buffer: Buffer, domain: str, log: Log, rng: np.random.Generator) -> None:
+        """Fold the log into the buffer. A stored sample's score is refreshed each time it is seen."""
+        draws = rng.random(log.ids.max() + 1)
+        whole = self.memory.scope == "domain"
+        for at in [log.latest()] if whole else log.batches():
+            ids = log.ids[at]
+            batch = Batch(
+                ids.copy(), log.losses[at], log.lengths[at], draws[ids], rng, log.entropies[at], self.embed, self.used
+            )
+            k = buffer.room() if whole else self.memory.per_batch
+            k = min(len(ids), (len(ids) + 1) // 2 if k is None else k)
+            if k == 0:
+                continue
+            chosen, scores = self.choose(batch, k)
+            score_of = dict(zip(ids.tolist(), scores.round(6).tolist(), strict=True))
+            for sample, score in score_of.items():
+                buffer.refresh(sample, domain, score)
+            for sample in sorted(chosen):
+                buffer.offer(sample, domain, score_of[sample])
+
+    def choose(self, batch: Batch, k: int) -> tuple[set[int], np.ndarray]:
+        """Call the strategy, and hold it to its interface."""
+        ids = batch.ids.tolist()
+        result = self.select(batch, k, **self.arguments)
+        try:
+            chosen, scores = result
+            chosen, scores = set(np.asarray(list(chosen)).tolist()), np.asarray(scores, dtype=float)
+        except (TypeError, ValueError):
+            raise AlcieError(f"The strategy '{self.label}' must return (chosen ids, scores)") from None
+        if not chosen <= set(ids) or any(isinstance(sample, bool) for sample in chosen):
+            raise AlcieError(f"The strategy '{self.label}' must choose among batch.ids, not positions or a mask")
+        if scores.shape != (len(ids),) or not np.isfinite(scores).all():
+            raise AlcieError(f"The strategy '{self.label}' must give one finite score for each of batch.ids")
+        return chosen, scores
+
+
+def rehearse(label: str, select: Selection, arguments: dict[str, Any]) -> set[str]:
+    """Try a strategy on a made-up batch, so that a mistake shows before hours of training. Returns what it used."""
+    rng = np.random.default_rng(0)
+    selector = Selector(label, select, arguments, Memory(), lambda ids: rng.normal(size=(len(ids), 384)))
+    log = Log(np.arange(100, 116), rng.random(16), rng.random(16), rng.integers(5, 15, 16), [16])
+    try:
+        selector.fill(Buffer(8), "trial", log, rng)
+    except AlcieError:
+        raise
+    except Exception as error:
+        given = f" with the arguments {arguments}" if arguments else ""
+        raise AlcieError(f"The strategy '{label}' fails on a trial batch{given}: {error!r}") from error
+    return selector.used

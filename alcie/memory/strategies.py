@@ -1,0 +1,97 @@
+"""The selection strategies. Each returns the ids it chooses, and a score for every sample of the batch."""
+
+from typing import Literal
+
+import numpy as np
+
+from alcie.memory.batch import Batch, top
+from alcie.memory.clustering import kmeans
+
+Choice = tuple[np.ndarray, np.ndarray]
+
+
+def random(batch: Batch, k: int, probability: float = 0.2) -> Choice:
+    """Each sample with a fixed probability (4.1), whatever k is."""
+    return batch.ids[batch.rng.random(len(batch.ids)) < probability], batch.draws
+
+
+def reservoir(batch: Batch, k: int) -> Choice:
+    """A uniform sample of the domain: the k highest of one draw each."""
+    return batch.top(batch.draws, k), batch.draws
+
+
+def uncertainty(batch: Batch, k: int, reduce: Literal["mean", "sum"] = "mean") -> Choice:
+    """The k highest token entropies, as a mean (3.59) or a sum (4.3)."""
+    scores = {"mean": batch.entropies, "sum": batch.entropies * batch.lengths}[reduce]
+    return batch.top(scores, k), scores
+
+
+def best_of_each(clusters: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The position of each cluster's highest score."""
+    order = top(scores, len(scores))
+    return np.sort(order[np.unique(clusters[order], return_index=True)[1]])
+
+
+def diversity(batch: Batch, k: int, pick: Literal["farthest", "nearest"] = "farthest") -> Choice:
+    """From each of k clusters, the sample farthest from the centre (4.5) or nearest to it (3.62)."""
+    clusters, centres = kmeans(batch.embeddings, k, batch.rng)
+    scores = np.linalg.norm(batch.embeddings - centres, axis=1) * {"farthest": 1, "nearest": -1}[pick]
+    return batch.ids[best_of_each(clusters, scores)], scores
+
+
+def quartiles(entropies: np.ndarray) -> np.ndarray:
+    """Each sample's stratum, 0 to 3 (4.6)."""
+    return np.searchsorted(np.quantile(entropies, [0.25, 0.5, 0.75]), entropies, side="right")
+
+
+def seats(sizes: np.ndarray, k: int) -> np.ndarray:
+    """Each stratum's share of k (4.7). Seats that rounding leaves go to the largest remainders."""
+    whole, remainders = np.divmod(k * sizes, sizes.sum())
+    whole[top(remainders.astype(float), k - whole.sum())] += 1
+    return whole
+
+
+def cosine_distance(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """One minus the cosine between each point and its centre (3.73)."""
+    norms = np.linalg.norm(points, axis=1) * np.linalg.norm(centres, axis=1)
+    return 1 - (points * centres).sum(axis=1) / np.maximum(norms, 1e-12)
+
+
+def hybrid_score(distances: np.ndarray, entropies: np.ndarray, weight: float) -> np.ndarray:
+    """The weighted sum of distance and entropy (3.74), each scaled to 0-1 first."""
+
+    def scaled(values: np.ndarray) -> np.ndarray:
+        return (values - values.min()) / np.ptp(values) if np.ptp(values) > 1e-9 else np.zeros_like(values)
+
+    return weight * scaled(distances) + (1 - weight) * scaled(entropies)
+
+
+def hybrid(batch: Batch, k: int, weight: float = 0.5) -> Choice:
+    """Within each entropy quartile, one cluster a seat, and from each cluster the best hybrid score."""
+    strata = quartiles(batch.entropies)
+    clusters, centres = np.full(len(strata), -1), np.empty_like(batch.embeddings)
+    for stratum, count in enumerate(seats(np.bincount(strata, minlength=4), k)):
+        if (members := strata == stratum).any():
+            found, centres[members] = kmeans(batch.embeddings[members], max(count, 1), batch.rng)
+            clusters[members] = 4 * found + stratum if count else -1
+    scores = hybrid_score(cosine_distance(batch.embeddings, centres), batch.entropies, weight)
+    best = best_of_each(clusters, scores)
+    return batch.ids[best[clusters[best] >= 0]], scores
+
+
+def herding(batch: Batch, k: int) -> Choice:
+    """Add whichever sample brings the chosen ones' mean nearest to the mean of all (Welling, 2009).
+
+    Earlier picks score higher, so whatever deletion leaves is again a herd.
+    """
+    points = batch.embeddings - batch.embeddings.mean(axis=0)
+    cost, scores = (points**2).sum(axis=1), np.zeros(len(points))
+    for rank in range(k):
+        best = np.flatnonzero(cost <= cost.min() + 1e-9)[0]
+        scores[best] = 1 - rank / k
+        cost += 2 * points @ points[best]  # |sum + x|^2, less the |sum|^2 that all candidates share
+        cost[best] = np.inf
+    return batch.ids[scores > 0], scores
+
+
+SELECTIONS = {select.__name__: select for select in (random, reservoir, uncertainty, diversity, hybrid, herding)}

@@ -1,0 +1,148 @@
+"""What a score is worth: the scores of four captioners that have learned nothing about captioning."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from alcie.metrics.captions import BERTSCORES, Scorer, Targets
+from alcie.metrics.text import words
+
+if TYPE_CHECKING:
+    from alcie.metrics.kinds import Kinds
+
+DRAWS = 3
+"""Seeded draws behind each wrong-domain and shuffled score."""
+SEARCH_PAIRS = 30_000
+"""A domain's constant caption is sought among all its training captions if that takes no more pairs."""
+SHORTLIST = 100
+"""The fewest captions tried otherwise."""
+BERTSCORE_SHORTLIST = 32
+"""The captions tried for BERTScore."""
+
+
+class Cell(NamedTuple):
+    """Captions for one domain's images in one split. Several draws of them are averaged."""
+
+    split: str
+    control: str
+    after_domain: str
+    test_domain: str
+    draws: list[list[str]]
+    targets: Targets
+
+
+def control_rows(scorer: Scorer, metric: str, cells: Sequence[Cell]) -> list[tuple]:
+    """Rows of controls.csv."""
+    pairs = (
+        pair for cell in cells for draw in cell.draws for pair in zip(draw, cell.targets.references, strict=True)
+    )
+    scorer.prepare(metric, pairs)
+    return [
+        (split, metric, control, after, domain, fmean(scorer.measure(metric, draw, targets)[0] for draw in draws))
+        for split, control, after, domain, draws, targets in cells
+    ]
+
+
+def shuffled(captions: Sequence[str]) -> list[list[str]]:
+    """Seeded rearrangements, in each of which no image keeps its own caption."""
+    generator, draws = np.random.default_rng(0), []
+    for _ in range(DRAWS):
+        cycle = generator.permutation(len(captions))
+        draws.append([captions[source] for source in np.roll(cycle, 1)[np.argsort(cycle)]])
+    return draws
+
+
+def wrong_domain(others: Sequence[Sequence[str]], count: int) -> list[list[str]]:
+    """Seeded draws of `count` captions, from each of the other domains in turn."""
+    generator = np.random.default_rng(0)
+    pools = [others[turn % len(others)] for turn in range(DRAWS * count)]
+    picks = [pool[generator.integers(len(pool))] for pool in pools]
+    return [picks[start : start + count] for start in range(0, len(picks), count)]
+
+
+def most_typical(captions: Sequence[str], references: Sequence[str]) -> list[str]:
+    """Distinct captions, the most like the references first, by mean cosine of words and of n-gram TF-IDF in turn."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    distinct, rankings = sorted(set(captions)), []
+    for longest, weighted in ((1, False), (4, True)):
+        vectorizer = TfidfVectorizer(
+            tokenizer=lambda text: words(text) or [""], token_pattern=None, ngram_range=(1, longest), use_idf=weighted
+        )
+        vectors = vectorizer.fit_transform([*distinct, *references])
+        centre = np.asarray(vectors[len(distinct) :].mean(axis=0)).ravel()
+        rankings.append(np.argsort(-(vectors[: len(distinct)] @ centre), kind="stable"))
+    return list(dict.fromkeys(distinct[row] for rows in zip(*rankings, strict=True) for row in rows))
+
+
+def constant_caption(scorer: Scorer, metric: str, ranked: Sequence[str], validation: Targets) -> str:
+    """The caption that scores best when given to every validation image. Ties go to the more typical."""
+    count = len(validation.references)
+    tried = ranked[: BERTSCORE_SHORTLIST if metric in BERTSCORES else max(SHORTLIST, SEARCH_PAIRS // count)]
+    scorer.prepare(metric, ((caption, reference) for caption in tried for reference in validation.references))
+    return max(tried, key=lambda caption: scorer.measure(metric, [caption] * count, validation)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A catalogue table, as the controls see it."""
+
+    table: pd.DataFrame
+    """Indexed by id."""
+    with_kinds: bool
+
+    @cached_property
+    def _kinds(self) -> "Kinds | None":
+        if not self.with_kinds:
+            return None
+        from alcie.metrics.kinds import learn_kinds
+
+        train = self.table[self.table["split"] == "train"]
+        return learn_kinds(train["caption"].tolist(), train["category"].tolist())
+
+    def targets(self, rows: pd.DataFrame, references: str = "caption") -> Targets:
+        """What the captions of these rows' images are scored against."""
+        return Targets(rows[references].tolist(), rows["category"].tolist(), self._kinds)
+
+    @cached_property
+    def _held_out(self) -> dict[tuple[str, str], pd.DataFrame]:
+        rows = self.table[self.table["split"].isin(["validation", "test"])]
+        return dict(iter(rows.groupby(["split", "domain"], sort=False)))
+
+    @cached_property
+    def _ranked(self) -> dict[str, list[str]]:
+        train = self.table[self.table["split"] == "train"]
+        return {
+            domain: most_typical(rows["caption"].tolist(), self._held_out["validation", domain]["caption"].tolist())
+            for domain, rows in train.groupby("domain", sort=False)
+            if ("validation", domain) in self._held_out
+        }
+
+    def baselines(self, scorer: Scorer, metric: str) -> Iterator[Cell]:
+        """The wrong-domain floor and the constant caption, which depend on the data alone."""
+        constants = {
+            domain: constant_caption(scorer, metric, ranked, self.targets(self._held_out["validation", domain]))
+            for domain, ranked in self._ranked.items()
+        }
+        for (split, domain), rows in self._held_out.items():
+            others = [
+                other["caption"].tolist()
+                for (its_split, its_domain), other in self._held_out.items()
+                if its_split == split and its_domain != domain
+            ]
+            if others:
+                yield Cell(split, "wrong_domain", "", domain, wrong_domain(others, len(rows)), self.targets(rows))
+            if domain in constants:
+                yield Cell(split, "constant", "", domain, [[constants[domain]] * len(rows)], self.targets(rows))
+
+    def nearest(self, neighbours: Mapping[str, str]) -> Iterator[Cell]:
+        """The caption of each image's nearest training image, for the domains where all are known."""
+        for (split, domain), rows in self._held_out.items():
+            if all(image in neighbours for image in rows.index):
+                captions = self.table["caption"].loc[[neighbours[image] for image in rows.index]].tolist()
+                yield Cell(split, "nearest_neighbour", "", domain, [captions], self.targets(rows))

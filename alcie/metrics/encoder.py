@@ -1,0 +1,159 @@
+"""Token embeddings for BERTScore, which do not depend on what else was embedded, kept in memory and on disk."""
+
+import hashlib
+import platform
+import uuid
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+import transformers
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from tqdm.auto import tqdm
+
+from alcie.models.hub import locate, refuse_mismatch, revision
+from alcie.storage import atomic
+
+MEMORY_BYTES = 2**29
+DISK_BYTES = 2**32
+_FORMAT = 1
+_BATCH = 8
+_LONGEST = 512
+
+
+class Embedded(NamedTuple):
+    """One sentence."""
+
+    vectors: np.ndarray
+    """[tokens, width], each of length 1."""
+    words: np.ndarray
+    """[tokens], false at the start and end marks."""
+
+
+def load_tokenizer(model: str) -> Any:
+    """The tokenizer that gives bert-score's published values: RoBERTa's needs a space before the first word."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(locate(model))
+    if isinstance(tokenizer, transformers.RobertaTokenizer | transformers.GPT2Tokenizer):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(locate(model), add_prefix_space=True)
+    tokenizer.model_max_length = min(tokenizer.model_max_length, _LONGEST)
+    return tokenizer
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+class _Shelf:
+    """Embeddings on disk. Files are only ever added, whole, so any number of processes may share them."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._sizes: dict[Path, int] = {}
+        self._places: dict[str, Path] = {}
+
+    def read(self, texts: list[str]) -> dict[str, Embedded]:
+        present = set(self._folder.glob("[!.]*.safetensors"))
+        if self._sizes.keys() - present:  # The cache was cleared.
+            self._sizes, self._places = {}, {}
+        for path in present - self._sizes.keys():
+            self._sizes[path] = path.stat().st_size
+            with safe_open(path, "numpy") as file:
+                self._places.update(dict.fromkeys(file.keys(), path))
+        by_file: dict[Path, dict[str, str]] = defaultdict(dict)
+        for text in texts:
+            if (key := _digest(text)) in self._places:
+                by_file[self._places[key]][text] = key
+        found = {}
+        for path, keys in by_file.items():
+            with safe_open(path, "numpy") as file:
+                for text, key in keys.items():
+                    found[text] = Embedded(file.get_tensor(key), file.get_tensor(f"{key}.words"))
+        return found
+
+    def write(self, embedded: dict[str, Embedded]) -> None:
+        if embedded and sum(self._sizes.values()) < DISK_BYTES:
+            tensors = {_digest(text): one.vectors for text, one in embedded.items()}
+            tensors |= {f"{_digest(text)}.words": one.words for text, one in embedded.items()}
+            with atomic(self._folder / f"{uuid.uuid4().hex}.safetensors") as scratch:
+                save_file(tensors, scratch)
+
+
+class Encoder:
+    """A model's first `layer` layers."""
+
+    def __init__(self, model: str, layer: int, cache: Path | None) -> None:
+        self._name, self._layer = model, layer
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._held: OrderedDict[str, Embedded] = OrderedDict()
+        self._held_bytes = 0
+        # All that decides an embedding's last bits.
+        processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
+        hardware = torch.cuda.get_device_name() if self._device == "cuda" else processor
+        key = f"{_FORMAT} {revision(model)} {layer} {torch.__version__} {transformers.__version__} {hardware}"
+        self._shelf = _Shelf(cache / "bertscore" / _digest(key)) if cache else None
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return load_tokenizer(self._name)
+
+    @cached_property
+    def _model(self) -> Any:
+        config = transformers.AutoConfig.from_pretrained(locate(self._name))
+        config.num_hidden_layers = self._layer
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()  # It would list every layer that is left out.
+        try:
+            with torch.random.fork_rng(devices=[]):  # The unused pooler is initialised at random.
+                model, report = transformers.AutoModel.from_pretrained(
+                    locate(self._name), config=config, dtype=torch.float32, output_loading_info=True
+                )
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+        refuse_mismatch(self._name, missing=[key for key in report["missing_keys"] if "pooler" not in key])
+        return (model.get_encoder() if config.is_encoder_decoder else model).to(self._device).eval()
+
+    def _compute(self, texts: list[str]) -> dict[str, Embedded]:
+        """A matrix product's rounding depends on its shape, so a sentence always meets the same one:
+        a full batch of sentences of its own length, with no padding."""
+        if not texts:
+            return {}
+        tokens = dict(zip(texts, self._tokenizer(texts, truncation=True)["input_ids"], strict=True))
+        by_length = defaultdict(list)
+        for text, ids in tokens.items():
+            by_length[len(ids)].append(text)
+        batches = [
+            group[start : start + _BATCH] for group in by_length.values() for start in range(0, len(group), _BATCH)
+        ]
+        marks = (self._tokenizer.cls_token_id, self._tokenizer.sep_token_id)
+        embedded = {}
+        for batch in tqdm(batches, desc="BERTScore", unit="batch", delay=5, leave=False):
+            ids = torch.tensor([tokens[batch[row % len(batch)]] for row in range(_BATCH)], device=self._device)
+            model = self._model
+            with torch.inference_mode():
+                states = model(ids, attention_mask=torch.ones_like(ids))[0]
+                vectors = torch.nn.functional.normalize(states, dim=-1).cpu().numpy()
+            for text, own in zip(batch, vectors, strict=False):
+                embedded[text] = Embedded(own.copy(), np.array([token not in marks for token in tokens[text]]))
+        return embedded
+
+    def embed(self, texts: Iterable[str]) -> dict[str, Embedded]:
+        """Each distinct text's embedding: from memory, else from disk, else from the model."""
+        wanted = list(dict.fromkeys(texts))
+        missing = [text for text in wanted if text not in self._held]
+        stored = self._shelf.read(missing) if self._shelf and missing else {}
+        fresh = self._compute([text for text in missing if text not in stored])
+        if self._shelf:
+            self._shelf.write(fresh)
+        self._held.update(stored | fresh)
+        self._held_bytes += sum(self._held[text].vectors.nbytes for text in missing)
+        for text in wanted:
+            self._held.move_to_end(text)
+        embedded = {text: self._held[text] for text in wanted}
+        while self._held_bytes > MEMORY_BYTES:
+            self._held_bytes -= self._held.popitem(last=False)[1].vectors.nbytes
+        return embedded

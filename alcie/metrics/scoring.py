@@ -1,0 +1,150 @@
+"""From a run's saved captions to its items.csv, controls.csv, scores.csv and scoring.json."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from alcie.errors import AlcieError
+from alcie.metrics.bertscore import baseline_file
+from alcie.metrics.captions import BERTSCORES, Scorer
+from alcie.metrics.controls import Cell, Dataset, control_rows, shuffled
+from alcie.metrics.settings import METRICS
+from alcie.storage import read_csv, read_json, write_csv, write_json
+
+_CELL = ["split", "after_domain", "test_domain"]
+_SCORES = ["split", "metric", "after_domain", "test_domain", "score"]
+_CONTROLS = ["split", "metric", "control", "after_domain", "test_domain", "score"]
+_ITEM_DECIMALS = 6
+
+
+@dataclass
+class _Shared:
+    """What the runs of a study have in common."""
+
+    dataset: Dataset
+    baselines: dict[str, list[tuple]] = field(default_factory=dict)
+    nearest: dict[tuple[str, frozenset], list[tuple]] = field(default_factory=dict)
+
+    def controls(self, scorer: Scorer, metric: str, neighbours: frozenset[tuple[str, str]]) -> list[tuple]:
+        if metric not in self.baselines:
+            self.baselines[metric] = control_rows(scorer, metric, list(self.dataset.baselines(scorer, metric)))
+        if (metric, neighbours) not in self.nearest:
+            cells = list(self.dataset.nearest(dict(neighbours)))
+            self.nearest[metric, neighbours] = control_rows(scorer, metric, cells)
+        return self.baselines[metric] + self.nearest[metric, neighbours]
+
+
+_last_shared: WeakKeyDictionary[Scorer, _Shared] = WeakKeyDictionary()
+
+
+def _shared(scorer: Scorer, table: pd.DataFrame) -> _Shared:
+    table = table[["id", "caption", "category", "domain", "product", "split"]].astype(str).set_index("id")
+    if scorer not in _last_shared or not _last_shared[scorer].dataset.table.equals(table):
+        _last_shared[scorer] = _Shared(Dataset(table, with_kinds="product_kind" in scorer.metrics))
+    return _last_shared[scorer]
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _record(folder: Path) -> dict[str, Any]:
+    """scoring.json, or an empty record if its files are gone or its captions have been made again."""
+    captions = folder / "captions.csv"
+    if all((folder / name).is_file() for name in ("scoring.json", "scores.csv", "items.csv", "controls.csv")):
+        record = read_json(folder / "scoring.json")
+        # Scores may be passed on without their captions.
+        if not captions.is_file() or record.get("captions") == _digest(captions):
+            return record
+    return {"metrics": {}, "seconds": 0.0}
+
+
+def is_scored(folder: Path, scorer: Scorer) -> bool:
+    """Whether the run's files hold all of the scorer's metrics, computed as it would compute them."""
+    return scorer.description.items() <= _record(folder)["metrics"].items()
+
+
+def _outdated(stored: Mapping[str, str], scorer: Scorer) -> list[str]:
+    """The metrics to compute. The two BERTScores change model together, if the new one has a baseline."""
+    wanted = set(scorer.metrics)
+    if wanted.intersection(BERTSCORES) and baseline_file(scorer.bertscore).is_file():
+        wanted |= stored.keys() & BERTSCORES
+    return [metric for metric in METRICS if metric in wanted and stored.get(metric) != scorer.describe(metric)]
+
+
+def _read_captions(folder: Path, table: pd.DataFrame) -> pd.DataFrame:
+    if not (folder / "captions.csv").is_file():
+        raise AlcieError(f"{folder} has no captions.csv, so it cannot be scored")
+    captions = read_csv(folder / "captions.csv")
+    if len(unknown := captions["id"][~captions["id"].isin(table.index)]):
+        raise AlcieError(f"{folder} holds a caption for the image '{unknown.iloc[0]}', which is not in the data")
+    return captions.join(table[["product", "category"]], on="id")
+
+
+def _in_order(metrics: Any) -> list[str]:
+    """Ours in their fixed order, then any that a later version stored."""
+    return [metric for metric in dict.fromkeys([*METRICS, *metrics]) if metric in metrics]
+
+
+def _write_rows(path: Path, columns: list[str], rows: list[tuple], kept: Mapping[str, str]) -> None:
+    if kept:
+        stored = read_csv(path)
+        rows = [*stored.loc[stored["metric"].isin(kept), columns].itertuples(index=False, name=None), *rows]
+    order, at = _in_order([*METRICS, *kept]), columns.index("metric")
+    write_csv(path, pd.DataFrame(sorted(rows, key=lambda row: order.index(row[at])), columns=columns))
+
+
+def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], scorer: Scorer) -> None:
+    """Add the scorer's metrics to a run's files, with their controls. Metrics already there are kept.
+
+    `table` is the dataset, and `neighbours` maps each validation and test id to its nearest training image's.
+    """
+    started, record = time.perf_counter(), _record(folder)
+    outdated = _outdated(record["metrics"], scorer)
+    if not outdated:
+        return
+    kept = {metric: how for metric, how in record["metrics"].items() if metric not in outdated}
+    shared, nearest = _shared(scorer, table), frozenset(neighbours.items())
+    captions = _read_captions(folder, shared.dataset.table)
+    last = read_json(folder / "manifest.json")["data"]["domains"][-1]
+    cells = [
+        (key, rows.index, rows["caption"].tolist(), shared.dataset.targets(rows, "reference"))
+        for key, rows in captions.groupby(_CELL, sort=False)
+    ]
+    shuffles = [
+        Cell(split, "shuffled", after, domain, shuffled(candidates), targets)
+        for (split, after, domain), _, candidates, targets in cells
+        if after in (domain, last) and len(candidates) > 1
+    ]
+
+    columns = dict(read_csv(folder / "items.csv")[list(kept)]) if kept else {}
+    scores, controls = [], []
+    for metric in outdated:
+        scorer.prepare(metric, zip(captions["caption"].tolist(), captions["reference"].tolist(), strict=True))
+        items = np.zeros(len(captions))
+        for (split, after, domain), rows, candidates, targets in cells:
+            score, items[rows] = scorer.measure(metric, candidates, targets)
+            scores.append((split, metric, after, domain, score))
+        columns[metric] = items.round(_ITEM_DECIMALS)
+        controls += shared.controls(scorer, metric, nearest) + control_rows(scorer, metric, shuffles)
+
+    def write_record(metrics: Mapping[str, str]) -> None:
+        seconds = round(record["seconds"] + time.perf_counter() - started, 3)
+        ordered = {metric: metrics[metric] for metric in _in_order(metrics)}
+        digest = _digest(folder / "captions.csv")
+        write_json(folder / "scoring.json", {"metrics": ordered, "captions": digest, "seconds": seconds})
+
+    if (folder / "scoring.json").is_file():
+        write_record(kept)  # If this is cut short, no new value is left under an old description.
+    ordered = {metric: columns[metric] for metric in _in_order(columns)}
+    write_csv(folder / "items.csv", captions[[*_CELL, "id", "product"]].assign(**ordered))
+    _write_rows(folder / "controls.csv", _CONTROLS, controls, kept)
+    _write_rows(folder / "scores.csv", _SCORES, scores, kept)
+    write_record(kept | {metric: scorer.describe(metric) for metric in outdated})

@@ -1,0 +1,44 @@
+"""Where a model runs, and in what precision."""
+
+from dataclasses import dataclass
+
+import torch
+
+from alcie.errors import AlcieError
+
+_HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Device:
+    """A torch device with the precision of its forward passes."""
+
+    name: str = "cpu"
+    precision: str = "fp32"
+
+    @property
+    def kind(self) -> str:
+        """`cpu` or `cuda`."""
+        return torch.device(self.name).type
+
+    def autocast(self) -> torch.autocast:
+        """The context for a forward pass."""
+        return torch.autocast(self.kind, _HALVES.get(self.precision), enabled=self.precision in _HALVES)
+
+    def seed(self, seed: int) -> None:
+        """Seed the generator that dropout draws on."""
+        torch.default_generator.manual_seed(seed)
+        if self.kind == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def wait(self) -> None:
+        """Let queued work finish, so that a clock reading is true."""
+        if self.kind == "cuda":
+            torch.cuda.synchronize()
+
+
+def choose_device(name: str, precision: str = "fp32") -> Device:
+    """`auto` is CUDA where there is a GPU."""
+    if name == "cuda" and not torch.cuda.is_available():
+        raise AlcieError("device is cuda, but torch finds no GPU")
+    return Device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu", precision)

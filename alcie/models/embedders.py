@@ -1,0 +1,109 @@
+"""Joint image and text embeddings for selection, and the nearest-neighbour control."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from alcie.config import Embedder
+from alcie.errors import AlcieError
+from alcie.models.clip import clip_key, load_clip
+from alcie.models.devices import Device
+from alcie.models.encoding import image_features
+from alcie.models.features import Features
+from alcie.models.hub import locate, revision
+from alcie.models.towers import Tower, load_strictly, small_tower, tower_key
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1."""
+    vectors = vectors.astype(np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def fuse(image: np.ndarray, text: np.ndarray) -> np.ndarray:
+    """The mean of the image and text embeddings (4.4), each of length 1."""
+    if image.shape != text.shape:
+        raise AlcieError(f"embedder: images are {image.shape[1]} wide but texts {text.shape[1]}")
+    return (unit(image) + unit(text)) / 2
+
+
+def _by_length(tokens: Sequence[Sequence[int]], embed: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
+    """Embed sequences of one length together, so that none is padded."""
+    lengths, vectors = np.array([len(ids) for ids in tokens]), {}
+    for length in np.unique(lengths):
+        at = np.flatnonzero(lengths == length)
+        vectors.update(zip(at, embed(torch.tensor([tokens[i] for i in at])).float().cpu().numpy(), strict=True))
+    return np.stack([vectors[i] for i in range(len(tokens))])
+
+
+class Embeddings:
+    """A table's embeddings, by row. A model is loaded only if the cache lacks something."""
+
+    def __init__(self, settings: Embedder, table: pd.DataFrame, device: Device, cache: Path | None) -> None:
+        self._settings, self._device, self._captions = settings, Device(device.name), table["caption"].to_numpy()
+        self._clip = settings.kind == "openclip"
+        image_key = clip_key(settings) if self._clip else tower_key(settings.vision, settings.image_size)
+        text_key = f"text {image_key if self._clip else revision(settings.text)} {device.kind}"
+        self.images = image_features(
+            table,
+            image_key,
+            lambda images: self._tower.preprocess(images),
+            lambda pixels: self._tower(pixels),
+            self._device,
+            cache,
+        )
+        self.texts = Features(table["caption"].tolist(), text_key, self._embed_texts, cache)
+        self._fused: dict[int, np.ndarray] = {}
+
+    @cached_property
+    def _open_clip(self) -> Any:
+        return load_clip(self._settings).to(self._device.name)
+
+    @cached_property
+    def _tower(self) -> Tower:
+        if self._clip:
+            return self._open_clip
+        return small_tower(self._settings.vision, self._settings.image_size).to(self._device.name)
+
+    @cached_property
+    def _text_model(self) -> tuple[Any, Any]:
+        model = load_strictly(AutoModel, self._settings.text).to(self._device.name).eval()
+        return model, AutoTokenizer.from_pretrained(locate(self._settings.text))
+
+    @torch.no_grad()
+    def _embed_texts(self, rows: np.ndarray) -> np.ndarray:
+        captions, device = self._captions[rows].tolist(), self._device.name
+        if self._clip:
+            return self._open_clip.embed_texts(captions, device).cpu().numpy()
+        model, tokenizer = self._text_model
+        tokens = tokenizer(captions, truncation=True).input_ids
+        return _by_length(tokens, lambda ids: model(input_ids=ids.to(device)).last_hidden_state.mean(1))
+
+    def of_images(self, rows: np.ndarray) -> np.ndarray:
+        """The class token of each image."""
+        return np.concatenate([self.images[rows[at : at + 128]][:, 0] for at in range(0, len(rows), 128)])
+
+    def prepare(self, rows: np.ndarray) -> None:
+        """Hold one domain's embeddings in memory, since selection reads each of them once an epoch."""
+        self.images.fill(rows, "image embeddings")
+        self.texts.fill(rows, "text embeddings")
+        texts = np.concatenate([self.texts[rows[at : at + 128]] for at in range(0, len(rows), 128)])
+        self._fused = dict(zip(rows.tolist(), fuse(self.of_images(rows), texts), strict=True))
+
+    def fused(self, rows: np.ndarray, domain: np.ndarray) -> np.ndarray:
+        """The joint embeddings of `rows`, which are among the rows of `domain`."""
+        if rows[0] not in self._fused:
+            self.prepare(domain)
+        return np.stack([self._fused[row] for row in rows.tolist()])
+
+    def nearest(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        """For each query row, the candidate row whose image is closest by cosine."""
+        known = unit(self.of_images(candidates))
+        chunks = [unit(self.of_images(queries[at : at + 512])) for at in range(0, len(queries), 512)]
+        return candidates[np.concatenate([(chunk @ known.T).round(5).argmax(1) for chunk in chunks])]

@@ -1,0 +1,116 @@
+"""Vectors that are computed once, kept on disk, and read a batch at a time."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock, Timeout
+from tqdm.auto import tqdm
+
+from alcie.storage import atomic, read_json, write_json
+from alcie.timing import timed
+
+FORMAT = 1
+SHARD = 128
+"""Rows in a file: the most that a killed process loses."""
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+class Features:
+    """`features[rows]` equals `compute(rows)`, but each distinct key is computed once for all runs.
+
+    `keys` names each row's content and `recipe` names the model and preprocessing, so a stale vector has no
+    name under which it could be served. Without a `cache` folder, nothing is kept.
+    """
+
+    def __init__(
+        self, keys: Sequence[str], recipe: str, compute: Callable[[np.ndarray], np.ndarray], cache: Path | None
+    ) -> None:
+        self._keys, self._compute = list(keys), compute
+        self._folder = cache and cache / f"features-{FORMAT}" / _digest(recipe)
+        self._index: dict[str, tuple[Path, int]] = {}
+        self._shards: dict[Path, dict] = {}
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        if self._folder is None:
+            return self._compute(rows)
+        if any(self._keys[row] not in self._index for row in rows):
+            self.fill(rows)
+        return np.stack([self._read(*self._index[self._keys[row]]) for row in rows])
+
+    @timed(None)  # `seconds` charges this work to every run that needs it, not to whichever came first.
+    def fill(self, rows: np.ndarray, title: str | None = None) -> None:
+        """Compute what the cache lacks. Processes that fill the same rows share out the work."""
+        if self._folder is None:
+            return
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._scan()
+        distinct = np.array(list({self._keys[row]: row for row in rows}.values()))
+        chunks = [distinct[start : start + SHARD] for start in range(0, len(distinct), SHARD)]
+        chunks = [chunk for chunk in chunks if self._missing(chunk).size]
+        # The first pass leaves alone what another process is working on; the second waits for it.
+        for chunk in tqdm(chunks, title, unit="shard", leave=False, disable=None if title and chunks else True):
+            self._fill_chunk(self._folder, chunk, wait=False)
+        for chunk in chunks:
+            self._fill_chunk(self._folder, chunk, wait=True)
+
+    def seconds(self, rows: np.ndarray) -> float:
+        """What these rows cost to compute, whichever run paid."""
+        shards = [self._shards[self._index[key][0]] for key in {self._keys[r] for r in rows} & self._index.keys()]
+        return sum(shard["seconds"] / len(shard["keys"]) for shard in shards)
+
+    def _missing(self, rows: np.ndarray) -> np.ndarray:
+        return rows[[self._keys[row] not in self._index for row in rows]]
+
+    def _fill_chunk(self, folder: Path, chunk: np.ndarray, wait: bool) -> None:
+        name = _digest(*(self._keys[row] for row in chunk))
+        try:
+            with FileLock(folder / f"{name}.lock", timeout=-1 if wait else 0):
+                if self._missing(chunk).size:
+                    self._scan()
+                if (rows := self._missing(chunk)).size:
+                    self._write(folder, rows)
+        except Timeout:
+            pass
+
+    def _write(self, folder: Path, rows: np.ndarray) -> None:
+        started = time.perf_counter()
+        values = self._compute(rows)
+        keys = [self._keys[row] for row in rows]
+        shard = {
+            "keys": keys,
+            "dtype": values.dtype.name,
+            "shape": values.shape[1:],
+            "bytes": values.nbytes,
+            "seconds": time.perf_counter() - started,
+        }
+        path = folder / f"{_digest(*keys)}.bin"
+        with atomic(path) as scratch:
+            scratch.write_bytes(values.tobytes())
+        write_json(path.with_suffix(".json"), shard)  # Last, since it is what makes the shard visible.
+        self._add(path, shard)
+
+    def _scan(self) -> None:
+        assert self._folder is not None
+        for description in sorted(self._folder.glob("[!.]*.json")):
+            path = description.with_suffix(".bin")
+            if path not in self._shards and path.is_file():
+                shard = read_json(description)
+                if path.stat().st_size == shard["bytes"]:  # A file cut short is computed again.
+                    self._add(path, shard)
+
+    def _add(self, path: Path, shard: dict) -> None:
+        self._shards[path] = shard
+        self._index.update((key, (path, position)) for position, key in enumerate(shard["keys"]))
+
+    def _read(self, path: Path, position: int) -> np.ndarray:
+        # A plain read, not a memory map: as fast for rows this large, and the process does not grow.
+        shard = self._shards[path]
+        size = shard["bytes"] // len(shard["keys"])
+        row = np.fromfile(path, np.uint8, count=size, offset=position * size)
+        return row.view(shard["dtype"]).reshape(shard["shape"])

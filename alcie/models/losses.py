@@ -1,0 +1,26 @@
+"""Losses and entropies of a prediction."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from alcie.models.captioner import Prediction
+
+
+def token_losses(prediction: Prediction) -> Tensor:
+    """The cross-entropy of each real token."""
+    return functional.cross_entropy(prediction.logits.float(), prediction.targets, reduction="none")
+
+
+def token_entropies(logits: Tensor) -> Tensor:
+    """The entropy of each token's distribution, in nats (4.2)."""
+    logits = logits.detach().float()
+    shifted = logits - logits.amax(-1, keepdim=True)
+    weights = shifted.exp()
+    total = weights.sum(-1)
+    return total.log() - torch.linalg.vecdot(weights, shifted) / total
+
+
+def caption_means(values: Tensor, lengths: Tensor) -> Tensor:
+    """Each caption's mean over its own tokens. Of entropies, this is the mean token entropy (3.59)."""
+    return torch.stack([part.mean() for part in values.detach().split(lengths.tolist())])

@@ -1,0 +1,64 @@
+"""Pretrained transformers: strict loading, and frozen vision towers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL.Image import Image, Resampling
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from alcie.errors import AlcieError
+from alcie.models.hub import locate, refuse_mismatch, revision
+from alcie.storage import read_json
+
+
+def load_strictly(loader: Any, name: str, **options: Any) -> Any:
+    """Load a checkpoint in float32, and refuse one whose keys are not the model's."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        model, found = loader.from_pretrained(
+            locate(name), dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True, **options
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise AlcieError(f"The model '{name}' cannot be loaded: {str(error).splitlines()[0]}") from error
+    misshapen = [key for key, *_ in found["mismatched_keys"]]
+    refuse_mismatch(name, found["missing_keys"], found["unexpected_keys"], misshapen)
+    return model
+
+
+class Tower(nn.Module):
+    """A frozen vision transformer with its preprocessing."""
+
+    def __init__(self, model: nn.Module, preprocess: Callable[[Sequence[Image]], Tensor], key: str) -> None:
+        super().__init__()
+        self.model = model.requires_grad_(False).eval()
+        self.preprocess = preprocess
+        self.key = key
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Pixels to [images, 1 + patches, width]; the class token comes first."""
+        return self.model(pixel_values=pixels).last_hidden_state
+
+
+def tower_key(name: str, size: tuple[int, int]) -> str:
+    """Names the weights and preprocessing of `small_tower`."""
+    return f"tower {revision(name)} bicubic {size[0]}x{size[1]}"
+
+
+def small_tower(name: str, size: tuple[int, int]) -> Tower:
+    """A tower that takes any image size, such as DINOv2. Images are resized whole, with no crop."""
+    model = load_strictly(transformers.AutoModel, name)
+    description = locate(name) / "preprocessor_config.json"
+    if not description.is_file():
+        raise AlcieError(f"The vision model '{name}' has no {description.name}")
+    mean, std = (torch.tensor(read_json(description)[key]).view(3, 1, 1) for key in ("image_mean", "image_std"))
+
+    def preprocess(images: Sequence[Image]) -> Tensor:
+        resized = np.stack([image.resize(size[::-1], Resampling.BICUBIC) for image in images])
+        return (torch.from_numpy(resized).permute(0, 3, 1, 2) / 255 - mean) / std
+
+    return Tower(model, preprocess, tower_key(name, size))

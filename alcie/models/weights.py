@@ -1,0 +1,47 @@
+"""The part of a captioner that training changes, as safetensors."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
+from torch import Tensor, nn
+
+from alcie.errors import AlcieError
+from alcie.models.hub import refuse_mismatch
+from alcie.storage import atomic
+
+
+def _changing(model: nn.Module) -> dict[str, Tensor]:
+    persistent = model.state_dict().keys()
+    buffers = {name: value for name, value in model.named_buffers() if name in persistent}
+    return {name: value for name, value in model.named_parameters() if value.requires_grad} | buffers
+
+
+def trained_weights(model: nn.Module) -> dict[str, Tensor]:
+    """A copy, on the CPU, of the trainable parameters and persistent buffers."""
+    return {name: value.detach().to("cpu", copy=True) for name, value in _changing(model).items()}
+
+
+@torch.no_grad()
+def set_weights(model: nn.Module, weights: dict[str, Tensor], name: str) -> None:
+    """Undo `trained_weights`; refuse weights that belong to another model."""
+    own = _changing(model)
+    misshapen = [key for key in own.keys() & weights.keys() if own[key].shape != weights[key].shape]
+    refuse_mismatch(name, own.keys() - weights.keys(), weights.keys() - own.keys(), misshapen)
+    for key, value in own.items():
+        value.copy_(weights[key])
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    """Write atomically."""
+    with atomic(path) as scratch:
+        scratch.write_bytes(save({name: value.cpu().contiguous() for name, value in tensors.items()}))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """Read what `write_tensors` wrote."""
+    try:
+        return load(path.read_bytes())
+    except SafetensorError as error:
+        raise AlcieError(f"{path} is damaged ({error})") from error

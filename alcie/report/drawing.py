@@ -1,0 +1,192 @@
+"""What every table and figure does alike: choose rows, average over seeds, name its source, be saved."""
+
+import functools
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from alcie.report import exhibits, published
+from alcie.report.exhibits import Exhibit
+from alcie.report.formats import Cell
+from alcie.report.results import Results
+from alcie.report.theme import in_order, metric_name, model_name, strategy_name, theme
+from alcie.storage import read_json
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SERIES = ["model", "strategy"]
+SPREAD = "± is the standard deviation over seeds, where there are several."
+
+
+class Unavailable(Exception):
+    """The study lacks what an exhibit needs. The message completes "Unavailable: ..."."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A table, figure or text. The models, strategies and metrics in `data` make its source line."""
+
+    content: "pd.DataFrame | Figure | str"
+    data: pd.DataFrame | None = None
+    note: str = ""
+    source: str = ""
+    images: dict[str, bytes] | None = None
+
+
+class Gallery(list[Exhibit]):
+    """Several exhibits, which a notebook shows one after another."""
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        display(*self)
+
+
+def save(
+    results: Results, name: str, title: str, draw: Callable[[], Drawing], figure: bool = False
+) -> Exhibit:
+    """Draw and save one exhibit, or record why it cannot be drawn."""
+    with theme() if figure else nullcontext():
+        try:
+            drawing = draw()
+        except Unavailable as reason:
+            return exhibits.save_unavailable(results.out, name, title, f"{reason}.")
+    content, data, note = drawing.content, drawing.data, drawing.note.strip()
+    where = (results.out, name, title, drawing.source or source(results, data))
+    if isinstance(content, str):
+        return exhibits.save_note(*where[:3], content, where[3])
+    if isinstance(content, pd.DataFrame):
+        return exhibits.save_table(*where, content, data=data, note=note, images=drawing.images)
+    return exhibits.save_figure(*where, content, data, note=note)
+
+
+def exhibit(
+    name: str, title: str, figure: bool = False
+) -> Callable[[Callable[[Results], Drawing]], Callable[[Results], Exhibit]]:
+    """Make a function that draws into one that saves its drawing under `name`."""
+
+    def decorate(draw: Callable[[Results], Drawing]) -> Callable[[Results], Exhibit]:
+        @functools.wraps(draw)
+        def saving(results: Results) -> Exhibit:
+            return save(results, name, title, lambda: draw(results), figure)
+
+        return saving
+
+    return decorate
+
+
+def data_source(results: Results) -> str:
+    """Which data, and how it was split."""
+    if results.published:
+        return published.SOURCE
+    synthetic = " (synthetic)" if results.data["synthetic"] else ""
+    return f"Data: {results.data['name']}{synthetic}, split by {results.data['split_by']}."
+
+
+def source(results: Results, data: pd.DataFrame | None = None) -> str:
+    """The data, split, models and seeds behind the rows of `data`."""
+    if results.published:
+        return published.SOURCE
+    runs, keys = results.runs, [] if data is None else [key for key in (*SERIES, "seed") if key in data]
+    if data is not None and keys:
+        shown = set(data[keys].itertuples(index=False, name=None))
+        runs = [run for run in runs if tuple(run.key[key] for key in keys) in shown]
+    parts = [f"Measured on the test split. {data_source(results)}"]
+    for model in in_order(run.key["model"] for run in runs):
+        own = [run for run in runs if run.key["model"] == model]
+        groups: dict[str, list[str]] = {}
+        for strategy in in_order(run.key["strategy"] for run in own):
+            seeds = ", ".join(str(run.key["seed"]) for run in own if run.key["strategy"] == strategy)
+            groups.setdefault(f"seed{'s' * (',' in seeds)} {seeds}", []).append(strategy_name(strategy))
+        usual = max(groups, key=lambda seeds: len(groups[seeds]))
+        others = "".join(
+            f"; {seeds} for {', '.join(names)}" for seeds, names in groups.items() if seeds != usual
+        )
+        parts.append(f"{model_name(model)} ({own[0].manifest['description']}): {usual}{others}.")
+    if data is not None and "metric" in data and runs:
+        scorers = read_json(runs[0].folder / "scoring.json")["metrics"]
+        named = [metric for metric in in_order(data["metric"]) if "bertscore" in metric and metric in scorers]
+        parts += [f"BERTScore: {scorers[metric]}." for metric in named[:1]]
+    return " ".join(parts)
+
+
+def pick(table: pd.DataFrame, /, **wanted: Any) -> pd.DataFrame:
+    """The rows whose columns equal the given values, or are among them where a list is given."""
+    for column, value in wanted.items():
+        table = table[table[column].isin(value if isinstance(value, list) else [value])]
+    return table
+
+
+def need(table: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
+    """As `pick`, but an exhibit cannot do without the rows."""
+    if table.empty:
+        raise Unavailable("the study has no scored run yet")
+    for column, value in wanted.items():
+        table = pick(table, **{column: value})
+        if table.empty:
+            name = {"model": model_name, "strategy": strategy_name, "metric": metric_name}.get(column, str)
+            missing = " or ".join(map(name, value if isinstance(value, list) else [value]))
+            raise Unavailable(f"the study has no scores for {missing}")
+    return table
+
+
+def recorded(results: Results, file: str, what: str) -> pd.DataFrame:
+    """A file of the runs, which an exhibit cannot do without."""
+    if results.published:
+        raise Unavailable(f"the thesis does not print {what}")
+    if results.gather(file).empty:
+        raise Unavailable(f"no scored run in this folder has {what} ({file})")
+    return results.gather(file)
+
+
+def lead(results: Results, preferred: str = "") -> str:
+    """The preferred metric if it was measured, or else the study's leading one."""
+    need(results.summaries)
+    return preferred if preferred in results.metrics else results.leading[0]
+
+
+def over_seeds(table: pd.DataFrame, keys: list[str], values: Iterable[str]) -> pd.DataFrame:
+    """For each `keys`: the number of seeds, and each value's mean and `_sd`; undefined if any seed's is."""
+    groups = table.groupby(keys, sort=False)
+    result = groups.size().to_frame("seeds")
+    for value in values:
+        whole = groups[value].count() == result["seeds"]
+        result[value] = groups[value].mean().where(whole)
+        result[f"{value}_sd"] = groups[value].std().where(whole)
+    if (table["seed"] == "mean").all():  # published means, whose seeds are not printed one by one
+        result["seeds"] = 3
+    result = result.reset_index()
+    ordered = [key for key in SERIES if key in keys]
+    return result.sort_values(
+        ordered, key=lambda c: c.map(in_order(c).index), kind="stable", ignore_index=True
+    )
+
+
+def percent(share: float) -> str:
+    """A share as a whole percentage."""
+    return "–" if pd.isna(share) else f"{share:z.0%}"
+
+
+def mean_cell(row: Any, value: str, form: str = "z.3f") -> Cell:
+    """A mean from `over_seeds`, with its spread."""
+    mean, spread = row[value], row[f"{value}_sd"]
+    if pd.isna(mean):
+        return Cell("–")
+    return Cell(format(mean, form), "" if pd.isna(spread) else format(spread, form).rstrip("%×"))
+
+
+def by_series(means: pd.DataFrame, columns: dict[str, tuple[str, str]], **labels: str) -> pd.DataFrame:
+    """A table with a row for each row of `means`. `columns` maps a heading to a value and its format."""
+    names = {"Model": means["model"].map(model_name), "Strategy": means["strategy"].map(strategy_name)}
+    rows = means.to_dict("records")
+    cells = {heading: [mean_cell(row, *column) for row in rows] for heading, column in columns.items()}
+    return pd.DataFrame({**names, **{heading: means[column] for heading, column in labels.items()}, **cells})
+
+
+def domain_name(domain: str) -> str:
+    """A domain's name as a heading."""
+    return domain[:1].upper() + domain[1:]

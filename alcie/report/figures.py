@@ -1,0 +1,231 @@
+"""The strategies side by side, in figures."""
+
+from typing import Any
+
+import pandas as pd
+
+from alcie.report import marks, published
+from alcie.report.comparison import RETENTION, costs, floor_note, summarise
+from alcie.report.drawing import (
+    SERIES,
+    Drawing,
+    Unavailable,
+    domain_name,
+    exhibit,
+    lead,
+    need,
+    over_seeds,
+    pick,
+    recorded,
+)
+from alcie.report.experiments import DELETION, THESIS_STRATEGIES, buffer_counts
+from alcie.report.results import JOINT, RUN, Results
+from alcie.report.theme import in_order, metric_name, model_name, strategy_colour, strategy_name
+
+_JOINT_STYLE: dict[str, Any] = {"color": strategy_colour(JOINT), "linestyle": "--", "linewidth": 1}
+
+
+def _bars(results: Results) -> str:
+    return "" if results.published else marks.BARS
+
+
+def _joint_lines(axes: Any, means: pd.DataFrame, value: str) -> dict[str, dict[str, Any]]:
+    """Draw each model's joint reference as a vertical line, and give its legend entry."""
+    key = {}
+    for row, style in zip(
+        pick(means, strategy=JOINT).dropna(subset=value).to_dict("records"), ("--", ":"), strict=False
+    ):
+        key[f"Joint, {model_name(row['model'])}"] = look = _JOINT_STYLE | {"linestyle": style}
+        axes.axvline(row[value], **look)
+    return key
+
+
+@exhibit("figure_4_2", "What the buffer holds after each phase", figure=True)
+def buffer_figure(results: Results) -> Drawing:
+    """Figure 4.2."""
+    recorded(results, "buffer.csv", "the buffer's contents")
+    counts = buffer_counts(results)
+    counts = counts[counts.groupby(SERIES)["stored"].transform("any")]
+    model = in_order(counts["model"])[-1]
+    means = over_seeds(pick(counts, model=model), [*SERIES, "after_domain", "domain"], ["stored"])
+    strategies, domains = in_order(means["strategy"]), results.domains
+    columns = min(3, len(strategies))
+    figure, axes = marks.panels(-(-len(strategies) // columns), columns, height=2.3, sharey=True)
+    for panel, strategy in zip(axes.flat, strategies, strict=False):
+        stored = pick(means, strategy=strategy).pivot(index="after_domain", columns="domain", values="stored")
+        stored = stored.reindex(index=domains, columns=domains).fillna(0)
+        below = stored.cumsum(axis=1) - stored
+        for domain, colour in zip(domains, marks.domain_colours(len(domains)), strict=True):
+            panel.bar(range(len(domains)), stored[domain], bottom=below[domain], color=colour)
+        panel.set_title(strategy_name(strategy))
+        panel.xaxis.grid(False)
+        panel.locator_params(axis="y", integer=True, nbins=5)
+        marks.phase_axis(panel, domains)
+    for panel in axes.flat[len(strategies) :]:
+        panel.remove()
+    for panel in axes[:, 0]:
+        panel.set_ylabel("Samples stored")
+    marks.legend(axes[0, -1], marks.domain_key(domains))
+    return Drawing(
+        figure, means, f"{model_name(model)}; means over seeds, counted from the recorded buffers."
+    )
+
+
+def _summary_figure(results: Results, value: str, better: str) -> Drawing:
+    metric = lead(results, "bertscore_f1")
+    means = summarise(results, metric)[[*SERIES, "metric", "seeds", value, f"{value}_sd"]]
+    if results.published:
+        text = published.printed_text()["summaries"][value]
+        printed = pd.Series([text[m].get(s) for m, s in means[SERIES].to_numpy()], dtype=float)
+        means["in_text"] = printed.where(disagree(printed, means[value], value))
+    shown = means[means["strategy"] != JOINT].dropna(subset=value)
+    if shown.empty:
+        raise Unavailable(f"no strategy's {value} is defined: it needs several domains, learned in turn")
+    labels = in_order(shown["strategy"])
+    figure, axes = marks.panels(1, 1, height=0.45 * len(labels) + 0.4)
+    marks.dots(axes[0, 0], shown, value, labels, "z.3f")
+    key = marks.model_key(in_order(shown["model"])) | _joint_lines(axes[0, 0], means, value)
+    note = "Recomputed from the thesis's tables." if results.published else marks.BARS
+    if results.published and shown["in_text"].notna().any():
+        for row, level in zip(shown.to_dict("records"), marks.levels(shown, labels), strict=True):
+            marks.point(axes[0, 0], row, row["in_text"], level, hollow=True)
+        key["In the thesis's text"] = {"color": "#333333", "marker": "o", "mfc": "white", "ls": ""}
+        note += " Hollow marks: where its text differs by more than rounding."
+    axes[0, 0].set_xlabel(f"{value} of {metric_name(metric)} ({better} is better)")
+    marks.legend(axes[0, 0], key)
+    return Drawing(figure, means, note)
+
+
+def disagree(in_text: Any, recomputed: Any, value: str) -> Any:
+    """Whether rounding to three decimals cannot explain the gap. AF, a difference, rounds once more."""
+    return abs(in_text - recomputed) > (0.0015 if value == "AF" else 0.001)
+
+
+@exhibit("figure_5_2", "Average accuracy", figure=True)
+def accuracy_figure(results: Results) -> Drawing:
+    """Figure 5.2, of BERTScore-F1 where it was measured."""
+    return _summary_figure(results, "ACC", "higher")
+
+
+@exhibit("figure_5_3", "Average forgetting", figure=True)
+def forgetting_figure(results: Results) -> Drawing:
+    """Figure 5.3, of BERTScore-F1 where it was measured."""
+    return _summary_figure(results, "AF", "lower")
+
+
+def _curves(results: Results, means: pd.DataFrame, columns: list[tuple[str, str, str]], **shared: Any) -> Any:
+    """A row of panels for each model. A column is a metric, the value to draw, and its label."""
+    models = in_order(means["model"])
+    figure, axes = marks.panels(len(models), len(columns), height=2.4, sharex=True, **shared)
+    for row, model in zip(axes, models, strict=True):
+        for panel, (metric, value, label) in zip(row, columns, strict=True):
+            for strategy, own in pick(means, model=model, metric=metric).groupby("strategy", sort=False):
+                if strategy == JOINT:
+                    panel.axhline(own[value].iloc[-1], **_JOINT_STYLE)
+                else:
+                    marks.line(panel, own, "phase", value, strategy_colour(strategy))
+            panel.set(title=f"{model_name(model)}: {metric_name(metric)}", ylabel=label)
+            if "retention" in value:
+                panel.yaxis.set_major_formatter("{x:z.0%}")
+    for panel in axes[-1]:
+        marks.phase_axis(panel, results.domains)
+    strategies = in_order(means["strategy"])
+    joint = {strategy_name(JOINT): _JOINT_STYLE} if JOINT in strategies else {}
+    marks.legend(axes[0, -1], marks.strategy_key(strategies) | joint)
+    return figure
+
+
+@exhibit("figure_5_4", "Lexical and semantic retention of the first domain", figure=True)
+def retention_figure(results: Results) -> Drawing:
+    """Figure 5.4, with the floor-adjusted panel beside the thesis's two."""
+    metrics = [metric for metric in ("bleu4", "bertscore_f1") if metric in results.metrics] or [lead(results)]
+    strategies = [s for s in results.strategies if s in THESIS_STRATEGIES] or results.strategies
+    cells = need(results.cells, metric=metrics, strategy=strategies, test_domain=results.domains[0])
+    keys = [*SERIES, "metric", "after_domain", "test_domain", "phase"]
+    means = over_seeds(cells, keys, ["score", "retention", "adjusted_retention"])
+    columns = [(metric, "retention", "Retention") for metric in metrics]
+    columns += [(metrics[-1], "adjusted_retention", "Floor-adjusted retention")]
+    note = (
+        f"{domain_name(results.domains[0])}, relative to its score just after learning. The floor is what "
+        f"captions from another domain score.{floor_note(results)} A line is missing where the first score "
+        f"was zero, or not clearly above the floor. {_bars(results)}"
+    )
+    return Drawing(_curves(results, means, columns, sharey=True), means, note)
+
+
+@exhibit("learning", "The mean score on all domains learned so far", figure=True)
+def learning_figure(results: Results) -> Drawing:
+    """ACC after each phase, for the leading metrics."""
+    cells = need(results.cells, metric=results.leading)
+    keys = [*RUN, "metric", "after_domain", "phase"]
+    runs = cells.groupby(keys, sort=False)["score"].mean().reset_index()
+    means = over_seeds(runs, [key for key in keys if key != "seed"], ["score"])
+    columns = [(metric, "score", "Mean score") for metric in results.leading]
+    note = "Joint training learns all domains at once; its line is its mean over all of them. "
+    return Drawing(
+        _curves(results, means, columns, sharey="col"),
+        means,
+        note * (JOINT in results.strategies) + _bars(results),
+    )
+
+
+def _buffer_megabytes(results: Results) -> pd.DataFrame:
+    if results.published:
+        sizes = published.printed_text()["buffer_gigabytes"]
+        rows = [(m, s, "mean", 1000 * size) for m, own in sizes.items() for s, size in own.items()]
+        return pd.DataFrame(rows, columns=[*RUN, "megabytes"])
+    phases = pick(recorded(results, "phases.csv", "buffer sizes"), after_domain=results.domains[-1])
+    return phases.assign(megabytes=phases["buffer_bytes"] / 1e6)[[*RUN, "megabytes"]]
+
+
+@exhibit("figure_5_5", "What more memory buys", figure=True)
+def investment_figure(results: Results) -> Drawing:
+    """Figure 5.5: the first domain's final retention against buffer size, with and without deletion."""
+    metrics = list(dict.fromkeys([lead(results, "bleu4"), lead(results)]))
+    first, last = results.domains[0], results.domains[-1]
+    cells = need(results.cells, strategy=list(DELETION), metric=metrics, test_domain=first, after_domain=last)
+    runs = cells.merge(_buffer_megabytes(results), on=RUN)
+    means = over_seeds(runs, [*SERIES, "metric"], ["megabytes", "retention"])
+    unit, scale = ("GB", 1000) if means["megabytes"].max() >= 1000 else ("MB", 1)
+    figure, axes = marks.panels(1, len(metrics), sharey=True, sharex=True)
+    for panel, metric in zip(axes[0], metrics, strict=True):
+        for _, own in pick(means, metric=metric).groupby("model"):
+            panel.plot(own["megabytes"] / scale, own["retention"], color="#bbbbbb", zorder=1)
+            for row in own.dropna(subset="retention").to_dict("records"):
+                place = (row["megabytes"] / scale, row["retention"])
+                marks.point(panel, row, *place, yerr=row["retention_sd"])
+                offset = (6, -11) if row["model"] == "blip2" else (6, 5)
+                panel.annotate(f"{place[1]:.0%}", place, offset, textcoords="offset points", size=8)
+        panel.set(title=metric_name(metric), xlabel=f"Buffer at the end ({unit})")
+        panel.yaxis.set_major_formatter("{x:z.0%}")
+        panel.margins(0.15)
+    axes[0, 0].set(ylabel=f"Final retention of {first}", xlim=(0, None), ylim=(0, None))
+    marks.legend(
+        axes[0, -1],
+        marks.strategy_key(in_order(means["strategy"])) | marks.model_key(in_order(means["model"])),
+    )
+    note = "A buffer's size is that of the images and captions it names. "
+    note += "A point is missing where the first score was zero. " * bool(means["retention"].isna().any())
+    return Drawing(figure, means, note * (not results.published) + _bars(results))
+
+
+@exhibit("retention_against_time", "Retention against training time", figure=True)
+def time_figure(results: Results) -> Drawing:
+    """Whether a strategy's extra time buys retention."""
+    timed, metric = costs(results), lead(results)
+    runs = timed.merge(pick(results.summaries, metric=metric), on=RUN)
+    means = over_seeds(runs, [*SERIES, "metric"], ["training_time", "adjusted_retention"])
+    means = means.dropna(subset="adjusted_retention")
+    if means.empty:
+        raise Unavailable("no strategy learned the earlier domains clearly above the floor")
+    models = in_order(means["model"])
+    figure, axes = marks.panels(1, len(models), height=3.0, sharey=True)
+    for panel, model in zip(axes[0], models, strict=True):
+        for row in pick(means, model=model).to_dict("records"):
+            errors = {"xerr": row["training_time_sd"], "yerr": row["adjusted_retention_sd"]}
+            marks.point(panel, row, row["training_time"], row["adjusted_retention"], **errors)
+        panel.set(title=model_name(model), xlabel="Training time (seconds a run)")
+        panel.yaxis.set_major_formatter("{x:z.0%}")
+    axes[0, 0].set_ylabel(f"Floor-adjusted {metric_name(metric)} retention")
+    marks.legend(axes[0, -1], marks.strategy_key(in_order(means["strategy"])))
+    return Drawing(figure, means, f"{RETENTION} Training time includes selection and replay. {marks.BARS}")
