@@ -92,10 +92,12 @@ def trials(db: sqlite3.Connection) -> list[Trial]:
 
 def store_trials(db: sqlite3.Connection, stimuli: str, new: list[Trial]) -> None:
     """Replace the trials. The study's random key tells its cookie from other studies' on the same host."""
-    db.execute("DELETE FROM study")
+    # The key outlives a rebuild, since a server that is already running goes on naming its cookie after it.
     db.execute(
-        "INSERT INTO study VALUES (lower(hex(randomblob(6))), ?, ?)",
-        (stimuli, json.dumps([asdict(trial) for trial in new])),
+        "INSERT INTO study SELECT lower(hex(randomblob(6))), '', '' WHERE NOT EXISTS (SELECT * FROM study)"
+    )
+    db.execute(
+        "UPDATE study SET stimuli = ?, trials = ?", (stimuli, json.dumps([asdict(trial) for trial in new]))
     )
 
 

@@ -82,17 +82,21 @@ def export(out: Path, to: Path | None = None) -> str:
 
 def _only_holds(file: Path, table: pd.DataFrame) -> bool:
     try:
-        return set(read(file)["participant"]) <= set(table["participant"])
+        return set(_text(file)["participant"]) <= set(table["participant"])
     except AlcieError:
         return False
 
 
-def read(file: Path) -> pd.DataFrame:
-    """Read and check a ratings file, whether exported or made by other means."""
+def _text(file: Path) -> pd.DataFrame:
     from alcie.data.tables import read_table  # Slow to import, and most reports have no ratings.
 
-    text = read_table(file, REQUIRED, OPTIONAL).reindex(columns=REQUIRED + OPTIONAL, fill_value="")
-    text = text.reset_index(drop=True)
+    text = read_table(file, REQUIRED, OPTIONAL)
+    return text.reindex(columns=REQUIRED + OPTIONAL, fill_value="").reset_index(drop=True)
+
+
+def read(file: Path) -> pd.DataFrame:
+    """Read and check a ratings file, whether exported or made by other means."""
+    text = _text(file)
     if text.empty:
         raise AlcieError(f"{file} has no ratings.")
     table = text.copy()

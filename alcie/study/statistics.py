@@ -81,7 +81,7 @@ def cronbach_alpha(items: pd.DataFrame) -> float:
 def band(value: float, limits: tuple[float, float], names: tuple[str, str, str]) -> str:
     """Read a value against the thesis's thresholds. Both limits belong to the middle band."""
     value = round(value, 9)  # 3.5 - 3.4 and 3.4 - 3.3 must fall on the same side of 0.1
-    return names[(value >= limits[0]) + (value > limits[1])]
+    return names[0] if value < limits[0] else names[1] if value <= limits[1] else names[2]
 
 
 def scores(ratings: pd.DataFrame) -> pd.Series:

@@ -99,5 +99,5 @@ def test_no_variation_or_one_cluster_gives_no_verdict(values):
 
 
 def test_thresholds_do_not_depend_on_rounding_error():
-    values = (0.099, 3.4 - 3.3, 3.5 - 3.4, 3.6 - 3.3, 0.301)
+    values = np.array([0.099, 3.4 - 3.3, 3.5 - 3.4, 3.6 - 3.3, 0.301])
     assert "".join(statistics.band(value, (0.1, 0.3), tuple("abc")) for value in values) == "abbbc"

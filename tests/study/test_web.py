@@ -116,6 +116,23 @@ def test_export_keeps_text_as_text_and_replaces_only_its_own_file(study, visitor
     assert "on paper" in file.read_text(encoding="utf-8")
 
 
+def test_an_export_too_early_to_analyse_can_be_renewed(study, visitor):
+    person = visitor(study).consent()
+    person.post("/answer", person.form())
+    storage.write_csv(ratings.path(study), ratings.collected(study).assign(checkpoint="early"))
+    with pytest.raises(AlcieError, match="late checkpoint"):
+        ratings.read(ratings.path(study))
+    assert "3 rows" in ratings.export(study)
+
+
+def test_a_participant_keeps_their_place_if_the_study_was_rebuilt_while_serving(study, visitor):
+    person = visitor(study)
+    stimuli.build(study, images="1")
+    person.consent().post("/answer", person.form())
+    person.client.application = web.create_app(study)
+    assert "Page 2 of 6" in person.get("/")
+
+
 def test_a_busy_port_is_named(study):
     with socket.create_server(("127.0.0.1", 0)) as ours, pytest.raises(AlcieError, match="--port"):
         web.serve(study, port=ours.getsockname()[1])
