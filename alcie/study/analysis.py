@@ -41,7 +41,7 @@ def draw(out: Path, published: bool, destination: Path | None = None) -> list[Ex
     if rated is None:
         return [save_note(to, "user_study", "User study: no ratings yet", _how_to_collect(out))]
     found = findings.measured(rated)
-    return [*_chapter(to, found, rated), _intervals(to, found), _tests(to, found.source, rated)]
+    return [*_chapter(to, found, rated), _intervals(to, found), _tests(to, found, rated)]
 
 
 def _how_to_collect(out: Path) -> str:
@@ -92,7 +92,7 @@ def _overview(to: Path, found: Findings, rated: pd.DataFrame | None) -> Exhibit:
                 f"On {shared} image(s), strategies wrote the same caption. Its rating counts for each, "
                 "and they split its votes."
             )
-    return save_note(to, "user_study", "User study: the ratings", "\n".join(lines), found.source)
+    return save_note(to, "user_study", found.title("User study: the ratings"), "\n".join(lines), found.source)
 
 
 def _number(value: float, style: str) -> str:
@@ -105,13 +105,13 @@ def _bounds(low: float, high: float, style: str = ".2f") -> str:
 
 def _figure(to: Path, name: str, found: Findings, table: pd.DataFrame, across: str, note: str) -> Exhibit:
     figure = plots.intervals(table, across, shares=table is found.preferences)
-    return save_figure(to, name, TITLES[name], found.source, figure, table, note=note)
+    return save_figure(to, name, found.title(TITLES[name]), found.source, figure, table, note=note)
 
 
 def _table(to: Path, name: str, found: Findings, data: pd.DataFrame, shown: list[str], note: str) -> Exhibit:
     """`data` has a label, a number and a reading; readers see the numbers as `shown`."""
     table = data.assign(**{data.columns[1]: shown}).rename(columns=str.capitalize)
-    return save_table(to, name, TITLES[name], found.source, table, data=data, note=note)
+    return save_table(to, name, found.title(TITLES[name]), found.source, table, data=data, note=note)
 
 
 def _strategies(to: Path, found: Findings) -> list[Exhibit]:
@@ -134,7 +134,7 @@ def _strategies(to: Path, found: Findings) -> list[Exhibit]:
         )
     else:
         figure = plots.by_dimension(found.dimensions)
-        dimensions = save_figure(to, name, TITLES[name], found.source, figure, found.dimensions)
+        dimensions = save_figure(to, name, found.title(TITLES[name]), found.source, figure, found.dimensions)
     return [
         _figure(to, "figure_6_1", found, found.overall, "Strategy", note),
         _table(to, "table_6_1", found, ranges, [f"{value:.2f}" for value in ranges["range"]], legend),
@@ -187,8 +187,9 @@ def _preferences(to: Path, found: Findings) -> list[Exhibit]:
 
 
 def _intervals(to: Path, found: Findings) -> Exhibit:
-    parts = {"strategy": found.overall, "phase": found.phases, "preference": found.preferences}
+    parts = {"strategy": found.overall, "phase": found.phases}
     parts |= {"half": found.halves} if len(found.phases) > 1 else {}
+    parts |= {"preference": found.preferences}
     data = pd.concat(table.assign(group=group) for group, table in parts.items() if len(table))
     rows = []
     for row in data.itertuples():
@@ -203,7 +204,7 @@ def _intervals(to: Path, found: Findings) -> Exhibit:
         "The thesis treats all ratings as independent. Clustered intervals allow for the same people and "
         "images recurring, and need at least two of each."
     )
-    title = "User study: means with both kinds of interval"
+    title = found.title("User study: means with both kinds of interval")
     return save_table(to, "user_study_intervals", title, found.source, table, data=data, note=note)
 
 
@@ -216,7 +217,7 @@ def verdict(estimate: Estimate) -> str:
     return "Different" if estimate.p_difference < 0.05 else "Inconclusive"
 
 
-def _tests(to: Path, source: str, rated: pd.DataFrame) -> Exhibit:
+def _tests(to: Path, found: Findings, rated: pd.DataFrame) -> Exhibit:
     late = findings.at_the_end(rated)
     estimates = {
         f"{strategy_name(first)} less {strategy_name(second)}": estimate
@@ -257,7 +258,6 @@ def _tests(to: Path, source: str, rated: pd.DataFrame) -> Exhibit:
         "Inconclusive is not evidence of equivalence. A test needs two participants, two images and some "
         "variation. The p-values are not adjusted for the number of rows."
     )
-    title = "User study: tests of difference and equivalence"
-    return save_table(
-        to, "user_study_tests", title, source, pd.DataFrame(rows, columns=columns), data=data, note=note
-    )
+    title = found.title("User study: tests of difference and equivalence")
+    table = pd.DataFrame(rows, columns=columns)
+    return save_table(to, "user_study_tests", title, found.source, table, data=data, note=note)

@@ -21,6 +21,11 @@ class Findings:
     halves: pd.DataFrame
     preferences: pd.DataFrame
     alpha: float
+    simulated: bool = False
+
+    def title(self, text: str) -> str:
+        """An exhibit's title, which says so if the ratings are made up."""
+        return f"{text} (SIMULATED)" if self.simulated else text
 
 
 def _summaries(*rows: tuple[str, float, float, float]) -> pd.DataFrame:
@@ -71,8 +76,9 @@ def measured(ratings: pd.DataFrame) -> Findings:
     # A caption that several strategies wrote was rated once, and counts once towards reliability.
     repeated = late.duplicated(["participant", "image", "caption", *DIMENSIONS]) & (late["caption"] != "")
     stimuli = "; ".join(text for text in late["stimuli"].unique() if text)
+    simulated = bool(late["simulated"].any())
     source = (
-        f"{'SIMULATED ratings, not from people' if late['simulated'].any() else 'Measured'}: "
+        f"{'SIMULATED ratings, not from people' if simulated else 'Measured'}: "
         f"{late['participant'].nunique()} participant(s), {late['image'].nunique()} image(s)."
     )
     return Findings(
@@ -84,6 +90,7 @@ def measured(ratings: pd.DataFrame) -> Findings:
         halves=statistics.means(late.assign(half=half), "half"),
         preferences=statistics.preferences(late),
         alpha=statistics.cronbach_alpha(late.loc[~repeated, list(DIMENSIONS)]),
+        simulated=simulated,
     )
 
 

@@ -13,6 +13,7 @@ from alcie.report.theme import strategy_colour, strategy_name, theme
 
 _INK = "#333333"
 _RATING = "Mean rating (1-5)"
+_LEAST_SPAN = 0.6  # points: twice the thesis's larger threshold, so that a slight difference looks slight
 
 
 def _points(axes: Axes, places: np.ndarray, table: pd.DataFrame, colours: Sequence[str]) -> None:
@@ -21,6 +22,9 @@ def _points(axes: Axes, places: np.ndarray, table: pd.DataFrame, colours: Sequen
         axes.vlines(places, table["cluster_low"], table["cluster_high"], colors=colours, linewidth=1.2)
     axes.scatter(places, table["mean"], c=colours, s=42, edgecolors="white", zorder=3)
     axes.grid(axis="x", visible=False)
+    low, high = axes.get_ylim()
+    short = max(0, _LEAST_SPAN - (high - low))
+    axes.set_ylim(low - short / 2, high + short / 2)
 
 
 def _legend(figure: Figure, table: pd.DataFrame, strategies: Sequence[str] = ()) -> None:
@@ -45,10 +49,11 @@ def intervals(table: pd.DataFrame, across: str, shares: bool = False) -> Figure:
     _points(axes, places, table, colours)
     for place, mean in zip(places, table["mean"], strict=True):
         text = f"{mean:.1f}%" if shares else f"{mean:.2f}"
-        axes.annotate(text, (place, mean), xytext=(7, 0), textcoords="offset points", va="center")
+        paper = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        axes.annotate(text, (place, mean), xytext=(7, 0), textcoords="offset points", va="center", bbox=paper)
     if shares:
         axes.axhline(100 / len(table), color="#999999", linestyle=":", zorder=1)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.set_xticks(places, [textwrap.fill(name, 14) for name in names])
     axes.set(
         xlim=(-0.5, len(table) - 0.4), xlabel=across, ylabel="Share of choices (%)" if shares else _RATING

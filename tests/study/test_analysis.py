@@ -29,7 +29,7 @@ def test_simulated_ratings_are_marked_everywhere_and_leave_with_their_file(tmp_p
     file = save_simulated(out, table)
     drawn = analysis.draw(out, False, to)
     assert {exhibit.name for exhibit in drawn} > set(analysis.TITLES) and not (out / "figures").exists()
-    assert all(exhibit.source.startswith("SIMULATED") for exhibit in drawn)
+    assert all(exhibit.source.startswith("SIMULATED") and "SIMULATED" in exhibit.title for exhibit in drawn)
     for written in (to / "figures").glob("*.*"):
         assert written.suffix in (".png", ".pdf") or "SIMULATED" in written.read_text(encoding="utf-8")
     late = table.query("checkpoint == 'late'").groupby("strategy", sort=False)
