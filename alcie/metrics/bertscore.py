@@ -20,7 +20,7 @@ from alcie.storage import read_json
 if TYPE_CHECKING:
     from alcie.metrics.encoder import Encoder
 
-_PAIRS_AT_ONCE = 2048
+_PAIRS_AT_ONCE = 4096
 
 
 def _package() -> Path:
@@ -33,7 +33,9 @@ def _package() -> Path:
 @cache
 def _tuned_layers() -> dict[str, int]:
     source = ast.parse((_package() / "utils.py").read_text(encoding="utf-8"))
-    values = {ast.unparse(node.targets[0]): node.value for node in source.body if isinstance(node, ast.Assign)}
+    values = {
+        ast.unparse(node.targets[0]): node.value for node in source.body if isinstance(node, ast.Assign)
+    }
     return ast.literal_eval(values["model2layers"])
 
 
@@ -51,7 +53,9 @@ def layer(settings: BertScore) -> int:
     if chosen is None:
         raise AlcieError(f"bert-score knows no best layer for '{settings.model}': set bertscore.layer")
     sizes = read_json(config)
-    depth = next((sizes[key] for key in ("num_hidden_layers", "n_layers", "num_layers") if key in sizes), chosen)
+    depth = next(
+        (sizes[key] for key in ("num_hidden_layers", "n_layers", "num_layers") if key in sizes), chosen
+    )
     if chosen > depth:
         raise AlcieError(f"bertscore.layer is {chosen}, but '{settings.model}' has {depth} layers")
     return chosen
@@ -80,7 +84,7 @@ def identity(settings: BertScore) -> str:
 
 
 def f1(similarity: np.ndarray, candidate_words: np.ndarray, reference_words: np.ndarray) -> float:
-    """Equations 3.84-3.86 on cosines [candidate, reference]. Start and end marks may be matched, but not counted."""
+    """Equations 3.84-3.86 on cosines [ours, theirs]. Start and end marks can match, but do not count."""
     best_for_ours = similarity.max(axis=1)[candidate_words].tolist()
     best_for_theirs = similarity.max(axis=0)[reference_words].tolist()
     if not best_for_ours or not best_for_theirs:
@@ -118,7 +122,9 @@ class BertScorer:
             embedded = self._encoder.embed(text for pair in chunk for text in pair)
             for pair in chunk:
                 ours, theirs = embedded[pair[0]], embedded[pair[1]]
-                scores[pair] = self._scores[pair] = f1(ours.vectors @ theirs.vectors.T, ours.words, theirs.words)
+                scores[pair] = self._scores[pair] = f1(
+                    ours.vectors @ theirs.vectors.T, ours.words, theirs.words
+                )
         while len(self._scores) > 2 * PAIRS:
             self._scores.popitem(last=False)
         return [scores[pair] for pair in wanted]

@@ -87,7 +87,7 @@ class Scorer:
         return {metric: self.describe(metric) for metric in self.metrics}
 
     def prepare(self, metric: str, pairs: Iterable[tuple[str, str]]) -> None:
-        """Announce the (candidate, reference) pairs of many calls to come, so that they fill whole batches."""
+        """Announce the (candidate, reference) pairs of calls to come, so that they fill whole batches."""
         if metric in BERTSCORES:
             self._bert.pairs(pairs)
 
@@ -107,12 +107,14 @@ class Scorer:
             "bertscore_f1_rescaled": self._bert.rescaled,
         }[metric](candidates, targets.references)
 
-    def score(self, candidates: Iterable[str], references: Iterable[str]) -> tuple[dict[str, float], pd.DataFrame]:
+    def score(
+        self, candidates: Iterable[str], references: Iterable[str]
+    ) -> tuple[dict[str, float], pd.DataFrame]:
         """The corpus score of each metric, and a table with a row a caption and a column a metric."""
         candidates, references = list(candidates), list(references)
         if "product_kind" in self.metrics:
             raise AlcieError(
-                "product_kind needs a study's categories and training captions, so it cannot score bare captions"
+                "product_kind cannot score bare captions: it needs a study's categories and training captions"
             )
         if len(candidates) != len(references):
             raise AlcieError(f"There are {len(candidates)} captions but {len(references)} references")

@@ -39,11 +39,21 @@ class Cell(NamedTuple):
 def control_rows(scorer: Scorer, metric: str, cells: Sequence[Cell]) -> list[tuple]:
     """Rows of controls.csv."""
     pairs = (
-        pair for cell in cells for draw in cell.draws for pair in zip(draw, cell.targets.references, strict=True)
+        pair
+        for cell in cells
+        for draw in cell.draws
+        for pair in zip(draw, cell.targets.references, strict=True)
     )
     scorer.prepare(metric, pairs)
     return [
-        (split, metric, control, after, domain, fmean(scorer.measure(metric, draw, targets)[0] for draw in draws))
+        (
+            split,
+            metric,
+            control,
+            after,
+            domain,
+            fmean(scorer.measure(metric, draw, targets)[0] for draw in draws),
+        )
         for split, control, after, domain, draws, targets in cells
     ]
 
@@ -66,13 +76,16 @@ def wrong_domain(others: Sequence[Sequence[str]], count: int) -> list[list[str]]
 
 
 def most_typical(captions: Sequence[str], references: Sequence[str]) -> list[str]:
-    """Distinct captions, the most like the references first, by mean cosine of words and of n-gram TF-IDF in turn."""
+    """Distinct captions, the most like the references first: by words and by n-gram TF-IDF in turn."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     distinct, rankings = sorted(set(captions)), []
     for longest, weighted in ((1, False), (4, True)):
         vectorizer = TfidfVectorizer(
-            tokenizer=lambda text: words(text) or [""], token_pattern=None, ngram_range=(1, longest), use_idf=weighted
+            tokenizer=lambda text: words(text) or [""],
+            token_pattern=None,
+            ngram_range=(1, longest),
+            use_idf=weighted,
         )
         vectors = vectorizer.fit_transform([*distinct, *references])
         centre = np.asarray(vectors[len(distinct) :].mean(axis=0)).ravel()
@@ -103,7 +116,9 @@ class Dataset:
         from alcie.metrics.kinds import learn_kinds
 
         train = self.table[self.table["split"] == "train"]
-        return learn_kinds(train["caption"].tolist(), train["category"].tolist())
+        return learn_kinds(
+            train["caption"].tolist(), train["category"].tolist(), self.table["category"].unique()
+        )
 
     def targets(self, rows: pd.DataFrame, references: str = "caption") -> Targets:
         """What the captions of these rows' images are scored against."""
@@ -118,15 +133,21 @@ class Dataset:
     def _ranked(self) -> dict[str, list[str]]:
         train = self.table[self.table["split"] == "train"]
         return {
-            domain: most_typical(rows["caption"].tolist(), self._held_out["validation", domain]["caption"].tolist())
+            domain: most_typical(
+                rows["caption"].tolist(), self._held_out["validation", domain]["caption"].tolist()
+            )
             for domain, rows in train.groupby("domain", sort=False)
             if ("validation", domain) in self._held_out
         }
 
     def baselines(self, scorer: Scorer, metric: str) -> Iterator[Cell]:
         """The wrong-domain floor and the constant caption, which depend on the data alone."""
+        shortlists = (caption for ranked in self._ranked.values() for caption in ranked[:BERTSCORE_SHORTLIST])
+        scorer.prepare(metric, ((caption, caption) for caption in shortlists))  # Together, they fill batches.
         constants = {
-            domain: constant_caption(scorer, metric, ranked, self.targets(self._held_out["validation", domain]))
+            domain: constant_caption(
+                scorer, metric, ranked, self.targets(self._held_out["validation", domain])
+            )
             for domain, ranked in self._ranked.items()
         }
         for (split, domain), rows in self._held_out.items():
@@ -136,9 +157,13 @@ class Dataset:
                 if its_split == split and its_domain != domain
             ]
             if others:
-                yield Cell(split, "wrong_domain", "", domain, wrong_domain(others, len(rows)), self.targets(rows))
+                yield Cell(
+                    split, "wrong_domain", "", domain, wrong_domain(others, len(rows)), self.targets(rows)
+                )
             if domain in constants:
-                yield Cell(split, "constant", "", domain, [[constants[domain]] * len(rows)], self.targets(rows))
+                yield Cell(
+                    split, "constant", "", domain, [[constants[domain]] * len(rows)], self.targets(rows)
+                )
 
     def nearest(self, neighbours: Mapping[str, str]) -> Iterator[Cell]:
         """The caption of each image's nearest training image, for the domains where all are known."""

@@ -1,4 +1,4 @@
-"""Token embeddings for BERTScore, which do not depend on what else was embedded, kept in memory and on disk."""
+"""Token embeddings for BERTScore, kept in memory and on disk. None depends on what else was embedded."""
 
 import hashlib
 import platform
@@ -21,8 +21,9 @@ from alcie.storage import atomic
 
 MEMORY_BYTES = 2**29
 DISK_BYTES = 2**32
-_FORMAT = 1
-_BATCH = 8
+_FORMAT = 2
+# Fewer tokens a batch leave the processor waiting for weights; more are wasted on filling up rare lengths.
+_BATCH_TOKENS = {"cpu": 192, "cuda": 2048}
 _LONGEST = 512
 
 
@@ -36,7 +37,7 @@ class Embedded(NamedTuple):
 
 
 def load_tokenizer(model: str) -> Any:
-    """The tokenizer that gives bert-score's published values: RoBERTa's needs a space before the first word."""
+    """A tokenizer that gives bert-score's published values: RoBERTa needs a space before the first word."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(locate(model))
     if isinstance(tokenizer, transformers.RobertaTokenizer | transformers.GPT2Tokenizer):
         tokenizer = transformers.AutoTokenizer.from_pretrained(locate(model), add_prefix_space=True)
@@ -92,7 +93,9 @@ class Encoder:
         self._held: OrderedDict[str, Embedded] = OrderedDict()
         self._held_bytes = 0
         # All that decides an embedding's last bits.
-        processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
+        processor = (
+            f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
+        )
         hardware = torch.cuda.get_device_name() if self._device == "cuda" else processor
         key = f"{_FORMAT} {revision(model)} {layer} {torch.__version__} {transformers.__version__} {hardware}"
         self._shelf = _Shelf(cache / "bertscore" / _digest(key)) if cache else None
@@ -126,19 +129,22 @@ class Encoder:
         by_length = defaultdict(list)
         for text, ids in tokens.items():
             by_length[len(ids)].append(text)
-        batches = [
-            group[start : start + _BATCH] for group in by_length.values() for start in range(0, len(group), _BATCH)
-        ]
+        batches = []
+        for length, group in by_length.items():
+            size = max(1, _BATCH_TOKENS[self._device] // length)
+            batches += [(group[start : start + size], size) for start in range(0, len(group), size)]
         marks = (self._tokenizer.cls_token_id, self._tokenizer.sep_token_id)
         embedded = {}
-        for batch in tqdm(batches, desc="BERTScore", unit="batch", delay=5, leave=False):
-            ids = torch.tensor([tokens[batch[row % len(batch)]] for row in range(_BATCH)], device=self._device)
+        for batch, size in tqdm(batches, desc="BERTScore", unit="batch", delay=5, leave=False):
+            ids = torch.tensor([tokens[batch[row % len(batch)]] for row in range(size)], device=self._device)
             model = self._model
             with torch.inference_mode():
                 states = model(ids, attention_mask=torch.ones_like(ids))[0]
                 vectors = torch.nn.functional.normalize(states, dim=-1).cpu().numpy()
             for text, own in zip(batch, vectors, strict=False):
-                embedded[text] = Embedded(own.copy(), np.array([token not in marks for token in tokens[text]]))
+                embedded[text] = Embedded(
+                    own.copy(), np.array([token not in marks for token in tokens[text]])
+                )
         return embedded
 
     def embed(self, texts: Iterable[str]) -> dict[str, Embedded]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -46,8 +46,10 @@ def _synonyms(captions: Sequence[tuple[str, ...]], own: set[str]) -> list[str]:
     return [stem for stem, count in endings.items() if count >= max(2, SYNONYM_SHARE * len(captions))]
 
 
-def learn_kinds(captions: Sequence[str], categories: Sequence[str]) -> Kinds:
-    """Find the kind words in training captions and their categories."""
+def learn_kinds(
+    captions: Sequence[str], categories: Sequence[str], all_categories: Iterable[str] = ()
+) -> Kinds:
+    """Find the kind words in training captions and their categories, and in the names of `all_categories`."""
     grouped = defaultdict(list)
     uses: dict[str, Counter[str]] = defaultdict(Counter)
     for caption, category in zip(captions, categories, strict=True):
@@ -56,12 +58,12 @@ def learn_kinds(captions: Sequence[str], categories: Sequence[str]) -> Kinds:
             uses[word][category] += 1
 
     fits, borrowed, exact = defaultdict(set), defaultdict(set), set()
-    for category, group in grouped.items():
+    for category in {*grouped, *all_categories}:
         exact |= _own_names(category)
         own = set(map(_stem, _own_names(category)))
         for stem in own:
             fits[stem].add(category)
-        for stem in _synonyms(group, own):
+        for stem in _synonyms(grouped.get(category, []), own):
             borrowed[stem].add(category)
     for stem, users in borrowed.items():
         if len(users) <= max(1, len(grouped) / 2):  # An ending that most categories share is no kind.

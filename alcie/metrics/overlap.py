@@ -38,7 +38,7 @@ def brevity_penalty(candidate_length: int, reference_length: int) -> float:
 
 
 def bleu(matched: Sequence[int], total: Sequence[int], reference_length: int) -> float:
-    """Equation 3.75 with equal weights. As in sacreBLEU, the k-th order with no match counts 1 / 2^k matches."""
+    """Equation 3.75 with equal weights. As in sacreBLEU, the k-th unmatched order gets 1 / 2^k hits."""
     if not any(matched) or not all(total):
         return 0.0
     logs, smoothed = 0.0, 1.0
@@ -49,7 +49,7 @@ def bleu(matched: Sequence[int], total: Sequence[int], reference_length: int) ->
 
 
 def common_subsequence(candidate: Sequence[str], reference: Sequence[str]) -> int:
-    """The length of the longest common subsequence. A row of the usual table is held in one integer's bits."""
+    """The length of the longest common subsequence. One integer's bits hold a row of the usual table."""
     places: dict[str, int] = {}
     for position, word in enumerate(reference):
         places[word] = places.get(word, 0) | 1 << position
@@ -70,7 +70,7 @@ def rouge_l(candidate: Sequence[str], reference: Sequence[str]) -> float:
 
 
 def tf_idf(counts: Ngrams, frequency: Mapping[Ngram, int], documents: int) -> Vectors:
-    """Equations 3.80-3.82, as a vector and its norm for each order. CIDEr-D clips counts, so they stay raw."""
+    """Equations 3.80-3.82, as each order's vector and norm. CIDEr-D clips counts, so they stay raw."""
     vectors = [
         {gram: count * math.log(documents / frequency.get(gram, 1)) for gram, count in order.items()}
         for order in counts

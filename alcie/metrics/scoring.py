@@ -34,7 +34,9 @@ class _Shared:
 
     def controls(self, scorer: Scorer, metric: str, neighbours: frozenset[tuple[str, str]]) -> list[tuple]:
         if metric not in self.baselines:
-            self.baselines[metric] = control_rows(scorer, metric, list(self.dataset.baselines(scorer, metric)))
+            self.baselines[metric] = control_rows(
+                scorer, metric, list(self.dataset.baselines(scorer, metric))
+            )
         if (metric, neighbours) not in self.nearest:
             cells = list(self.dataset.nearest(dict(neighbours)))
             self.nearest[metric, neighbours] = control_rows(scorer, metric, cells)
@@ -76,7 +78,9 @@ def _outdated(stored: Mapping[str, str], scorer: Scorer) -> list[str]:
     wanted = set(scorer.metrics)
     if wanted.intersection(BERTSCORES) and baseline_file(scorer.bertscore).is_file():
         wanted |= stored.keys() & BERTSCORES
-    return [metric for metric in METRICS if metric in wanted and stored.get(metric) != scorer.describe(metric)]
+    return [
+        metric for metric in METRICS if metric in wanted and stored.get(metric) != scorer.describe(metric)
+    ]
 
 
 def _read_captions(folder: Path, table: pd.DataFrame) -> pd.DataFrame:
@@ -84,7 +88,9 @@ def _read_captions(folder: Path, table: pd.DataFrame) -> pd.DataFrame:
         raise AlcieError(f"{folder} has no captions.csv, so it cannot be scored")
     captions = read_csv(folder / "captions.csv")
     if len(unknown := captions["id"][~captions["id"].isin(table.index)]):
-        raise AlcieError(f"{folder} holds a caption for the image '{unknown.iloc[0]}', which is not in the data")
+        raise AlcieError(
+            f"{folder} holds a caption for the image '{unknown.iloc[0]}', which is not in the data"
+        )
     return captions.join(table[["product", "category"]], on="id")
 
 

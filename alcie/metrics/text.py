@@ -8,7 +8,7 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 
 
 def words(caption: str) -> list[str]:
-    """Lower-cased runs of letters and digits. On ASCII these are rouge-score's tokens, but "crêpe" stays whole."""
+    """Lower-cased runs of letters and digits: rouge-score's tokens, except that "crêpe" stays whole."""
     return _WORD.findall(unicodedata.normalize("NFC", caption).lower())
 
 

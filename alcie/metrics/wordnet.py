@@ -1,4 +1,4 @@
-"""WordNet, which METEOR takes its synonyms from. Install it with `python -m alcie.metrics.wordnet [FOLDER]`."""
+"""WordNet, the source of METEOR's synonyms. Install it with `python -m alcie.metrics.wordnet [FOLDER]`."""
 
 import shutil
 import sys
