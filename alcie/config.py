@@ -63,7 +63,9 @@ class Strategy(Settings):
         if isinstance(selection, str) and not set(selection) & set(".:"):
             selection = selection.lower()
             if selection not in STRATEGIES:
-                raise ValueError(f"unknown strategy '{selection}'; use {', '.join(STRATEGIES)} or an import path")
+                raise ValueError(
+                    f"unknown strategy '{selection}'; use {', '.join(STRATEGIES)} or an import path"
+                )
         name = selection if isinstance(selection, str) else getattr(selection, "__name__", "")
         return {"label": name.replace(":", ".").rpartition(".")[2], **given, "selection": selection}
 
@@ -89,7 +91,9 @@ class Embedder(Settings):
 
     def downloads(self) -> list[tuple[str, bool]]:
         """Each pretrained part, and whether its weights are needed."""
-        return [(name, True) for name in ([self.clip] if self.kind == "openclip" else [self.vision, self.text])]
+        return [
+            (name, True) for name in ([self.clip] if self.kind == "openclip" else [self.vision, self.text])
+        ]
 
 
 class Evaluation(Settings):

@@ -1,5 +1,19 @@
-"""The one exception that users are meant to see."""
+"""The errors that users are meant to see."""
+
+import errno
 
 
 class AlcieError(Exception):
     """Something the user can put right. The command line prints the message and exits with 2."""
+
+
+def explain(error: BaseException) -> str | None:
+    """One line on an error that the user can put right; None if it is a fault in a program."""
+    if isinstance(error, AlcieError):
+        return str(error)
+    if not isinstance(error, OSError) or not error.strerror:
+        return None
+    where = f": {error.filename}" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The disk is full{where}. What was finished is kept; free some space and repeat the command"
+    return f"{error.strerror}{where}"

@@ -15,7 +15,7 @@ from alcie.models.devices import Device
 from alcie.models.encoding import as_input, image_features
 from alcie.models.losses import token_losses
 from alcie.models.ofa.settings import OfaSettings
-from alcie.plan import Recipe
+from alcie.recipes import Recipe
 from alcie.timing import timed
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,9 @@ class Learner:
         self.lengths = np.array([len(ids) for ids in self.tokens])
         trained = self.lengths[dataset.table["split"] == "train"]
         if cut := (trained >= recipe.model.max_tokens).sum():
-            log.warning("%d training captions reach models.%s.max_tokens, and are cut", cut, recipe.model_name)
+            log.warning(
+                "%d training captions reach models.%s.max_tokens, and are cut", cut, recipe.model_name
+            )
         limit = recipe.decoding.max_new_tokens or int(trained.max())
         self.decoding = recipe.decoding.model_copy(update={"max_new_tokens": limit})
 

@@ -34,7 +34,9 @@ class Optimiser:
             {"params": [weight for weight in self._weights if weight.ndim > 1]},
             {"params": [weight for weight in self._weights if weight.ndim <= 1], "weight_decay": 0.0},
         ]
-        self._adam = torch.optim.AdamW(groups, betas=training.betas, weight_decay=training.weight_decay, fused=True)
+        self._adam = torch.optim.AdamW(
+            groups, betas=training.betas, weight_decay=training.weight_decay, fused=True
+        )
         self._scaler = torch.amp.GradScaler(device.kind, enabled=training.precision == "fp16")
 
     def backward(self, loss: Tensor) -> bool:
@@ -46,7 +48,9 @@ class Optimiser:
         """Update the weights. False, with the weights untouched, if a gradient is not finite."""
         self._scaler.unscale_(self._adam)
         norm = nn.utils.clip_grad_norm_(self._weights, self._training.clip or math.inf, foreach=True)
-        if not self._scaler.is_enabled() and not norm.isfinite():  # The scaler expects overflows, and skips them.
+        if (
+            not self._scaler.is_enabled() and not norm.isfinite()
+        ):  # The scaler expects overflows, and skips them.
             return False
         for group in self._adam.param_groups:
             group["lr"] = learning_rate(step, self._steps, self._training)
@@ -60,7 +64,9 @@ class Optimiser:
         moments = self._adam.state_dict()["state"]
         flat = {f"{index}.{name}": value for index, state in moments.items() for name, value in state.items()}
         for name, value in self._scaler.state_dict().items():
-            flat[f"scaler.{name}"] = torch.tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
+            flat[f"scaler.{name}"] = torch.tensor(
+                value, dtype=torch.float64 if isinstance(value, float) else None
+            )
         return flat
 
     def restore(self, tensors: dict[str, Tensor]) -> None:

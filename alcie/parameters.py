@@ -10,9 +10,9 @@ import yaml
 from pydantic import BaseModel
 
 from alcie.bundled import bundled
-from alcie.config import Parameters
+from alcie.config import Parameters, Strategy
 from alcie.errors import AlcieError
-from alcie.plan import recipes
+from alcie.recipes import Choice, recipes
 from alcie.validation import validate
 
 MOST_BYTES = 1_000_000
@@ -26,7 +26,9 @@ class _Loader(yaml.SafeLoader):
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"'{key.value}' is set twice", problem_mark=key.start_mark)
+                    raise yaml.MarkedYAMLError(
+                        problem=f"'{key.value}' is set twice", problem_mark=key.start_mark
+                    )
                 seen.add(key.value)
                 if key.tag != "tag:yaml.org,2002:merge":
                     key.tag = "tag:yaml.org,2002:str"  # A domain may be called 2024, or `no`.
@@ -79,7 +81,9 @@ def _override(values: Any, keys: list[str], value: Any, whole: str) -> Any:
     return {**values, keys[0]: _override(values.get(keys[0]), keys[1:], value, whole)}
 
 
-def load_parameters(source: str | Path | Parameters, overrides: Mapping[str, Any] | None = None) -> Parameters:
+def load_parameters(
+    source: str | Path | Parameters, overrides: Mapping[str, Any] | None = None
+) -> Parameters:
     """Parameters from a YAML file, a bundled profile's name, or other parameters.
 
     `overrides` has dotted keys, as `--set` does: `{"memory.capacity": 100, "out": "results/small"}`.
@@ -94,6 +98,25 @@ def _resolve(values: dict[str, Any], overrides: Mapping[str, Any]) -> Parameters
     recipes(parameters)  # Each model's and each strategy's overrides must be valid too.
     sweep_studies(parameters)
     return parameters
+
+
+def widen(
+    parameters: Parameters, models: list[str] | None, strategies: list[str] | None, seeds: list[int] | None
+) -> tuple[Parameters, Choice]:
+    """The runs that `--model`, `--strategy` and `--seed` name. A strategy or seed that is not listed is added."""
+    chosen = parameters.models.chosen()
+    models = [model.lower() for model in models or ()]
+    if unknown := [model for model in models if model not in chosen]:
+        raise AlcieError(f"--model: the parameters have no model '{unknown[0]}', only {', '.join(chosen)}")
+    listed, labels = {strategy.label.lower(): strategy for strategy in parameters.strategies}, []
+    for name in strategies or ():
+        strategy = listed.get(name.lower()) or validate(Strategy, name, "--strategy")
+        labels.append(listed.setdefault(strategy.label.lower(), strategy).label)
+    more = {
+        "strategies": list(listed.values()),
+        "seeds": list(dict.fromkeys([*parameters.seeds, *(seeds or ())])),
+    }
+    return load_parameters(parameters, more), Choice(models or None, labels or None, seeds or None)
 
 
 def sweep_studies(parameters: Parameters) -> list[Parameters]:
@@ -124,7 +147,9 @@ def notebook_parameters(namespace: Mapping[str, Any]) -> Parameters:
     papermill only warns about a name that it does not know; here that is an error.
     """
     cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
-    assignments = [node for cell in cells[-1:] for node in ast.parse(cell).body if isinstance(node, ast.Assign)]
+    assignments = [
+        node for cell in cells[-1:] for node in ast.parse(cell).body if isinstance(node, ast.Assign)
+    ]
     injected = {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in assignments}
     if not injected:
         return load_parameters(namespace["profile"], {"out": namespace["out"]})

@@ -27,7 +27,11 @@ class Progress:
     def _seconds_left(self) -> float | None:
         if self._first is None or self._done <= self._first[1]:
             return None
-        return (time.monotonic() - self._first[0]) / (self._done - self._first[1]) * (sum(self._steps) - self._done)
+        return (
+            (time.monotonic() - self._first[0])
+            / (self._done - self._first[1])
+            * (sum(self._steps) - self._done)
+        )
 
     def stepped(self, domain: str, phase: int, step: int) -> None:
         """`step` steps of phase number `phase` are done."""
@@ -39,13 +43,19 @@ class Progress:
         self._bar.update(self._done - self._bar.n)
         if time.monotonic() - self._written > _WRITE_EVERY:
             self._written = time.monotonic()
-            record = {"domain": domain, "done": self._done / sum(self._steps), "seconds_left": self._seconds_left()}
+            record = {
+                "domain": domain,
+                "done": self._done / sum(self._steps),
+                "seconds_left": self._seconds_left(),
+            }
             write_json(self._folder / "progress.json", record)
 
     def finished(self, phase: dict[str, Any]) -> None:
         """A phase is done."""
         if self._bar.disable:
-            left = f", about {tqdm.format_interval(seconds)} left" if (seconds := self._seconds_left()) else ""
+            left = (
+                f", about {tqdm.format_interval(seconds)} left" if (seconds := self._seconds_left()) else ""
+            )
             log.info(
                 "%s: learned %s, validation loss %.3f%s",
                 *(self._folder.name, phase["after_domain"], phase["validation_loss"], left),

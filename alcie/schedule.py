@@ -56,12 +56,22 @@ class Schedule:
 
 
 def plan_phase(
-    rows: np.ndarray, stored: Sequence[Sequence[int]], training: Training, replay: Replay, seed: int, phase: int
+    rows: np.ndarray,
+    stored: Sequence[Sequence[int]],
+    training: Training,
+    replay: Replay,
+    seed: int,
+    phase: int,
 ) -> Schedule:
     """Shuffle `rows` into batches for each epoch, and draw the replays from the earlier domains' `stored` ids."""
-    order, cuts = stream(seed, Stream.ORDER, phase), range(training.batch_size, len(rows), training.batch_size)
+    order, cuts = (
+        stream(seed, Stream.ORDER, phase),
+        range(training.batch_size, len(rows), training.batch_size),
+    )
     batches = [batch for _ in range(training.epochs) for batch in np.split(order.permutation(rows), cuts)]
-    replays = plan_replay(stored, [len(batch) for batch in batches], replay, stream(seed, Stream.REPLAY, phase))
+    replays = plan_replay(
+        stored, [len(batch) for batch in batches], replay, stream(seed, Stream.REPLAY, phase)
+    )
     lessons = [Lesson(batch, np.array(ids, dtype=int)) for batch, ids in zip(batches, replays, strict=True)]
     size, group = len(cuts) + 1, training.accumulation
     epochs = [lessons[start : start + size] for start in range(0, len(lessons), size)]

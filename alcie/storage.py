@@ -34,6 +34,12 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def drop_scratch(folder: Path) -> None:
+    """Remove what killed processes left half-written. The caller holds the folder's lock."""
+    for path in folder.glob(".*.partial*"):
+        path.unlink()
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic(path) as scratch:
@@ -76,7 +82,7 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_csv(path: Path, text: tuple[str, ...] = ()) -> pd.DataFrame:
-    """Read what `write_csv` wrote. Our own text columns, and those in `text`, stay strings: "007", "NA", ""."""
+    """Read what `write_csv` wrote. Our text columns, and those in `text`, stay strings: "007", "NA", ""."""
     table = pd.read_csv(
         path,
         converters=dict.fromkeys([*_TEXT_COLUMNS.split(), *text], str),

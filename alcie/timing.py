@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-PARTS = ("features", "training", "validation", "entropy", "embedding", "clustering", "selection", "replay", "captioning")
+PARTS = (
+    "features",
+    "training",
+    "validation",
+    "entropy",
+    "embedding",
+    "clustering",
+    "selection",
+    "replay",
+    "captioning",
+)
 
 
 class Clock:

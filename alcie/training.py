@@ -32,7 +32,11 @@ class Phase(NamedTuple):
 
 
 def train(
-    learner: Learner, phases: list[Phase], selector: Selector | None, checkpoint: Checkpoint, progress: Progress
+    learner: Learner,
+    phases: list[Phase],
+    selector: Selector | None,
+    checkpoint: Checkpoint,
+    progress: Progress,
 ) -> None:
     """Take a run from wherever its checkpoint stands to its end."""
     state, seed = checkpoint.state, learner.recipe.seed
@@ -59,7 +63,9 @@ def learn_and_caption(
         caption(learner, UNTRAINED, everything, checkpoint)
     rows, validation = learner.rows(phase.domains, "train"), learner.rows(phase.domains, "validation")
     learner.captioner.meet([learner.tokens[row] for row in (*rows, *validation)])
-    schedule = plan_phase(rows, buffer.others(phase.name), recipe.training, recipe.replay, recipe.seed, state.phase)
+    schedule = plan_phase(
+        rows, buffer.others(phase.name), recipe.training, recipe.replay, recipe.seed, state.phase
+    )
     learn(learner, phase, schedule, validation, checkpoint, progress)
     caption(learner, phase.name, everything if recipe.evaluation.all_domains else phase.seen, checkpoint)
     return schedule
@@ -116,11 +122,15 @@ def backpropagate(learner: Learner, lesson: Lesson, share: float, optimiser: Opt
     losses = token_losses(prediction)
     state.losses += caption_means(losses, prediction.lengths)[:size].tolist()
     with timed("entropy"):
-        state.entropies += caption_means(token_entropies(prediction.logits), prediction.lengths)[:size].tolist()
+        state.entropies += caption_means(token_entropies(prediction.logits), prediction.lengths)[
+            :size
+        ].tolist()
     finite = optimiser.backward(share * losses.mean())
     if len(lesson.replayed) and not pooled:
         with timed("replay"):
-            finite &= optimiser.backward(share * replay.weight * token_losses(learner.predict(lesson.replayed)).mean())
+            finite &= optimiser.backward(
+                share * replay.weight * token_losses(learner.predict(lesson.replayed)).mean()
+            )
     return finite
 
 
@@ -132,7 +142,9 @@ def caption(learner: Learner, after: str, domains: tuple[str, ...], checkpoint: 
         rows = np.array([row for row in learner.rows(domains, split) if row not in done])
         for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
             captions = learner.caption(batch)
-            state.captions += [[split, after, int(row), *text] for row, text in zip(batch, captions, strict=True)]
+            state.captions += [
+                [split, after, int(row), *text] for row, text in zip(batch, captions, strict=True)
+            ]
             checkpoint.poll()
 
 
@@ -154,7 +166,9 @@ def phase_log(learner: Learner, schedule: Schedule, state: State) -> Log:
 
 def close_phase(learner: Learner, phase: Phase, schedule: Schedule, buffer: Buffer, state: State) -> None:
     """Record the phase and its buffer, and clear the state for the next."""
-    best = int(np.argmin(state.validation)) if learner.recipe.training.keep_best else len(state.validation) - 1
+    best = (
+        int(np.argmin(state.validation)) if learner.recipe.training.keep_best else len(state.validation) - 1
+    )
     outcome = {"best_epoch": best + 1, "validation_loss": round(state.validation[best], 6)}
     state.phases.append({"after_domain": phase.name, **schedule.counts(), **outcome})
     state.buffers += [[phase.name, *entry] for entry in buffer]

@@ -22,12 +22,18 @@ def validate(model: type[Model], values: Any, where: str = "") -> Model:
         problems = error.errors()
     problem = next((problem for problem in problems if problem["type"] == "extra_forbidden"), problems[0])
     # A union's location ends in the type that was tried, such as `constrained-int`.
-    path = [str(part) for part in problem["loc"] if not str(part).startswith(("constrained-", "dict[", "literal["))]
+    path = [
+        str(part)
+        for part in problem["loc"]
+        if not str(part).startswith(("constrained-", "dict[", "literal["))
+    ]
     key = ".".join(filter(None, [where, *path]))
     if problem["type"] == "extra_forbidden":
         known = set(_keys(model.__mro__[model.__mro__.index(BaseModel) - 1])) - {path[-1]}
         close = difflib.get_close_matches(path[-1].lower(), known, n=1, cutoff=0.7)
-        raise AlcieError(f"Unknown parameter '{key}'" + "".join(f"; did you mean '{word}'?" for word in close))
+        raise AlcieError(
+            f"Unknown parameter '{key}'" + "".join(f"; did you mean '{word}'?" for word in close)
+        )
     if problem["type"] == "value_error":
         raise AlcieError(f"{key or 'Parameters'}: {problem['msg'].removeprefix('Value error, ')}")
     given = "" if problem["type"] == "missing" else f" (got {problem['input']!r:.80})"

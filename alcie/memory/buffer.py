@@ -94,4 +94,6 @@ class Buffer:
 
     def others(self, current: str) -> list[list[int]]:
         """The ids of each domain but the current one, which is never replayed."""
-        return [sorted(shelf.scores) for name, shelf in self._shelves.items() if name != current and shelf.scores]
+        return [
+            sorted(shelf.scores) for name, shelf in self._shelves.items() if name != current and shelf.scores
+        ]

@@ -42,11 +42,15 @@ def source_digest(select: Selection) -> str:
 def _is_users(thing: Any) -> bool:
     module = inspect.getmodule(thing)
     name, file = getattr(module, "__name__", ""), getattr(module, "__file__", None)
-    return name.partition(".")[0] != "alcie" and (not file.startswith(_INSTALLED) if file else name == "__main__")
+    return name.partition(".")[0] != "alcie" and (
+        not file.startswith(_INSTALLED) if file else name == "__main__"
+    )
 
 
 def _names(code: CodeType) -> list[str]:
-    inner = [name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)]
+    inner = [
+        name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)
+    ]
     return [*code.co_names, *inner]
 
 
@@ -82,10 +86,19 @@ def _describe(thing: Any, visited: set[int], own: bool = False) -> Iterator[str]
             parts = [thing.__globals__[name] for name in names if name in thing.__globals__]
             modules = [part for part in parts if isinstance(part, ModuleType) and _is_users(part)]
             parts += [vars(module)[name] for module in modules for name in names if name in vars(module)]
-            parts += [thing.__defaults__, thing.__kwdefaults__, *(c.cell_contents for c in thing.__closure__ or ())]
+            parts += [
+                thing.__defaults__,
+                thing.__kwdefaults__,
+                *(c.cell_contents for c in thing.__closure__ or ()),
+            ]
     elif inspect.isclass(thing):
         bases = [base for base in thing.__mro__ if _is_users(base)]
-        parts = [value for base in bases for name, value in vars(base).items() if name[:2] != "__" or callable(value)]
+        parts = [
+            value
+            for base in bases
+            for name, value in vars(base).items()
+            if name[:2] != "__" or callable(value)
+        ]
     elif not isinstance(thing, ModuleType) and _is_users(type(thing)):
         parts = [type(thing), getattr(thing, "__dict__", None)]
     for part in parts:

@@ -55,7 +55,14 @@ class Selector:
         for at in [log.latest()] if whole else log.batches():
             ids = log.ids[at]
             batch = Batch(
-                ids.copy(), log.losses[at], log.lengths[at], draws[ids], rng, log.entropies[at], self.embed, self.used
+                ids.copy(),
+                log.losses[at],
+                log.lengths[at],
+                draws[ids],
+                rng,
+                log.entropies[at],
+                self.embed,
+                self.used,
             )
             k = buffer.room() if whole else self.memory.per_batch
             k = min(len(ids), (len(ids) + 1) // 2 if k is None else k)
@@ -78,7 +85,9 @@ class Selector:
         except (TypeError, ValueError):
             raise AlcieError(f"The strategy '{self.label}' must return (chosen ids, scores)") from None
         if not chosen <= set(ids) or any(isinstance(sample, bool) for sample in chosen):
-            raise AlcieError(f"The strategy '{self.label}' must choose among batch.ids, not positions or a mask")
+            raise AlcieError(
+                f"The strategy '{self.label}' must choose among batch.ids, not positions or a mask"
+            )
         if scores.shape != (len(ids),) or not np.isfinite(scores).all():
             raise AlcieError(f"The strategy '{self.label}' must give one finite score for each of batch.ids")
         return chosen, scores

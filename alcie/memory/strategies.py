@@ -94,4 +94,6 @@ def herding(batch: Batch, k: int) -> Choice:
     return batch.ids[scores > 0], scores
 
 
-SELECTIONS = {select.__name__: select for select in (random, reservoir, uncertainty, diversity, hybrid, herding)}
+SELECTIONS = {
+    select.__name__: select for select in (random, reservoir, uncertainty, diversity, hybrid, herding)
+}

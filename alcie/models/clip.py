@@ -43,4 +43,6 @@ def load_clip(settings: Embedder) -> Clip:
         model, transform = open_clip.create_model_from_pretrained(name)
         return Clip(model, transform, open_clip.get_tokenizer(name), clip_key(settings))
     except (RuntimeError, OSError, ValueError) as error:
-        raise AlcieError(f"The OpenCLIP model '{settings.clip}' cannot be loaded: {' '.join(str(error).split()):.400}") from error
+        raise AlcieError(
+            f"The OpenCLIP model '{settings.clip}' cannot be loaded: {' '.join(str(error).split()):.400}"
+        ) from error

@@ -38,7 +38,9 @@ def _by_length(tokens: Sequence[Sequence[int]], embed: Callable[[torch.Tensor], 
     lengths, vectors = np.array([len(ids) for ids in tokens]), {}
     for length in np.unique(lengths):
         at = np.flatnonzero(lengths == length)
-        vectors.update(zip(at, embed(torch.tensor([tokens[i] for i in at])).float().cpu().numpy(), strict=True))
+        vectors.update(
+            zip(at, embed(torch.tensor([tokens[i] for i in at])).float().cpu().numpy(), strict=True)
+        )
     return np.stack([vectors[i] for i in range(len(tokens))])
 
 
@@ -46,7 +48,11 @@ class Embeddings:
     """A table's embeddings, by row. A model is loaded only if the cache lacks something."""
 
     def __init__(self, settings: Embedder, table: pd.DataFrame, device: Device, cache: Path | None) -> None:
-        self._settings, self._device, self._captions = settings, Device(device.name), table["caption"].to_numpy()
+        self._settings, self._device, self._captions = (
+            settings,
+            Device(device.name),
+            table["caption"].to_numpy(),
+        )
         self._clip = settings.kind == "openclip"
         image_key = clip_key(settings) if self._clip else tower_key(settings.vision, settings.image_size)
         text_key = f"text {image_key if self._clip else revision(settings.text)} {device.kind}"
@@ -96,10 +102,10 @@ class Embeddings:
         texts = np.concatenate([self.texts[rows[at : at + 128]] for at in range(0, len(rows), 128)])
         self._fused = dict(zip(rows.tolist(), fuse(self.of_images(rows), texts), strict=True))
 
-    def fused(self, rows: np.ndarray, domain: np.ndarray) -> np.ndarray:
-        """The joint embeddings of `rows`, which are among the rows of `domain`."""
+    def fused(self, rows: np.ndarray, domain: Callable[[], np.ndarray]) -> np.ndarray:
+        """The joint embeddings of `rows`, which are among those that `domain` gives."""
         if rows[0] not in self._fused:
-            self.prepare(domain)
+            self.prepare(domain())
         return np.stack([self._fused[row] for row in rows.tolist()])
 
     def nearest(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:

@@ -51,7 +51,7 @@ def image_features(
 
     def compute(rows: np.ndarray) -> np.ndarray:
         for row in rows if cache else ():  # Hours may have passed in a queue since the digest was taken.
-            if inspect(locators[row]).digest != digests[row]:
+            if digests[row] not in (inspect(locators[row]).digest, Path(locators[row]).name):
                 raise AlcieError(f"The image {locators[row]} has changed since the study started")
         return encode_images([locators[row] for row in rows], preprocess, encode, device)
 

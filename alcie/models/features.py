@@ -29,7 +29,11 @@ class Features:
     """
 
     def __init__(
-        self, keys: Sequence[str], recipe: str, compute: Callable[[np.ndarray], np.ndarray], cache: Path | None
+        self,
+        keys: Sequence[str],
+        recipe: str,
+        compute: Callable[[np.ndarray], np.ndarray],
+        cache: Path | None,
     ) -> None:
         self._keys, self._compute = list(keys), compute
         self._folder = cache and cache / f"features-{FORMAT}" / _digest(recipe)
@@ -54,14 +58,18 @@ class Features:
         chunks = [distinct[start : start + SHARD] for start in range(0, len(distinct), SHARD)]
         chunks = [chunk for chunk in chunks if self._missing(chunk).size]
         # The first pass leaves alone what another process is working on; the second waits for it.
-        for chunk in tqdm(chunks, title, unit="shard", leave=False, disable=None if title and chunks else True):
+        for chunk in tqdm(
+            chunks, title, unit="shard", leave=False, disable=None if title and chunks else True
+        ):
             self._fill_chunk(self._folder, chunk, wait=False)
         for chunk in chunks:
             self._fill_chunk(self._folder, chunk, wait=True)
 
     def seconds(self, rows: np.ndarray) -> float:
         """What these rows cost to compute, whichever run paid."""
-        shards = [self._shards[self._index[key][0]] for key in {self._keys[r] for r in rows} & self._index.keys()]
+        shards = [
+            self._shards[self._index[key][0]] for key in {self._keys[r] for r in rows} & self._index.keys()
+        ]
         return sum(shard["seconds"] / len(shard["keys"]) for shard in shards)
 
     def _missing(self, rows: np.ndarray) -> np.ndarray:

@@ -21,7 +21,11 @@ def load_strictly(loader: Any, name: str, **options: Any) -> Any:
     transformers.logging.disable_progress_bar()
     try:
         model, found = loader.from_pretrained(
-            locate(name), dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True, **options
+            locate(name),
+            dtype=torch.float32,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **options,
         )
     except (OSError, ValueError, SafetensorError) as error:
         raise AlcieError(f"The model '{name}' cannot be loaded: {str(error).splitlines()[0]}") from error
@@ -55,7 +59,9 @@ def small_tower(name: str, size: tuple[int, int]) -> Tower:
     description = locate(name) / "preprocessor_config.json"
     if not description.is_file():
         raise AlcieError(f"The vision model '{name}' has no {description.name}")
-    mean, std = (torch.tensor(read_json(description)[key]).view(3, 1, 1) for key in ("image_mean", "image_std"))
+    mean, std = (
+        torch.tensor(read_json(description)[key]).view(3, 1, 1) for key in ("image_mean", "image_std")
+    )
 
     def preprocess(images: Sequence[Image]) -> Tensor:
         resized = np.stack([image.resize(size[::-1], Resampling.BICUBIC) for image in images])

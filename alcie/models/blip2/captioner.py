@@ -21,7 +21,9 @@ from alcie.settings import Decoding
 class Bridge(nn.Module):
     """The trainable part: queries read the image, and are projected into the language model's space."""
 
-    def __init__(self, queries: nn.Parameter, qformer: nn.Module, projection: nn.Linear, scale: float = 1) -> None:
+    def __init__(
+        self, queries: nn.Parameter, qformer: nn.Module, projection: nn.Linear, scale: float = 1
+    ) -> None:
         super().__init__()
         self.queries, self.qformer, self.projection, self.scale = queries, qformer, projection, scale
 
@@ -75,7 +77,9 @@ class Blip2(Captioner):
         self.feature_key, self.revisions = tower.key, revisions
         config = language.config
         # BLIP-2's OPT ends a caption with a line break, and uses </s> to start one.
-        self.end = tokenizer.encode("\n", add_special_tokens=False)[-1] if config.model_type == "opt" else None
+        self.end = (
+            tokenizer.encode("\n", add_special_tokens=False)[-1] if config.model_type == "opt" else None
+        )
         if self.end is None:
             self.end = tokenizer.eos_token_id
         self.start = getattr(config, "bos_token_id", None)
@@ -154,7 +158,9 @@ class Blip2(Captioner):
             return self.search(features, decoding)
         assert decoding.max_new_tokens
         encoded = self.language.encoder(inputs_embeds=self.prefix(features)).last_hidden_state
-        return self._decode(t5.greedy(self.language, encoded, self._likeliest, self.end, decoding.max_new_tokens))
+        return self._decode(
+            t5.greedy(self.language, encoded, self._likeliest, self.end, decoding.max_new_tokens)
+        )
 
     def search(self, features: Tensor, decoding: Decoding) -> list[Caption]:
         """Caption through transformers' own generation."""
@@ -177,6 +183,8 @@ class Blip2(Captioner):
         captions = []
         for ids in generated.tolist():
             ended = self.end in ids
-            text = self.tokenizer.decode(ids[: ids.index(self.end)] if ended else ids, skip_special_tokens=True)
+            text = self.tokenizer.decode(
+                ids[: ids.index(self.end)] if ended else ids, skip_special_tokens=True
+            )
             captions.append(Caption(text.strip(), truncated=not ended))
         return captions

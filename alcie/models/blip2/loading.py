@@ -35,7 +35,9 @@ def _real(name: str) -> tuple[Tower, Bridge, Any, Any]:
     try:
         processor = Blip2Processor.from_pretrained(locate(name))
     except (OSError, ValueError) as error:
-        raise AlcieError(f"The checkpoint '{name}' has no usable processor: {str(error).splitlines()[0]}") from error
+        raise AlcieError(
+            f"The checkpoint '{name}' has no usable processor: {str(error).splitlines()[0]}"
+        ) from error
 
     def preprocess(images: Sequence[Image]) -> Tensor:
         return processor.image_processor(list(images), return_tensors="pt").pixel_values

@@ -48,4 +48,6 @@ class Blip2Settings(ModelSettings):
 
     def downloads(self) -> list[tuple[str, bool]]:
         """Each pretrained part, and whether its weights are needed."""
-        return [(name, True) for name in ([self.checkpoint] if self.checkpoint else [self.vision, self.language])]
+        return [
+            (name, True) for name in ([self.checkpoint] if self.checkpoint else [self.vision, self.language])
+        ]

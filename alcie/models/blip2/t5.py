@@ -52,10 +52,14 @@ def teacher_forced(language: Any, encoded: Tensor, inputs: Tensor, real: Tensor)
     bias, at = _causal_bias(language, inputs.shape[1]), real.flatten().nonzero()[:, 0]
 
     def pad(tokens: Tensor) -> Tensor:
-        return tokens.new_zeros(real.numel(), tokens.shape[1]).index_copy(0, at, tokens).unflatten(0, real.shape)
+        return (
+            tokens.new_zeros(real.numel(), tokens.shape[1]).index_copy(0, at, tokens).unflatten(0, real.shape)
+        )
 
     def attend_self(_: int, attention: Any, tokens: Tensor) -> Tensor:
-        mixed = _mix(attention, *(pad(part(tokens)) for part in (attention.q, attention.k, attention.v)), bias)
+        mixed = _mix(
+            attention, *(pad(part(tokens)) for part in (attention.q, attention.k, attention.v)), bias
+        )
         return mixed.flatten(0, 1).index_select(0, at)
 
     def attend_image(_: int, attention: Any, tokens: Tensor) -> Tensor:
@@ -65,7 +69,9 @@ def teacher_forced(language: Any, encoded: Tensor, inputs: Tensor, real: Tensor)
     return _layers(language, inputs[real], attend_self, attend_image)
 
 
-def greedy(language: Any, encoded: Tensor, choose: Callable[[Tensor], Tensor], end: int, limit: int) -> Tensor:
+def greedy(
+    language: Any, encoded: Tensor, choose: Callable[[Tensor], Tensor], end: int, limit: int
+) -> Tensor:
     """[captions, limit] ids, padded with `end`. A caption leaves the batch as soon as it has ended."""
     attentions = [block.layer[1].EncDecAttention for block in language.decoder.block]
     image = [(attention.k(encoded), attention.v(encoded)) for attention in attentions]
@@ -76,7 +82,9 @@ def greedy(language: Any, encoded: Tensor, choose: Callable[[Tensor], Tensor], e
         tokens, (keys, values) = tokens[:, None], past[number]
         past[number] = torch.cat([keys, attention.k(tokens)], 1), torch.cat([values, attention.v(tokens)], 1)
         step = keys.shape[1]
-        return _mix(attention, attention.q(tokens), *past[number], bias[:, :, step : step + 1, : step + 1])[:, 0]
+        return _mix(attention, attention.q(tokens), *past[number], bias[:, :, step : step + 1, : step + 1])[
+            :, 0
+        ]
 
     def attend_image(number: int, attention: Any, tokens: Tensor) -> Tensor:
         return _mix(attention, attention.q(tokens[:, None]), *image[number])[:, 0]
@@ -90,5 +98,7 @@ def greedy(language: Any, encoded: Tensor, choose: Callable[[Tensor], Tensor], e
             running, ids = running[going], ids[going]
             if not len(running):
                 break
-            image[:], past[:] = ([(keys[going], values[going]) for keys, values in kept] for kept in (image, past))
+            image[:], past[:] = (
+                [(keys[going], values[going]) for keys, values in kept] for kept in (image, past)
+            )
     return captions

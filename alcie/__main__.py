@@ -1,0 +1,5 @@
+"""`python -m alcie`."""
+
+from alcie.cli import main
+
+main()

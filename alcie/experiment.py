@@ -1,0 +1,134 @@
+"""Running a study."""
+
+import logging
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from alcie.config import Parameters
+from alcie.errors import AlcieError
+from alcie.jobs import Job
+from alcie.logs import log_to_stderr
+from alcie.metrics.captions import BERTSCORES, Scorer
+from alcie.models.hub import locate
+from alcie.parameters import sweep_studies
+from alcie.planning import Study, borrow, open_study, plan_study
+from alcie.recipes import Choice
+from alcie.runs import collect_scores
+
+log = logging.getLogger(__name__)
+JUST_RUN = "ALCIE_JUST_RUN"
+"""`reproduce` names its folder here, so that each notebook does not open every image again to find nothing left."""
+
+
+def _settled(parameters: Parameters) -> bool:
+    return os.environ.get(JUST_RUN) == str(parameters.out.resolve())
+
+
+def plan_sweeps(parameters: Parameters, main: Study | None = None, redo: bool = False) -> list[Study]:
+    """A study for each value of each sweep."""
+    studies: list[Study] = []
+    for own in sweep_studies(parameters):
+        same = (
+            study.dataset for study in filter(None, [main, *studies]) if study.parameters.data == own.data
+        )
+        studies.append(plan_study(own, Choice(), redo, next(same, None)))
+    return studies
+
+
+def _launch(jobs: list[Job], parameters: Parameters, detach: bool) -> list[str]:
+    """A line for each job that failed."""
+    from alcie.launch import local
+
+    if parameters.launcher.kind == "slurm":
+        from alcie.launch.slurm import run_on_slurm
+
+        results = run_on_slurm(jobs, parameters.out, detach)
+    else:
+        shares = local.this_machine(parameters.launcher, parameters.device)
+        log.info("%d to train or score, %d at a time", len(jobs), min(len(jobs), shares.workers))
+        results = local.run_locally(jobs, shares)
+    names = [job.folder.relative_to(parameters.out).as_posix().replace("runs/", "") for job in jobs]
+    return [f"{name}: {result}" for name, result in zip(names, results, strict=False) if result]
+
+
+def carry_out(parameters: Parameters, main: Study | None, sweeps: list[Study], detach: bool = False) -> None:
+    """Train and score what is left of a study and its sweeps. A run that fails leaves the others going."""
+    if detach and parameters.launcher.kind != "slurm":
+        raise AlcieError("--detach needs launcher.kind: slurm")
+    log_to_stderr()
+    for study in filter(None, [main, *sweeps]):
+        open_study(study)
+    failures: list[str] = []
+    jobs = main.left() if main else []
+    if jobs and not detach:  # The study goes first, as its sweeps may take runs from it.
+        failures, jobs = _launch(jobs, parameters, detach), []
+    for study in sweeps:
+        for job in study.jobs:
+            borrow(job, parameters.out)
+        collect_scores(study.parameters.out)
+        jobs += study.left()
+    if jobs:
+        failures += _launch(jobs, parameters, detach)
+    if failures:
+        separator = "\n  " if len(failures) > 1 else " "
+        raise AlcieError(
+            separator.join([f"{len(failures)} run{'s' * (len(failures) > 1)} failed:", *failures])
+        )
+
+
+def plan_whole(parameters: Parameters, choice: Choice, redo: bool) -> tuple[Study, list[Study]]:
+    """A study and, unless only some of its runs are chosen, its sweeps."""
+    main = plan_study(parameters, choice, redo)
+    return main, plan_sweeps(parameters, main, redo) if choice == Choice() else []
+
+
+def run_whole(
+    parameters: Parameters, choice: Choice | None = None, redo: bool = False, detach: bool = False
+) -> None:
+    """What `alcie run` does."""
+    if parameters.published:
+        run(parameters)
+    else:
+        carry_out(parameters, *plan_whole(parameters, choice or Choice(), redo), detach)
+
+
+def run(
+    parameters: Parameters,
+    *,
+    models: Collection[str] | None = None,
+    strategies: Collection[str] | None = None,
+    seeds: Collection[int] | None = None,
+    redo: bool = False,
+) -> Path:
+    """Train and score a study's runs, each from wherever it stands, and return the study's folder.
+
+    `models`, `strategies` (labels) and `seeds` choose among the runs that the parameters list.
+    """
+    if parameters.published:
+        from alcie.report.published import write_published
+
+        write_published(parameters.out)
+    elif redo or not _settled(parameters):
+        carry_out(parameters, plan_study(parameters, Choice(models, strategies, seeds), redo), [])
+    return parameters.out
+
+
+def run_sweeps(parameters: Parameters) -> None:
+    """Train and score the studies that `sweeps` declares, under `OUT/sweeps/`."""
+    if not parameters.published and not _settled(parameters):
+        carry_out(parameters, None, plan_sweeps(parameters))
+
+
+def fetch(parameters: Parameters) -> list[str]:
+    """Download every model and corpus that a study needs, and name them. The data is not read."""
+    names = []
+    for study in [] if parameters.published else [parameters, *sweep_studies(parameters)]:
+        for settings in [*study.models.chosen().values(), study.embedder]:
+            for name, weights in settings.downloads():
+                locate(name, weights)
+                names.append(name)
+        Scorer(study.metrics, study.bertscore).check()
+        names += ["WordNet"] * ("meteor" in study.metrics)
+        names += [study.bertscore.model] * any(metric in BERTSCORES for metric in study.metrics)
+    return list(dict.fromkeys(names))

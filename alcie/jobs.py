@@ -1,0 +1,114 @@
+"""A job: one run of a study, taken from wherever it stands to its scores, in whichever process."""
+
+import logging
+import shutil
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from alcie.config import Parameters
+from alcie.data import Dataset
+from alcie.errors import explain
+from alcie.held import read_held
+from alcie.identity import Manifest, first_phase_name, refuse_mixing
+from alcie.metrics.captions import Scorer
+from alcie.metrics.scoring import score_run
+from alcie.metrics.settings import BertScore
+from alcie.recipes import Recipe
+from alcie.runs import CHECKPOINT, collect_scores, is_finished, locked
+from alcie.storage import drop_scratch, read_json, write_json, write_text
+
+if TYPE_CHECKING:
+    from alcie.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+@lru_cache(maxsize=1)
+def shared_scorer(metrics: tuple[str, ...], bertscore: BertScore, cache: Path | None) -> Scorer:
+    """One scorer for all of a process's runs, since they share most of their sentences."""
+    return Scorer(metrics, bertscore, cache)
+
+
+def score(folder: Path, scorer: Scorer) -> None:
+    """Score a finished run from its own files."""
+    score_run(folder, *read_held(folder), scorer)
+    seconds = {"metrics": read_json(folder / "scoring.json")["seconds"]}
+    write_json(folder / "timings.json", read_json(folder / "timings.json") | seconds)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run with all that it needs."""
+
+    parameters: Parameters
+    dataset: Dataset
+    recipe: Recipe
+    manifest: Manifest
+    embeds: bool
+    """Whether its selection reads embeddings."""
+    siblings: tuple[str, ...]
+    """The study's other runs with the same first phase."""
+
+    @property
+    def folder(self) -> Path:
+        """The run's folder."""
+        return self.parameters.out / "runs" / self.recipe.name
+
+    @property
+    def scorer(self) -> Scorer:
+        """What scores it."""
+        return shared_scorer(tuple(self.parameters.metrics), self.parameters.bertscore, self.parameters.cache)
+
+    def trainer(self) -> "Trainer":
+        """Load the model."""
+        from alcie.trainer import Trainer
+
+        given = self.parameters
+        return Trainer(self.recipe, self.dataset, given.device, given.cache, given.checkpoint_seconds)
+
+    def __call__(self) -> str | None:
+        """Carry the job out. Returns what went wrong, which is also left in the run's `error.txt`."""
+        try:
+            with locked(self.folder):
+                (self.folder / "error.txt").unlink(missing_ok=True)
+                drop_scratch(self.folder)
+                if not is_finished(self.folder):
+                    self._train()
+                (self.folder / CHECKPOINT).unlink(missing_ok=True)
+                score(self.folder, self.scorer)
+            collect_scores(self.parameters.out)
+        except Exception as error:
+            message = explain(error) or f"{error!r} (see {self.folder / 'error.txt'})"
+            self.fail(f"{message}\n\n{traceback.format_exc()}")
+            return message
+        log.info("%s: finished and scored", self.recipe.name)
+        return None
+
+    def fail(self, report: str) -> None:
+        """Leave word for `alcie status`, if the disk takes it."""
+        with suppress(OSError):
+            write_text(self.folder / "error.txt", report)
+
+    def _train(self) -> None:
+        trainer, folder, out = self.trainer(), self.folder, self.parameters.out
+        manifest, fresh = self.manifest | trainer.hardware(), not (folder / CHECKPOINT).is_file()
+        with locked(out):  # Another command may have started a run since this one was planned.
+            if fresh:
+                (folder / "manifest.json").unlink(missing_ok=True)
+            refuse_mixing(out, [manifest])
+            write_json(folder / "manifest.json", manifest)
+        trainer.prepare(self.embeds)
+        neighbours = trainer.neighbours(self.dataset.domains)
+        first = out / ".first_phases" / first_phase_name(manifest) / CHECKPOINT
+        shares = fresh and self.recipe.selection != "joint" and (first.is_file() or self._siblings_left())
+        state = trainer.train(folder, trainer.first_phase(first, folder) if shares else None)
+        trainer.finish(folder, manifest, state, neighbours, out / "data" / "held")
+        if not self._siblings_left():
+            shutil.rmtree(first.parent, ignore_errors=True)
+
+    def _siblings_left(self) -> bool:
+        return not all(is_finished(self.folder.with_name(name)) for name in self.siblings)

@@ -1,0 +1,1 @@
+"""Running jobs side by side: in local processes, or on Slurm."""

@@ -1,0 +1,126 @@
+"""From parameters to the jobs that are left, with every check that can be made before training."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from alcie.config import Parameters
+from alcie.data import Dataset, load_dataset, save
+from alcie.errors import AlcieError
+from alcie.held import link
+from alcie.identity import Manifest, difference, new_manifest, refuse_mixing, refuse_other_memory
+from alcie.jobs import Job
+from alcie.memory.selection import rehearse
+from alcie.metrics.scoring import is_scored
+from alcie.recipes import Choice, Recipe, recipes
+from alcie.runs import FORMAT, LOCK, collect_scores, is_finished, is_running, locked, read_record
+from alcie.storage import write_json
+
+
+@dataclass(frozen=True)
+class Study:
+    """A study's data, and a job for each run that is asked for."""
+
+    parameters: Parameters
+    dataset: Dataset
+    manifests: list[Manifest]
+    """Of all its runs, asked for or not."""
+    jobs: list[Job]
+    redo: bool
+
+    def left(self) -> list[Job]:
+        """The jobs with something to train or to score."""
+        return [
+            job for job in self.jobs if not (is_finished(job.folder) and is_scored(job.folder, job.scorer))
+        ]
+
+
+def _without_paths(parameters: Parameters) -> dict[str, Any]:
+    exclude: Any = {"out": True, "cache": True, "device": True, "launcher": True, "data": {"path"}}
+    return parameters.model_dump(
+        mode="json", exclude=exclude, fallback=lambda value: getattr(value, "__name__", "")
+    )
+
+
+def _refuse_conflicts(study: Study) -> None:
+    out = study.parameters.out
+    if read_record(out / "study.json").get("published"):
+        raise AlcieError(f"{out} holds the published numbers. Give measured results a folder of their own")
+    refuse_mixing(out, study.manifests, [job.recipe.name for job in study.jobs if study.redo])
+    refuse_other_memory(out, _without_paths(study.parameters))
+
+
+def _siblings(recipe: Recipe, planned: list[Recipe]) -> tuple[str, ...]:
+    same = [other for other in planned if (other.model_name, other.seed) == (recipe.model_name, recipe.seed)]
+    return tuple(other.name for other in same if other is not recipe and other.selection != "joint")
+
+
+def plan_study(
+    parameters: Parameters, wanted: Choice, redo: bool = False, dataset: Dataset | None = None
+) -> Study:
+    """Read the data, find every model and corpus, and try each strategy. Nothing is written to the study's folder."""
+    dataset = dataset or load_dataset(parameters.data)
+    planned = recipes(parameters)
+    strategies = {recipe.strategy: recipe for recipe in planned if recipe.has_memory and wanted.holds(recipe)}
+    uses = {label: rehearse(label, recipe.select(), recipe.arguments) for label, recipe in strategies.items()}
+    manifests = [new_manifest(recipe, dataset, parameters) for recipe in planned]
+    jobs = [
+        Job(
+            parameters,
+            dataset,
+            recipe,
+            manifest,
+            "embedding" in uses.get(recipe.strategy, ()),
+            _siblings(recipe, planned),
+        )
+        for recipe, manifest in zip(planned, manifests, strict=True)
+        if wanted.holds(recipe)
+    ]
+    if jobs:
+        jobs[0].scorer.check()
+    study = Study(parameters, dataset, manifests, jobs, redo)
+    _refuse_conflicts(study)
+    return study
+
+
+def _empty(folder: Path) -> None:
+    if is_running(folder):
+        raise AlcieError(f"{folder} is running, so it cannot be redone now")
+    with locked(folder):
+        (folder / "manifest.json").unlink(missing_ok=True)  # First, so that no half of a run looks finished.
+        for path in folder.iterdir():
+            if path.name != LOCK:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def open_study(study: Study) -> None:
+    """Write the study's own files, and clear the runs that are to be redone."""
+    parameters, out = study.parameters, study.parameters.out
+    with locked(out):
+        _refuse_conflicts(study)
+        recorded = _without_paths(parameters)
+        earlier = read_record(out / "study.json").get("parameters", {}).get("sweeps", {})
+        recorded["sweeps"] = earlier | recorded["sweeps"]
+        runs = [recipe.name for recipe in recipes(parameters)]
+        write_json(
+            out / "study.json",
+            {"format": FORMAT, "name": parameters.name, "parameters": recorded, "runs": runs},
+        )
+        save(study.dataset, out / "data")
+    if study.redo:
+        for job in study.jobs:
+            _empty(job.folder)
+    collect_scores(out)
+
+
+def borrow(job: Job, out: Path) -> None:
+    """Where a sweep's run is one that the study in `out` has finished, take that in place of training again."""
+    source = out / "runs" / job.recipe.name
+    stored = read_record(source / "manifest.json")
+    if stored.get("finished") and not is_finished(job.folder) and not difference(stored, job.manifest):
+        _empty(job.folder)
+        with locked(job.folder):
+            skipped = shutil.ignore_patterns(".*", "manifest.json")
+            shutil.copytree(source, job.folder, ignore=skipped, copy_function=link, dirs_exist_ok=True)
+            write_json(job.folder / "manifest.json", stored)

@@ -1,0 +1,148 @@
+"""Teaching a finished run one more domain."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from alcie.config import Parameters
+from alcie.data import SPLITS, Dataset, load_dataset
+from alcie.data.groups import normalise
+from alcie.data.images import inspect
+from alcie.errors import AlcieError
+from alcie.held import read_held
+from alcie.identity import Manifest, difference, new_manifest, refuse
+from alcie.jobs import score
+from alcie.memory.plugins import source_digest
+from alcie.metrics.captions import Scorer
+from alcie.parameters import load_parameters
+from alcie.recipes import Recipe, stored_recipe
+from alcie.records import read_records
+from alcie.runs import CHECKPOINT, LOCK, finished_manifest, is_finished, locked, read_record
+from alcie.storage import drop_scratch, read_csv, write_json
+from alcie.trainer import Trainer
+from alcie.training import Phase, caption
+from alcie.usage.captioning import restore
+from alcie.validation import validate
+
+log = logging.getLogger(__name__)
+
+
+def _parameters(manifest: Manifest, file: Path, overrides: Mapping[str, Any]) -> Parameters:
+    """The run's own settings. Its bounds and columns described another catalogue, so they do not carry over."""
+    if other := [key for key in overrides if not key.startswith("data.") and key not in ("device", "cache")]:
+        raise AlcieError(f"'{other[0]}' is the run's own; only data.*, device and cache can be set")
+    data = {key: manifest["data"]["settings"][key] for key in ("lowercase", "split_by", "split_seed")}
+    values = {"models": {manifest["model"]: manifest["parameters"]["model"]}, "data": data | {"path": file}}
+    return load_parameters(validate(Parameters, values | manifest["scoring"]), overrides)
+
+
+def _recipe(manifest: Manifest) -> Recipe:
+    recipe = stored_recipe(manifest)
+    if recipe.source and source_digest(recipe.select()) != recipe.source:
+        raise AlcieError(
+            f"The source of the strategy '{recipe.selection}' has changed since the run was made"
+        )
+    # A capacity given as a share of the training data does not grow with the new domain.
+    return replace(recipe, memory=recipe.memory.model_copy(update={"capacity": manifest["capacity"]}))
+
+
+def _extended(manifest: Manifest, old: pd.DataFrame, added: Dataset) -> Dataset:
+    """The old rows as they were, then the new ones that leak across no old split."""
+    new, domain = added.table, added.domains[0]
+    leaks = pd.Series(False, new.index)
+    for split in SPLITS if added.split_by == "product" else ():
+        others = old[old["split"] != split]
+        shared = new["digest"].isin(others["digest"]) | new["caption"].map(normalise).isin(
+            others["caption"].map(normalise)
+        )
+        leaks |= shared & (new["split"] == split)
+    if leaks.any():
+        log.warning(
+            "Left out %d new image(s) whose caption or content is in another of the run's splits", leaks.sum()
+        )
+    new = new[~leaks]
+    if empty := [split for split in SPLITS if split not in set(new["split"])]:
+        raise AlcieError(
+            f"No image of '{domain}' is left for {empty[0]}: the run has them already, in other splits"
+        )
+    # Two catalogues may both count their rows from 1.
+    new = new.assign(id=f"{domain}/" + new["id"], product=f"{domain}/" + new["product"])
+    data = manifest["data"]
+    table, name = pd.concat([old, new], ignore_index=True), f"{data['name']} and {added.name}"
+    return Dataset(
+        table, (*data["domains"], domain), name, data["synthetic"] or added.synthetic, added.split_by
+    )
+
+
+def _claim(out: Path, manifest: Manifest) -> None:
+    """`out` must be new, empty, or this same lesson cut short or finished."""
+    stored = read_record(out / "manifest.json")
+    if not stored and any(path.name != LOCK for path in out.iterdir()):
+        raise AlcieError(f"{out} is not empty. Name a new folder")
+    if stored and (stored["finished"] or (out / CHECKPOINT).is_file()):
+        if stored.get("taught") != manifest["taught"]:
+            raise AlcieError(f"{out} holds another run. Name a new folder")
+        if change := difference(stored, manifest):
+            raise refuse(out, change)
+
+
+def _before_and_after(out: Path, domains: tuple[str, ...]) -> pd.DataFrame:
+    scores = read_csv(out / "scores.csv").query("split == 'test'").rename(columns={"test_domain": "domain"})
+    before, after = (
+        scores[scores["after_domain"] == name].set_index(["metric", "domain"])["score"]
+        for name in domains[-2:]
+    )
+    return pd.DataFrame({"before": before.reindex(after.index), "after": after}).reset_index()
+
+
+def learn(
+    run: str | Path,
+    data: str | Path,
+    domain: str,
+    out: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+) -> pd.DataFrame:
+    """Teach the run in the folder `run` the catalogue `data` as one more domain, and make `out` the new run's folder.
+
+    Returns each domain's test scores before and after. `overrides` may set `data.*` keys, `device` and `cache`.
+    """
+    run, out, domain = Path(run), Path(out), domain.strip()
+    stored = finished_manifest(run)
+    if domain.casefold() in map(str.casefold, stored["data"]["domains"]):
+        raise AlcieError(f"{run} has already learned a domain called '{domain}'")
+    parameters, recipe = _parameters(stored, Path(data), overrides or {}), _recipe(stored)
+    old, neighbours = read_held(run)
+    for locator in old["image"][old["image"] != ""]:
+        inspect(locator)
+    dataset = _extended(stored, old, load_dataset(parameters.data, as_domain=domain))
+    scorer = Scorer(parameters.metrics, parameters.bertscore, parameters.cache)
+    scorer.check()
+    parent = {key: stored[key] for key in ("model", "strategy", "seed")} | {
+        "data": stored["data"]["fingerprint"]
+    }
+    manifest = new_manifest(recipe, dataset, parameters) | {"taught": parent}
+    with locked(out):
+        drop_scratch(out)
+        _claim(out, manifest)
+        if not is_finished(out):
+            trainer = Trainer(
+                recipe, dataset, parameters.device, parameters.cache, parameters.checkpoint_seconds
+            )
+            restore(trainer.learner.captioner, run, stored)
+            manifest |= trainer.hardware()
+            write_json(out / "manifest.json", manifest)
+            trainer.prepare(texts=False)
+            state = read_records(run, old)
+            done = [Phase((phase["after_domain"],), ()) for phase in state.phases]
+            trainer.phases = [*done, Phase((domain,), dataset.domains)]
+            with trainer.resumed(out / CHECKPOINT, out, state) as (checkpoint, _):
+                caption(trainer.learner, done[-1].name, (domain,), checkpoint)
+                checkpoint.save()
+            state = trainer.train(out, None)
+            trainer.finish(out, manifest, state, neighbours | trainer.neighbours((domain,)), out / "held")
+        score(out, scorer)
+    return _before_and_after(out, dataset.domains)
