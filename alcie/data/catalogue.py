@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
@@ -26,11 +27,13 @@ class Catalogue:
     """Rows that the reader left out, by reason."""
     shipped_map: str | None = None
     """The domain map made for this layout."""
+    file: Path | None = None
+    """The table that was read, which an export must not replace."""
 
 
 def _tidy(text: pd.Series) -> pd.Series:
     return pd.Series(
-        [unicodedata.normalize("NFC", " ".join(value.split())) for value in text],
+        [unicodedata.normalize("NFC", " ".join(value.replace("\0", " ").split())) for value in text],
         index=text.index,
         dtype="str",
     )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from alcie.data.catalogue import clean
-from alcie.data.domains import assign_domains, shipped_map, some
+from alcie.data.domains import assign_domains, shipped_map
 from alcie.data.groups import normalise
 from alcie.data.readers import read_catalogue
 from alcie.data.sampling import choose_rows
@@ -33,6 +33,7 @@ class Reading:
     dropped: dict[str, int] = field(default_factory=dict)
     bad_images: tuple[str, ...] = ()
     path: Path | None = None
+    """The table that was read, or else the file or folder that was named."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,15 +86,6 @@ class Dataset:
         }
 
 
-def _ordered(domains: list[str], order: list[str] | None) -> list[str]:
-    for name in order or []:
-        if name not in domains:
-            raise AlcieError(f"data.order names {name!r}, which is not among the domains: {some(domains)}")
-    if repeated := [name for name, count in Counter(order).items() if count > 1]:
-        raise AlcieError(f"data.order names {repeated[0]!r} twice")
-    return order or domains
-
-
 def _counted(dropped: Counter[str]) -> str:
     return "".join(f"; {reason}: {count:,}" for reason, count in (+dropped).items())
 
@@ -116,23 +108,20 @@ def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
         table, domains = table.assign(domain=as_domain), [as_domain]
     else:
         chosen = source.shipped_map if data.domains == "auto" else data.domains
-        column, names = assign_domains(
-            table["category"], shipped_map(chosen) if isinstance(chosen, str) else chosen
+        column, domains = assign_domains(
+            table["category"], shipped_map(chosen) if isinstance(chosen, str) else chosen, data.order
         )
-        domains = _ordered(names, data.order)
         dropped["category in no domain"] = int(column.isna().sum())
         table = table.assign(domain=column)[column.notna()]
 
-    table, unused, bad_images = choose_rows(table.sort_values("id", ignore_index=True), data)
+    table, unused, bad_images = choose_rows(table.sort_values("id", ignore_index=True), domains, data)
     dropped += unused
-    learned = table["domain"].isin(domains)
-    dropped["domain not in data.order"] = int((~learned).sum())
-    table = table[learned]
     places = pd.Index(SPLITS).get_indexer(table["split"]), pd.Index(domains).get_indexer(table["domain"])
     table = table.iloc[np.lexsort(places)][COLUMNS].reset_index(drop=True)
     # The ids say so, which keeps the label on an exported copy of the drawn catalogue.
     synthetic = bool(table["id"].str.fullmatch(r"drawn-[a-z]+-\d{3}-\d+").all())
     path = data.path and data.path.expanduser().resolve()
     name = "drawn catalogue" if path is None else source.shipped_map or path.stem
+    path = source.file.resolve() if source.file else path
     reading = Reading(source.layout, source.columns, rows_read, dict(+dropped), tuple(bad_images), path)
     return Dataset(table, tuple(domains), name, synthetic, data.split_by, reading)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 
 import pandas as pd
 
@@ -35,7 +36,7 @@ def shipped_map(name: str) -> dict[str, list[str]]:
 
 
 def _fold(category: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(category.casefold().split()))
+    return " ".join(unicodedata.normalize("NFKC", category).casefold().split())
 
 
 def some(names: list[str], most: int = 12) -> str:
@@ -53,16 +54,25 @@ def category_in_caption(captions: pd.Series, domains: dict[str, list[str]]) -> l
     return [found[-1] if len({owner.get(word) for word in found}) == 1 else "" for found in named]
 
 
+def _ordered(domains: list[str], order: list[str] | None) -> list[str]:
+    for name in order or []:
+        if name not in domains:
+            raise AlcieError(f"data.order names {name!r}, which is not among the domains: {some(domains)}")
+    if repeated := [name for name, count in Counter(order).items() if count > 1]:
+        raise AlcieError(f"data.order names {repeated[0]!r} twice")
+    return order or domains
+
+
 def assign_domains(
-    categories: pd.Series, domains: dict[str, list[str]] | None
+    categories: pd.Series, domains: dict[str, list[str]] | None, order: list[str] | None
 ) -> tuple[pd.Series, list[str]]:
-    """Each row's domain (missing where it has none) and the domains in order. Letter case is ignored."""
+    """Each row's domain (missing where it has none) and the domains to learn. Letter case is ignored."""
     present = list(categories.unique())
     owner: dict[str, str] = {}
     if domains is None:
-        for category in present:
+        for category, _ in Counter(categories.tolist()).most_common():  # the commonest spelling is the name
             owner.setdefault(_fold(category), category)
-        names = list(owner.values())
+        names = list(dict.fromkeys(owner[_fold(category)] for category in present))
     else:
         names = list(domains)
         for domain, members in domains.items():
@@ -72,7 +82,7 @@ def assign_domains(
     found = {category: owner.get(_fold(category)) for category in present}
     if not names:
         raise AlcieError("data.domains is empty: name a domain, or set it to null")
-    filled = set(found.values())
+    names, filled = _ordered(names, order), set(found.values())
     if empty := [name for name in names if name not in filled]:
         raise AlcieError(
             f"domain {empty[0]!r} is empty: no usable row has one of its categories in data.domains. "

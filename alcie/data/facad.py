@@ -42,6 +42,8 @@ def read_meta(file: Path) -> Catalogue:
     rows: list[tuple[str, ...]] = []
     with reading(file):
         for item in json_records(file):
+            if "id" not in item:
+                raise AlcieError(f"{file} is not FACAD's metadata: an entry has no 'id'")
             product = str(item["id"])
             views = [
                 (f"{product}/{str(colour.get('color') or '').strip()}/{view}", link)
@@ -54,7 +56,7 @@ def read_meta(file: Path) -> Catalogue:
             for name, link in views or [(product, None)]:
                 rows.append((name, f"{name}.jpeg" if link else "", text, category, product))
             check_rows(file, len(rows))
-    table = _frame(rows)
+        table = _frame(rows)
     root = _image_root(file.parent, set(table["product"]))
     table["image"] = [name and f"{root}/{name}" for name in table["image"]]
     columns = {"image": "<id>/<color>/<view>.jpeg", "caption": "description", "category": "category"}
@@ -102,7 +104,7 @@ def _category_names(folder: Path) -> dict[str, str]:
 
 
 def read_hdf5(files: list[Path]) -> Catalogue:
-    """`{SPLIT}_IMAGES.hdf5` with captions as word ids. The views of a product are known by their one caption."""
+    """`{SPLIT}_IMAGES.hdf5` with captions as word ids. A product is known by its caption."""
     rows: list[tuple[str, ...]] = []
     names = _category_names(files[0].parent)
     for file in files:

@@ -45,6 +45,8 @@ def _rejoin(cells: list[str], at: int, header: list[str], width: int, separator:
         extra = max(extra, len(cells) - len(header))
         if not all(cell.startswith(" ") for cell in cells[at + 1 : at + 1 + extra]):
             return None
+    elif cells[at].startswith(" ") and not cells[at + 1].startswith(" "):
+        return None
     return [*cells[:at], separator.join(cells[at : at + 1 + extra]), *cells[at + 1 + extra :]]
 
 
@@ -66,7 +68,7 @@ def _collect(
     rejoined = 0
     for count, (line, cells) in enumerate(chain(first, rows), 1):
         check_rows(path, count)
-        if not "".join(cells).strip():
+        if "".join(cells).strip() in ("", "```"):  # the second closes a table pasted from Markdown
             dropped["blank row"] += 1
             continue
         if len(cells) > width:
@@ -112,6 +114,12 @@ def _as_typed(cell: str) -> str:
     return cell[2:-1] if re.fullmatch(r'="\d+"', cell) else unprotect(cell)
 
 
+def _header_at(top: list[str], start: int, separator: str) -> tuple[list[str], str, int, int]:
+    """The row that begins at `top[start]`, as cells, separator, start and end. A heading may span lines."""
+    reader = csv.reader(top[start:], delimiter=separator, skipinitialspace=True)
+    return next(reader, []), separator, start, start + reader.line_num
+
+
 def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Table:
     """CSV or TSV. The separator is the one that reveals the header."""
     encoding = text_encoding(path, encoding)
@@ -120,31 +128,31 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Table:
         if "\0" in top[0]:
             raise AlcieError(f"{path} is not text in {encoding}; save it as UTF-8, or set data.encoding")
         candidates = [
-            (number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True), []))
-            for number, line in enumerate(top, 1)
+            _header_at(top, start, separator)
+            for start, line in enumerate(top)
             for separator in sorted(_SEPARATORS, key=line.count, reverse=True)
         ]
-        number, separator, header = max(candidates, key=lambda found: _likeness(found[2], wanted))
-        padded = separator + " " in top[number - 1] and all(
-            cell.startswith(" ") for cell in top[number - 1].strip().split(separator)[1:]
+        header, separator, start, end = max(candidates, key=lambda found: _likeness(found[0], wanted))
+        padded = separator + " " in top[start] and all(
+            cell.startswith(" ") for cell in top[start].strip().split(separator)[1:]
         )
 
         def read(quoting: int) -> Table:
             file.seek(0)
             dialect = {"delimiter": separator, "skipinitialspace": padded, "quoting": quoting}
-            rows = _parse(path, islice(file, number, None), number + 1, **dialect)
+            rows = _parse(path, islice(file, end, None), end + 1, **dialect)
             return _collect(path, header, rows, wanted, separator + " " * padded)
 
         try:
             table = read(csv.QUOTE_MINIMAL)
         except _BadQuotes:
-            if separator != "\t" or '"' in top[number - 1]:
+            if separator != "\t" or '"' in top[start]:
                 raise
             table = read(csv.QUOTE_NONE)  # TSV proper has no quoting: "Classic" tee is a caption
     for name, column in table.frame.items():
         if (marked := column.str.match("['=]")).any():
             table.frame.loc[marked, name] = column[marked].map(_as_typed)
-    table.dropped["above the header"] = number - 1
+    table.dropped["above the header"] = start
     notes = () if encoding == "utf-8-sig" else (f"decoded as {encoding}",)
     return Table(table.frame, table.headings, table.dropped, table.notes + notes)
 
@@ -155,7 +163,9 @@ def _shown(cell: Any) -> str:
     if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
         zeros = cell.number_format or ""
         return str(int(value)).zfill(len(zeros) if set(zeros) == {"0"} else 0)
-    return "" if value is None or cell.data_type == "e" else str(value)
+    if value is None or cell.data_type == "e":
+        return ""
+    return str(value).replace("_x000D_", "\r")  # how Excel stores the first half of a Windows line break
 
 
 def read_workbook(path: Path, wanted: Wanted) -> Table:

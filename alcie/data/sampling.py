@@ -54,14 +54,20 @@ def _why_tied(rows: pd.DataFrame, copies: np.ndarray) -> str:
 
 
 def _refuse_unsplittable(
-    table: pd.DataFrame, groups: np.ndarray, copies: np.ndarray, usable: np.ndarray, splits: np.ndarray
+    table: pd.DataFrame,
+    members: dict[str, np.ndarray],
+    groups: np.ndarray,
+    copies: np.ndarray,
+    usable: np.ndarray,
+    splits: np.ndarray,
 ) -> None:
-    for domain, rows in table.groupby("domain", sort=False).indices.items():
+    for domain, rows in members.items():
         rows = rows[usable[rows]]
         if len(rows) < 3:
             raise AlcieError(
-                f"domain {domain!r} cannot be split: it has too few products ({len(rows)} usable images), and "
-                "train, validation and test each need one; merge or omit it in data.domains"
+                f"domain {domain!r} cannot be split: it has too few usable images ({len(rows)}), and "
+                "train, validation and test each need one; merge it with another in data.domains, or leave "
+                "it out of data.order"
             )
         names, sizes = np.unique(groups[rows], return_counts=True)
         largest = rows[groups[rows] == names[sizes.argmax()]]
@@ -109,10 +115,13 @@ def _spare(domains: np.ndarray, usable: np.ndarray, bounds: Bounds) -> np.ndarra
     return np.array([count - sum(targets(count, bounds)) for count in counts])
 
 
-def choose_rows(table: pd.DataFrame, data: Data) -> tuple[pd.DataFrame, Counter[str], list[str]]:
+def choose_rows(
+    table: pd.DataFrame, learned: list[str], data: Data
+) -> tuple[pd.DataFrame, Counter[str], list[str]]:
     """The rows to use, with `split`, `digest` and `bytes`; the counts of dropped rows; the bad images.
 
-    `table` is sorted by id, with a RangeIndex.
+    `table` is sorted by id, with a RangeIndex. Rows outside the `learned` domains are never opened, but they
+    still tie groups together, so that leaving a domain out moves no other.
     """
     bounds = data.train_per_domain, data.validation_per_domain, data.test_per_domain
     domains, lot = pd.factorize(table["domain"])[0], lots(table["id"], data.split_seed)
@@ -120,12 +129,15 @@ def choose_rows(table: pd.DataFrame, data: Data) -> tuple[pd.DataFrame, Counter[
     if data.split_by == "product":
         keys = [pd.factorize(table[column])[0] for column in ("product", "image")]
         groups = connect(*keys, caption_codes(table["caption"]))
-    usable, copies = np.ones(len(table), dtype=bool), np.full(len(table), -1)
+    everything = table.groupby("domain").indices
+    members = {domain: everything[domain] for domain in learned}
+    wanted = table["domain"].isin(learned).to_numpy()
+    usable, copies = wanted.copy(), np.full(len(table), -1)
     found: dict[int, Inspection] = {}
     bad: dict[int, BadImage] = {}
     while True:
         splits = deal(groups, domains, lot, usable, bounds)
-        _refuse_unsplittable(table, groups, copies, usable, splits)
+        _refuse_unsplittable(table, members, groups, copies, usable, splits)
         used = np.flatnonzero(splits != UNUSED)
         _open_images(table["image"].iloc[used[copies[used] < 0]], found, bad)
         copies[list(found)] = pd.factorize(pd.Series([seen.digest for seen in found.values()]))[0]
@@ -142,8 +154,10 @@ def choose_rows(table: pd.DataFrame, data: Data) -> tuple[pd.DataFrame, Counter[
     if bad:
         log.warning("Skipped %d image(s), which `alcie data` lists: %s", len(bad), next(iter(bad.values())))
     dropped = Counter(f"image {error.reason}" for error in bad.values())
-    dropped["product has an image identical to one in another split"] = int((~usable).sum()) - len(bad)
+    aside_rows = int(wanted.sum() - usable.sum()) - len(bad)
+    dropped["product has an image identical to one in another split"] = aside_rows
     dropped["beyond the per-domain bounds"] = int(usable.sum()) - len(used)
+    dropped["domain not in data.order"] = int((~wanted).sum())
     chosen = table.iloc[used].assign(
         split=np.array(SPLITS)[splits[used]],
         digest=[found[row].digest for row in used],

@@ -44,7 +44,7 @@ class Data(Settings):
     """Domain: categories, in order, or a shipped map. Null: each category is a domain.
     `auto`: the shipped map where the layout has one, and otherwise as null."""
     order: list[str] | None = Field(default=None, min_length=1)
-    """Learn only these domains, in this order. No split changes."""
+    """Learn only these domains, in this order. Their splits stay as they were."""
     split_by: Literal["product", "image"] = "product"
     """`product` keeps together all images that share a product, a caption or their bytes."""
     split_seed: NonNegativeInt = 0

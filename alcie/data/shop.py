@@ -22,6 +22,7 @@ USUAL_HEADINGS = {
     "category": ["domain", "category"],
     "product": ["product", "product_id"],
     "id": ["id"],
+    "split": ["split"],
 }
 _FASHION_HEADINGS = {"id": ["id"], "caption": ["productDisplayName"], "category": ["articleType"]}
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
@@ -90,12 +91,14 @@ def read_shop(files: list[Path], data: Data, need_category: bool) -> Catalogue:
         dropped += table.dropped
         check_rows(file.parent, sum(map(len, frames)))
     rows, columns = pd.concat(frames, ignore_index=True), dict(table.headings)
+    if "split" in columns:
+        columns["split"] = f"(dealt anew: the column {columns['split']!r} is not used)"
     if need_category and domains is not None and "category" not in columns:
         named = shipped_map(domains) if isinstance(domains, str) else domains
         rows["category"] = category_in_caption(rows["caption"], named)
         columns["category"] = "(the category named in the caption)"
     layout = "a table" if len(files) == 1 else f"a table in {len(files)} files"
-    return Catalogue(rows, "; ".join([layout, *table.notes]), columns, dropped)
+    return Catalogue(rows, "; ".join([layout, *table.notes]), columns, dropped, file=files[0])
 
 
 def read_fashion_products(file: Path, data: Data) -> Catalogue:
@@ -107,4 +110,4 @@ def read_fashion_products(file: Path, data: Data) -> Catalogue:
     rows["image"] = [name and f"{images}/{name}.jpg" for name in rows["id"]]
     columns = {"image": "images/<id>.jpg", **table.headings}
     layout = "; ".join(["Fashion Product Images", *table.notes])
-    return Catalogue(rows, layout, columns, table.dropped, "fashion-products")
+    return Catalogue(rows, layout, columns, table.dropped, "fashion-products", file)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from zipfile import BadZipFile
 
 import pandas as pd
 
@@ -23,7 +22,9 @@ def reading(path: Path) -> Iterator[None]:
         raise AlcieError(f"{path} is a folder, not a file" if path.is_dir() else f"{path} does not exist")
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError, SyntaxError, RecursionError, BadZipFile) as error:
+    except (AlcieError, MemoryError):
+        raise
+    except Exception as error:  # parsers raise all kinds, from KeyError to zlib.error
         raise AlcieError(f"{path} cannot be read: {' '.join(str(error).split())[:200]}") from error
 
 

@@ -73,7 +73,7 @@ def _figure(results: Results, sweep: str) -> Drawing:
         panel.set_xlabel(f"{name} ({metric_name(metric)})")
     axes[0, 0].set_ylabel(sweep)
     key = marks.strategy_key(in_order(means["strategy"])) | marks.model_key(in_order(means["model"]))
-    marks.legend(axes[0, -1], key)
+    marks.legend(axes[0, 0], key)
     return Drawing(figure, means, f"{RETENTION} {marks.BARS}", sweep_source(results, sweep))
 
 

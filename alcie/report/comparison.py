@@ -50,7 +50,10 @@ def summarise(results: Results, metric: str) -> pd.DataFrame:
 def floor_note(results: Results) -> str:
     """Where the floor comes from, if the study has not measured its own."""
     floor = published.BERTSCORE_FLOOR
-    return f" BERTScore's floor here is {floor}, bert-score's baseline for unrelated sentences." * results.published
+    return (
+        f" BERTScore's floor here is {floor}, bert-score's baseline for unrelated sentences."
+        * results.published
+    )
 
 
 def _capacity(capacity: float | None) -> str:

@@ -30,6 +30,12 @@ def _captions(results: Results, model: str, strategies: list[str], ids: list[str
     return pick(pd.concat(tables), split="test", id=ids)
 
 
+def _samples_of(kept: pd.DataFrame, domain: str) -> list[Any]:
+    if not (found := pick(kept, domain=domain).to_dict("records")):
+        raise Unavailable(f"data/samples.csv has no image of {domain}")
+    return list(found)
+
+
 def _png(results: Results, sample: Any) -> bytes:
     image, file = thumbnail(results, sample["file"]), io.BytesIO()
     image.thumbnail((120, 120))
@@ -46,7 +52,7 @@ def _interference(results: Results, name: str, model: str) -> Drawing:
     transitions = dict.fromkeys((min(i, last - 1), min(t, last)) for i, t in _TRANSITIONS)
     rows, data, images, turns = [], [], {}, Counter[int]()
     for number, (i, t) in enumerate(transitions, 1):
-        choices = pick(kept, domain=domains[i]).to_dict("records")
+        choices = _samples_of(kept, domains[i])
         sample = choices[turns[i] % len(choices)]
         turns[i] += 1
         images[f"{name}-{number}.png"] = _png(results, sample)
@@ -79,7 +85,7 @@ def interference_tables(results: Results) -> Gallery:
 @exhibit("table_5_16", "One image's caption through every phase")
 def evolution_table(results: Results) -> Drawing:
     """Table 5.16, for BLIP-2 where the study has it."""
-    sample = pick(samples(results), domain=results.domains[0]).iloc[0]
+    sample = _samples_of(samples(results), results.domains[0])[0]
     model = "blip2" if "blip2" in results.models else need(results.summaries)["model"].iloc[0]
     strategies = [strategy for strategy in results.strategies if strategy != JOINT] or [JOINT]
     captions = _captions(results, model, strategies, [sample["id"]])

@@ -14,16 +14,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 from PIL import Image
 
-from alcie.errors import AlcieError
 from alcie.report import formats
 from alcie.report.formats import Cell, Grid
 from alcie.report.theme import theme
-from alcie.storage import atomic, read_json, write_csv, write_json, write_text
+from alcie.runs import FORMAT, read_record
+from alcie.storage import atomic, read_csv, write_csv, write_json, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1
 _SUFFIXES = (".csv", ".md", ".tex", ".png", ".pdf")
 
 
@@ -63,7 +62,7 @@ class Exhibit:
         blocks = [f"**{formats.markdown_text(self.heading)}**"]
         blocks += [formats.to_markdown(self.grid).rstrip()] if self.grid else []
         blocks += [f"![]({self.name}.png)"] if self.kind == "figure" else []
-        blocks += [formats.markdown_text(line) for line in self.note.splitlines()]
+        blocks += [formats.markdown_paragraph(line) for line in self.note.splitlines()]
         if self.source and self.kind != "figure":
             blocks.append(f"<sub>{formats.markdown_text(self.source)}</sub>")
         return "\n\n".join(blocks) + "\n"
@@ -71,7 +70,11 @@ class Exhibit:
     def __repr__(self) -> str:
         if self.grid:
             return f"{self.heading}\n{formats.to_text(self.grid)}"
-        return self.heading if self.kind == "figure" else f"{self.heading}\n{self.note}"
+        if self.kind != "figure":
+            return f"{self.heading}\n{self.note}"
+        # A figure's text is the numbers behind it, which nbval can compare.
+        data = read_csv(self.folder / f"{self.name}.csv").drop(columns="source").dropna(axis=1, how="all")
+        return f"{self.heading}\n{formats.to_text(Grid.of(data))}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         if self.kind == "figure":
@@ -144,7 +147,7 @@ def _pixels(figure: "Figure") -> Image.Image:
     if any(axes.images for axes in figure.axes):
         return image
     # A chart needs few colours, and a palette makes it, and the page that inlines it, a third of the size.
-    return image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    return image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
 
 
 @theme()
@@ -156,7 +159,7 @@ def save_figure(
     width, height = figure.get_size_inches()
     heading = textwrap.fill(_heading(name, title), int(width * 10))
     footer = "\n".join(textwrap.fill(text, int(width * 18.5)) for text in (note, source) if text)
-    top, bottom = 0.16 + 0.18 * len(heading.splitlines()), 0.12 + 0.125 * len(footer.splitlines())  # inches
+    top, bottom = 0.16 + 0.18 * len(heading.splitlines()), 0.18 + 0.125 * len(footer.splitlines())  # inches
     height += top + bottom
     figure.set_size_inches(width, height)
     figure.text(0.08 / width, 1 - 0.08 / height, heading, va="top", size=11, weight="bold")
@@ -164,7 +167,7 @@ def save_figure(
     figure.set_layout_engine("constrained", rect=(0, bottom / height, 1, 1 - (top + bottom) / height))
     with atomic(folder / f"{name}.png") as scratch:
         _pixels(figure).save(scratch)
-    figure.set_layout_engine("none")  # laid out once, for both files
+    figure.set_layout_engine(None)  # laid out once, for both files
     with atomic(folder / f"{name}.pdf") as scratch:
         figure.savefig(scratch, metadata={"CreationDate": None})
     write_csv(folder / f"{name}.csv", data.assign(source=source))
@@ -187,9 +190,8 @@ def saved(out: Path) -> list[Exhibit]:
     """Everything saved under `out`, by name, with numbers in numeric order."""
     exhibits = []
     for path in (out / "figures" / "index").glob("*.json"):
-        entry = read_json(path)
-        if entry.pop("format") > FORMAT:
-            raise AlcieError(f"{path} was written by a newer ALCIE. Upgrade, or redraw with `alcie report`.")
+        entry = read_record(path)
+        del entry["format"]
         if grid := entry.get("grid"):
             entry["grid"] = Grid(grid["columns"], [[Cell(**cell) for cell in row] for row in grid["rows"]])
         exhibits.append(Exhibit(out / "figures", path.stem, **entry))

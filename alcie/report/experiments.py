@@ -127,8 +127,12 @@ def forgetting_curves(results: Results, strategy: str) -> Exhibit:
             marks.phase_axis(panel, results.domains)
         axes[0, 0].set_ylabel(metric_name(lead(results)))
         floors = {"Mean floor": {"color": "#555555", "ls": ":"}} if means["floor"].notna().any() else {}
-        marks.legend(axes[0, -1], marks.domain_key(results.domains) | floors)
-        return Drawing(figure, means, "Each line starts when its domain is learned." + f" {marks.BARS}" * (not results.published))
+        marks.legend(axes[0, 0], marks.domain_key(results.domains) | floors)
+        return Drawing(
+            figure,
+            means,
+            "Each line starts when its domain is learned." + f" {marks.BARS}" * (not results.published),
+        )
 
     return save(
         results, f"curves_{slug(strategy)}", f"Forgetting curves: {strategy_name(strategy)}", draw, True

@@ -50,7 +50,7 @@ def buffer_figure(results: Results) -> Drawing:
     means = over_seeds(pick(counts, model=model), [*SERIES, "after_domain", "domain"], ["stored"])
     strategies, domains = in_order(means["strategy"]), results.domains
     columns = min(3, len(strategies))
-    figure, axes = marks.panels(-(-len(strategies) // columns), columns, height=2.3, sharey=True)
+    figure, axes = marks.panels(-(-len(strategies) // columns), columns, height=1.9)
     for panel, strategy in zip(axes.flat, strategies, strict=False):
         stored = pick(means, strategy=strategy).pivot(index="after_domain", columns="domain", values="stored")
         stored = stored.reindex(index=domains, columns=domains).fillna(0)
@@ -60,14 +60,18 @@ def buffer_figure(results: Results) -> Drawing:
         panel.set_title(strategy_name(strategy))
         panel.xaxis.grid(False)
         panel.locator_params(axis="y", integer=True, nbins=5)
+        panel.set_xticks([])
+    for panel in axes.flat[max(0, len(strategies) - columns) : len(strategies)]:  # the lowest of each column
         marks.phase_axis(panel, domains)
     for panel in axes.flat[len(strategies) :]:
         panel.remove()
     for panel in axes[:, 0]:
         panel.set_ylabel("Samples stored")
-    marks.legend(axes[0, -1], marks.domain_key(domains))
+    marks.legend(axes[0, 0], marks.domain_key(domains))
     return Drawing(
-        figure, means, f"{model_name(model)}; means over seeds, counted from the recorded buffers."
+        figure,
+        means,
+        f"{model_name(model)}; means over seeds of the recorded buffers. Each panel has its own scale.",
     )
 
 
@@ -91,6 +95,7 @@ def _summary_figure(results: Results, value: str, better: str) -> Drawing:
             marks.point(axes[0, 0], row, row["in_text"], level, hollow=True)
         key["In the thesis's text"] = {"color": "#333333", "marker": "o", "mfc": "white", "ls": ""}
         note += " Hollow marks: where its text differs by more than rounding."
+    note += f" {published.SLIP}" * results.published
     axes[0, 0].set_xlabel(f"{value} of {metric_name(metric)} ({better} is better)")
     marks.legend(axes[0, 0], key)
     return Drawing(figure, means, note)
@@ -113,25 +118,29 @@ def forgetting_figure(results: Results) -> Drawing:
     return _summary_figure(results, "AF", "lower")
 
 
-def _curves(results: Results, means: pd.DataFrame, columns: list[tuple[str, str, str]], **shared: Any) -> Any:
-    """A row of panels for each model. A column is a metric, the value to draw, and its label."""
+def _curves(
+    results: Results, means: pd.DataFrame, columns: list[tuple[str, str]], label: str, **shared: Any
+) -> Any:
+    """A row of panels for each model. A column is a metric and the value to draw."""
     models = in_order(means["model"])
     figure, axes = marks.panels(len(models), len(columns), height=2.4, sharex=True, **shared)
     for row, model in zip(axes, models, strict=True):
-        for panel, (metric, value, label) in zip(row, columns, strict=True):
+        for panel, (metric, value) in zip(row, columns, strict=True):
             for strategy, own in pick(means, model=model, metric=metric).groupby("strategy", sort=False):
                 if strategy == JOINT:
                     panel.axhline(own[value].iloc[-1], **_JOINT_STYLE)
                 else:
                     marks.line(panel, own, "phase", value, strategy_colour(strategy))
-            panel.set(title=f"{model_name(model)}: {metric_name(metric)}", ylabel=label)
+            above = "\nabove the floor" * (value == "adjusted_retention")
+            panel.set_title(f"{model_name(model)}: {metric_name(metric)}{above}")
             if "retention" in value:
                 panel.yaxis.set_major_formatter("{x:z.0%}")
+        row[0].set_ylabel(label)
     for panel in axes[-1]:
         marks.phase_axis(panel, results.domains)
     strategies = in_order(means["strategy"])
     joint = {strategy_name(JOINT): _JOINT_STYLE} if JOINT in strategies else {}
-    marks.legend(axes[0, -1], marks.strategy_key(strategies) | joint)
+    marks.legend(axes[0, 0], marks.strategy_key(strategies) | joint)
     return figure
 
 
@@ -143,14 +152,14 @@ def retention_figure(results: Results) -> Drawing:
     cells = need(results.cells, metric=metrics, strategy=strategies, test_domain=results.domains[0])
     keys = [*SERIES, "metric", "after_domain", "test_domain", "phase"]
     means = over_seeds(cells, keys, ["score", "retention", "adjusted_retention"])
-    columns = [(metric, "retention", "Retention") for metric in metrics]
-    columns += [(metrics[-1], "adjusted_retention", "Floor-adjusted retention")]
+    columns = [(metric, "retention") for metric in metrics]
+    columns += [(metrics[-1], "adjusted_retention")]
     note = (
         f"{domain_name(results.domains[0])}, relative to its score just after learning. The floor is what "
         f"captions from another domain score.{floor_note(results)} A line is missing where the first score "
         f"was zero, or not clearly above the floor. {_bars(results)}"
     )
-    return Drawing(_curves(results, means, columns, sharey=True), means, note)
+    return Drawing(_curves(results, means, columns, "Retention", sharey=True), means, note)
 
 
 @exhibit("learning", "The mean score on all domains learned so far", figure=True)
@@ -160,10 +169,10 @@ def learning_figure(results: Results) -> Drawing:
     keys = [*RUN, "metric", "after_domain", "phase"]
     runs = cells.groupby(keys, sort=False)["score"].mean().reset_index()
     means = over_seeds(runs, [key for key in keys if key != "seed"], ["score"])
-    columns = [(metric, "score", "Mean score") for metric in results.leading]
+    columns = [(metric, "score") for metric in results.leading]
     note = "Joint training learns all domains at once; its line is its mean over all of them. "
     return Drawing(
-        _curves(results, means, columns, sharey="col"),
+        _curves(results, means, columns, "Mean score", sharey="col"),
         means,
         note * (JOINT in results.strategies) + _bars(results),
     )
@@ -198,10 +207,10 @@ def investment_figure(results: Results) -> Drawing:
                 panel.annotate(f"{place[1]:.0%}", place, offset, textcoords="offset points", size=8)
         panel.set(title=metric_name(metric), xlabel=f"Buffer at the end ({unit})")
         panel.yaxis.set_major_formatter("{x:z.0%}")
-        panel.margins(0.15)
-    axes[0, 0].set(ylabel=f"Final retention of {first}", xlim=(0, None), ylim=(0, None))
+    marks.from_zero(axes[0])
+    axes[0, 0].set_ylabel(f"Final retention of {first}")
     marks.legend(
-        axes[0, -1],
+        axes[0, 0],
         marks.strategy_key(in_order(means["strategy"])) | marks.model_key(in_order(means["model"])),
     )
     note = "A buffer's size is that of the images and captions it names. "
@@ -226,6 +235,7 @@ def time_figure(results: Results) -> Drawing:
             marks.point(panel, row, row["training_time"], row["adjusted_retention"], **errors)
         panel.set(title=model_name(model), xlabel="Training time (seconds a run)")
         panel.yaxis.set_major_formatter("{x:z.0%}")
+        marks.from_zero([panel])
     axes[0, 0].set_ylabel(f"Floor-adjusted {metric_name(metric)} retention")
-    marks.legend(axes[0, -1], marks.strategy_key(in_order(means["strategy"])))
+    marks.legend(axes[0, 0], marks.strategy_key(in_order(means["strategy"])))
     return Drawing(figure, means, f"{RETENTION} Training time includes selection and replay. {marks.BARS}")

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pandas as pd
 
-from alcie.report import marks
+from alcie.report import marks, published
 from alcie.report.ablations import overrides, sweep_means, sweep_source
 from alcie.report.comparison import RETENTION, floor_note, summarise
 from alcie.report.differences import verdicts
@@ -123,6 +123,6 @@ def headline_figure(results: Results) -> Drawing:
     ends = [0, 1.05, *(end for panel in figure.axes for end in panel.get_xlim())]
     for panel in figure.axes:
         panel.set_xlim(min(ends), max(ends))
-    marks.legend(axes[0, -1], key)
-    note = RETENTION + floor_note(results) + f" {marks.BARS}" * (not results.published)
+    marks.legend(axes[0, 0], key)
+    note = f"{RETENTION}{floor_note(results)} {published.SLIP if results.published else marks.BARS}"
     return Drawing(figure, pd.concat(data), note, origin)

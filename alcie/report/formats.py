@@ -96,6 +96,11 @@ def markdown_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
 
 
+def markdown_paragraph(text: str) -> str:
+    """Escape text that starts a line, where a sign or a number could also open a list."""
+    return re.sub(r"^(\d*)([-+.)])(?=\s|$)", r"\1\\\2", markdown_text(text))
+
+
 def latex_text(text: str) -> str:
     """Escape text for LaTeX."""
     return " ".join(text.split()).translate(str.maketrans(_LATEX))

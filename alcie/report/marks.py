@@ -1,6 +1,6 @@
 """The few kinds of mark that the figures are made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -89,17 +89,24 @@ def rows_axis(axes: "Axes", labels: list[str], name: Callable[[str], str] = stra
 
 def phase_axis(axes: "Axes", domains: list[str]) -> None:
     """Name the phases along the x axis."""
-    names = [f"+ {domain_name(domain)}" for domain in domains]
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+    names = [domain_name(domain) for domain in domains]
+    axes.set_xticks(range(len(names)), names, rotation=35, ha="right", rotation_mode="anchor")
     axes.set_xlabel("After learning")
 
 
+def from_zero(panels: Iterable["Axes"]) -> None:
+    """Make both axes hold zero, with room for the marks' labels."""
+    for panel in panels:
+        panel.update_datalim([(0, 0)])
+        panel.margins(0.12)
+
+
 def legend(axes: "Axes", entries: dict[str, dict[str, Any]]) -> None:
-    """A key to the right of a panel. An entry is a name and a line's style."""
+    """A key to the right of the figure that holds `axes`. An entry is a name and a line's style."""
     from matplotlib.lines import Line2D
 
     handles = [Line2D([], [], **style) for style in entries.values()]
-    axes.legend(handles, list(entries), loc="upper left", bbox_to_anchor=(1.02, 1), borderaxespad=0)
+    axes.figure.legend(handles, list(entries), loc="outside right center")
 
 
 def strategy_key(strategies: list[str]) -> dict[str, dict[str, Any]]:

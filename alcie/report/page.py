@@ -24,6 +24,7 @@ _SECTIONS = {
     "The thesis's claims": ["claims_"],
     "Other": [""],
 }
+_LABELLED = ("summary_", "curves_", "controls_", "memory_")  # followed by a metric or a strategy
 
 
 def _sections(exhibits: list[Exhibit]) -> dict[str, list[Exhibit]]:
@@ -32,12 +33,7 @@ def _sections(exhibits: list[Exhibit]) -> dict[str, list[Exhibit]]:
     for title, prefixes in _SECTIONS.items():
         for prefix in prefixes:
             names = [name for name in left if re.match(prefix, name)]
-            if prefix in (
-                "summary_",
-                "curves_",
-                "controls_",
-                "memory_",
-            ):  # the rest is a metric or a strategy
+            if prefix in _LABELLED:
                 names = [prefix + rest for rest in in_order(name.removeprefix(prefix) for name in names)]
             sections.setdefault(title, []).extend(left.pop(name) for name in names)
     return {title: own for title, own in sections.items() if own}

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from alcie.errors import AlcieError
+from alcie.runs import FORMAT, read_record
 from alcie.storage import read_csv, read_json, write_csv, write_json
 
 _FOLDER = Path(__file__).with_name("thesis")
@@ -15,6 +16,7 @@ SOURCE = (
 )
 # bert-score's baseline for unrelated sentences (roberta-large, layer 17). The thesis measures no floor.
 BERTSCORE_FLOOR = 0.831
+SLIP = "OFA's final BERTScore-F1 with diversity sampling may be a misprint: Table 5.11 repeats BLIP-2's."
 
 
 def printed_cells() -> pd.DataFrame:
@@ -55,9 +57,8 @@ def write_published(out: Path | str) -> None:
     """Fill `out` with the thesis's printed numbers, marked as published."""
     out = Path(out)
     study = out / "study.json"
-    ours = study.exists() and read_json(study).get("published")
-    if not ours and any(path.exists() for path in (study, out / "runs", out / "scores.csv")):
+    if not read_record(study).get("published") and any(path.exists() for path in (study, out / "runs", out / "scores.csv")):
         raise AlcieError(f"{out} holds measured results. Give the published numbers a folder of their own.")
-    write_json(study, {"format": 1, "name": "published", "published": True, "parameters": {}})
+    write_json(study, {"format": FORMAT, "name": "published", "published": True, "parameters": {}})
     write_json(out / "data" / "summary.json", printed_data())
     write_csv(out / "scores.csv", printed_scores())

@@ -1,5 +1,6 @@
 """A study's result files, read once. docs/outputs.md describes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +14,11 @@ from alcie.metrics import continual
 from alcie.metrics.continual import Matrix
 from alcie.report import published
 from alcie.report.theme import in_order
+from alcie.runs import UNTRAINED, read_record
 from alcie.storage import read_csv, read_json
 
-FORMAT = 1
 RUN = ["model", "strategy", "seed"]
 CELL = ["after_domain", "test_domain"]
-UNTRAINED = "(untrained)"
 JOINT = "joint"
 
 
@@ -168,7 +168,8 @@ class Results:
 
 
 def _gather(runs: list[Run], file: str) -> pd.DataFrame:
-    tables = [read_csv(run.folder / file).assign(**run.key) for run in runs if (run.folder / file).exists()]
+    found = [run for run in runs if (run.folder / file).exists()]
+    tables = [_read(run.folder / file, read_csv).assign(**run.key) for run in found]
     tables = [table for table in tables if len(table)]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=RUN)
 
@@ -177,14 +178,19 @@ def _is_study(folder: Path) -> bool:
     return (folder / "study.json").is_file() and (folder / "data" / "summary.json").is_file()
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, reader: Callable[[Path], Any]) -> Any:
     try:
-        content = dict(read_json(path))
-    except (TypeError, ValueError) as error:
-        raise AlcieError(f"{path} is damaged: {error}") from error
-    if content.get("format", FORMAT) > FORMAT:
-        raise AlcieError(f"{path} has format {content['format']}, and this ALCIE reads {FORMAT}. Upgrade it.")
-    return content
+        return reader(path)
+    except ValueError as error:
+        raise AlcieError(f"{path} is damaged: {str(error).splitlines()[0]}") from error
+
+
+def _scores(table: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    columns = [*RUN, "split", "metric", *CELL, "score"]
+    scores = table.reindex(columns=columns)
+    if len(table) and (scores[columns[:-1]].isna().any(axis=None) or "score" not in table.select_dtypes("number")):
+        raise AlcieError(f"A scores.csv in {folder} lacks a column, or has a score that is not a number.")
+    return scores
 
 
 def load_results(folder: Path | str) -> Results:
@@ -192,16 +198,15 @@ def load_results(folder: Path | str) -> Results:
     folder = Path(folder)
     if not _is_study(folder):
         raise AlcieError(f"{folder} is not a study's folder: it needs study.json and data/summary.json.")
-    study, data = _read(folder / "study.json"), _read(folder / "data" / "summary.json")
+    study, data = read_record(folder / "study.json"), _read(folder / "data" / "summary.json", read_json)
     manifests = sorted(folder.glob("runs/*/manifest.json"))
-    runs = [Run(path.parent, _read(path)) for path in manifests if path.with_name("scoring.json").exists()]
+    runs = [Run(path.parent, read_record(path)) for path in manifests if path.with_name("scoring.json").exists()]
     runs = sorted((run for run in runs if run.manifest.get("finished")), key=lambda run: run.key["seed"])
     if manifests or not (folder / "scores.csv").exists():
         scores = _gather(runs, "scores.csv")
     else:
-        scores = read_csv(folder / "scores.csv")
-    scores = scores.reindex(columns=[*RUN, "split", "metric", *CELL, "score"])
-    return Results(folder, folder, study, data, runs, scores)
+        scores = _read(folder / "scores.csv", read_csv)
+    return Results(folder, folder, study, data, runs, _scores(scores, folder))
 
 
 def thesis_results(out: Path) -> Results:

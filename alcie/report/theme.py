@@ -78,7 +78,6 @@ def theme() -> Iterator[None]:
         "axes.spines.right": False,
         "grid.color": "#e6e6e6",
         "legend.frameon": False,
-        "figure.constrained_layout.use": True,
         "text.parse_math": False,  # a $ in a domain's name is a dollar sign
         "pdf.fonttype": 42,
     }
