@@ -1,6 +1,7 @@
 """Executing the notebooks of a study whose runs are finished."""
 
 import os
+import sys
 from pathlib import Path
 from unittest.mock import patch
 
@@ -26,7 +27,7 @@ def execute_notebooks(parameters: Parameters) -> Path:
         resolved, yaml.safe_dump(parameters.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
     )
     clear(out)
-    with patch.dict(os.environ, {JUST_RUN: str(out)}):
+    with patch.dict(os.environ, {JUST_RUN: str(out), "PYTHONPATH": os.pathsep.join(sys.path)}):
         for notebook in tqdm(
             sorted(bundled("notebooks").glob("[0-9]*.ipynb")), "notebooks", leave=False, disable=None
         ):

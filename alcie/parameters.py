@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from alcie.bundled import bundled
 from alcie.config import Parameters, Strategy
 from alcie.errors import AlcieError
+from alcie.memory.plugins import look_beside
 from alcie.recipes import Choice, recipes
 from alcie.validation import validate
 
@@ -67,6 +68,7 @@ def _read(source: str | Path) -> dict[str, Any]:
     values = _parse(path.read_bytes(), str(source))
     if not isinstance(values, dict):
         raise AlcieError(f"{source} must hold `key: value` lines")
+    look_beside(path)
     return {"name": path.stem, "out": Path("results") / path.stem, **values}
 
 

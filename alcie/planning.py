@@ -63,7 +63,11 @@ def plan_study(
     dataset = dataset or load_dataset(parameters.data)
     planned = recipes(parameters)
     strategies = {recipe.strategy: recipe for recipe in planned if recipe.has_memory and wanted.holds(recipe)}
-    uses = {label: rehearse(label, recipe.select(), recipe.arguments) for label, recipe in strategies.items()}
+    sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
+    uses = {
+        label: rehearse(label, own.select(), own.arguments, own.memory, own.training.batch_size, sizes)
+        for label, own in strategies.items()
+    }
     manifests = [new_manifest(recipe, dataset, parameters) for recipe in planned]
     jobs = [
         Job(

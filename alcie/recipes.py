@@ -7,7 +7,7 @@ from typing import Any
 from alcie.config import Embedder, Evaluation, Models, Parameters, Strategy
 from alcie.data import Dataset
 from alcie.memory.batch import Selection
-from alcie.memory.plugins import import_selection, source_digest
+from alcie.memory.plugins import import_selection, send_by_value, source_digest
 from alcie.memory.settings import STRATEGIES, Memory, Replay
 from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.ofa.settings import OfaSettings
@@ -131,6 +131,7 @@ def _strategy_fields(parameters: Parameters, strategy: Strategy) -> dict[str, An
         path = f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}"
         fields |= {"selection": selection if isinstance(selection, str) else path}
         fields |= {"source": source_digest(function), "function": function}
+        send_by_value(function)
     for key, kind in (("memory", Memory), ("replay", Replay)):
         values = {**dict(getattr(parameters, key)), **named.get(key, {}), **getattr(strategy, key)}
         fields[key] = validate(kind, values, f"{where}.{key}")

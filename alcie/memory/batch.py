@@ -29,12 +29,15 @@ class Batch:
     lengths: np.ndarray
     """Each caption's tokens."""
     draws: np.ndarray
-    """A uniform number for each sample, which stays the same throughout the run."""
+    """A uniform number for each sample, which is the same in every epoch."""
     rng: np.random.Generator
     """The run's random stream for selection."""
     _entropies: np.ndarray = field(repr=False)
     _embed: Callable[[np.ndarray], np.ndarray] = field(repr=False)
     _used: set[str] = field(repr=False, default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.ids.flags.writeable = False  # Shuffled in place, they would no longer match the other arrays.
 
     @property
     def entropies(self) -> np.ndarray:

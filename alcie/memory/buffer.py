@@ -54,6 +54,10 @@ class Buffer:
             self._shelves[domain] = _Shelf()
         return self._shelves[domain]
 
+    def holds(self, domain: str) -> bool:
+        """Whether any of a domain's samples is stored."""
+        return domain in self._shelves and bool(self._shelves[domain].scores)
+
     def enter(self, phase: int) -> None:
         """Make room for domain number `phase`: each earlier domain loses its lowest scores (4.17)."""
         if self.capacity is not None and not self.balanced:

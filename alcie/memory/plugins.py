@@ -1,34 +1,65 @@
-"""A user's own selection: finding it, and telling whether it has changed."""
+"""A user's own selection: finding it, telling whether it has changed, and sending it to workers."""
 
-import ast
-import functools
 import hashlib
-import inspect
+import importlib
 import pkgutil
 import sys
-import sysconfig
-import textwrap
-from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any
 
-import numpy as np
+import cloudpickle
 
 from alcie.errors import AlcieError
 from alcie.memory.batch import Selection
+from alcie.memory.reach import Reach, is_library
 
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
+_beside: list[Path] = []
+
+
+def look_beside(parameter_file: Path) -> None:
+    """From now on, look for selections in this file's folder first."""
+    _beside[:] = [parameter_file.resolve().parent]
+
+
+def _search(*folders: Path) -> None:
+    sys.path.extend(folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path)
+    importlib.invalidate_caches()  # The file may have been written a moment ago.
+
+
+def _locate(path: str) -> tuple[str, Path | None]:
+    """The path as `module:function`, with the user's file or package that it means, now made importable."""
+    source, _, function = path.rpartition(":")
+    folders = [*_beside, Path.cwd()]
+    if source.endswith(".py"):
+        # A notebook that `reproduce` runs knows the parameter file's folder only from sys.path.
+        for folder in [*folders, *map(Path, sys.path)]:
+            if (file := folder / Path(source).expanduser()).is_file():
+                _search(file.parent, folder)
+                return f"{file.stem}:{function}", file
+        raise AlcieError(f"The selection '{path}' names no file in {' or '.join(map(str, folders))}")
+    top = path.replace(":", ".").partition(".")[0]
+    for folder in folders:
+        for file in (folder / top / "__init__.py", folder / f"{top}.py"):
+            if file.is_file():
+                _search(folder)
+                return path, file
+    _search(*(folder for folder in folders if (folder / top).is_dir()))
+    return path, None
 
 
 def import_selection(path: str) -> Selection:
-    """`module:function` or `module.function`, where the module is installed or in the working directory."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    """`module:function` or `file.py:function`: beside the parameter file, in the working directory, or installed."""
+    if path.endswith(".py"):
+        raise AlcieError(f"The selection '{path}' must name its function too: {path}:FUNCTION")
+    name, file = _locate(path)
+    top = name.replace(":", ".").partition(".")[0]
     try:
-        found = pkgutil.resolve_name(path)
-    except Exception as error:  # The user's module may raise anything as it is imported.
+        origin = getattr(importlib.import_module(top), "__file__", None)
+        shadowed = file is not None and not (origin and file.samefile(origin))
+        found = None if shadowed else pkgutil.resolve_name(name)
+    except (Exception, SystemExit) as error:  # The user's module may do anything as it is imported.
         raise AlcieError(f"The selection '{path}' cannot be imported: {error!r}") from error
+    if shadowed:
+        raise AlcieError(f"{file} has the name of another module ({origin or top}); rename it")
     if not callable(found):
         raise AlcieError(f"The selection '{path}' is not a function")
     return found
@@ -36,77 +67,11 @@ def import_selection(path: str) -> Selection:
 
 def source_digest(select: Selection) -> str:
     """A digest of a function's code, with the helpers and constants that it names. Comments do not count."""
-    return hashlib.sha256("\n".join(_describe(select, set(), own=True)).encode()).hexdigest()[:16]
+    return hashlib.sha256(repr(Reach(select).lines).encode()).hexdigest()[:16]
 
 
-def _is_users(thing: Any) -> bool:
-    module = inspect.getmodule(thing)
-    name, file = getattr(module, "__name__", ""), getattr(module, "__file__", None)
-    return name.partition(".")[0] != "alcie" and (
-        not file.startswith(_INSTALLED) if file else name == "__main__"
-    )
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = [
-        name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant)
-    ]
-    return [*code.co_names, *inner]
-
-
-def _code(code: CodeType) -> str:
-    constants = [_code(value) if isinstance(value, CodeType) else repr(value) for value in code.co_consts]
-    return f"{code.co_code.hex()} {code.co_names} {constants}"
-
-
-def _describe(thing: Any, visited: set[int], own: bool = False) -> Iterator[str]:
-    if isinstance(thing, str | bytes | int | float | None | np.generic):
-        yield repr(thing)
-        return
-    if id(thing) in visited:
-        return
-    visited.add(id(thing))
-    parts: list[Any] = []
-    if isinstance(thing, np.ndarray):
-        yield repr(thing.tolist())
-    elif isinstance(thing, list | tuple):
-        parts = list(thing)
-    elif isinstance(thing, set | frozenset):
-        parts = sorted(thing, key=repr)
-    elif isinstance(thing, dict):
-        parts = [*thing, *thing.values()]
-    elif isinstance(thing, functools.partial):
-        parts = [thing.func, thing.args, thing.keywords]
-    elif inspect.ismethod(thing):
-        parts = [thing.__func__, thing.__self__]
-    elif inspect.isfunction(thing):
-        if own or _is_users(thing):
-            yield _function_source(thing)
-            names = _names(thing.__code__)
-            parts = [thing.__globals__[name] for name in names if name in thing.__globals__]
-            modules = [part for part in parts if isinstance(part, ModuleType) and _is_users(part)]
-            parts += [vars(module)[name] for module in modules for name in names if name in vars(module)]
-            parts += [
-                thing.__defaults__,
-                thing.__kwdefaults__,
-                *(c.cell_contents for c in thing.__closure__ or ()),
-            ]
-    elif inspect.isclass(thing):
-        bases = [base for base in thing.__mro__ if _is_users(base)]
-        parts = [
-            value
-            for base in bases
-            for name, value in vars(base).items()
-            if name[:2] != "__" or callable(value)
-        ]
-    elif not isinstance(thing, ModuleType) and _is_users(type(thing)):
-        parts = [type(thing), getattr(thing, "__dict__", None)]
-    for part in parts:
-        yield from _describe(part, visited)
-
-
-def _function_source(function: Any) -> str:
-    try:
-        return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function.__code__))))
-    except (OSError, SyntaxError):  # Typed at a prompt, or a lambda in the middle of a statement.
-        return _code(function.__code__)
+def send_by_value(select: Selection) -> None:
+    """Have workers receive the code as it is now. A queued job would otherwise import whatever it has become."""
+    for name in Reach(select).modules & sys.modules.keys() - {"__main__"}:
+        if not is_library(name):
+            cloudpickle.register_pickle_by_value(sys.modules[name])

@@ -4,6 +4,7 @@ Selection runs after training, not inside it. The result is the same as selectin
 never reads the current domain and a newcomer displaces only its own. So the loop is free of strategies.
 """
 
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,9 @@ from alcie.errors import AlcieError
 from alcie.memory.batch import Batch, Selection
 from alcie.memory.buffer import Buffer
 from alcie.memory.settings import Memory
+
+_TRIAL_DOMAIN = 256
+"""A whole-domain strategy is tried on at most so many samples."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,19 @@ class Selector:
 
     def fill(self, buffer: Buffer, domain: str, log: Log, rng: np.random.Generator) -> None:
         """Fold the log into the buffer. A stored sample's score is refreshed each time it is seen."""
+        room = buffer.room()
+        if room == 0 and not buffer.holds(domain):
+            logging.getLogger(__name__).warning(
+                "%s: the buffer has no room for %s, which will never be replayed; raise memory.capacity",
+                self.label,
+                domain,
+            )
         draws = rng.random(log.ids.max() + 1)
         whole = self.memory.scope == "domain"
         for at in [log.latest()] if whole else log.batches():
             ids = log.ids[at]
             batch = Batch(
-                ids.copy(),
+                ids,
                 log.losses[at],
                 log.lengths[at],
                 draws[ids],
@@ -64,7 +75,7 @@ class Selector:
                 self.embed,
                 self.used,
             )
-            k = buffer.room() if whole else self.memory.per_batch
+            k = room if whole else self.memory.per_batch
             k = min(len(ids), (len(ids) + 1) // 2 if k is None else k)
             if k == 0:
                 continue
@@ -90,19 +101,37 @@ class Selector:
             )
         if scores.shape != (len(ids),) or not np.isfinite(scores).all():
             raise AlcieError(f"The strategy '{self.label}' must give one finite score for each of batch.ids")
-        return chosen, scores
+        return {int(sample) for sample in chosen}, scores
 
 
-def rehearse(label: str, select: Selection, arguments: dict[str, Any]) -> set[str]:
-    """Try a strategy on a made-up batch, so that a mistake shows before hours of training. Returns what it used."""
+def rehearse(
+    label: str,
+    select: Selection,
+    arguments: dict[str, Any],
+    memory: Memory,
+    batch_size: int,
+    domain_sizes: Iterable[int],
+) -> set[str]:
+    """Try a strategy on made-up batches of each size that the study has, so that a mistake shows before training.
+
+    Returns what the strategy used.
+    """
     rng = np.random.default_rng(0)
-    selector = Selector(label, select, arguments, Memory(), lambda ids: rng.normal(size=(len(ids), 384)))
-    log = Log(np.arange(100, 116), rng.random(16), rng.random(16), rng.integers(5, 15, 16), [16])
-    try:
-        selector.fill(Buffer(8), "trial", log, rng)
-    except AlcieError:
-        raise
-    except Exception as error:
-        given = f" with the arguments {arguments}" if arguments else ""
-        raise AlcieError(f"The strategy '{label}' fails on a trial batch{given}: {error!r}") from error
+    selector = Selector(label, select, arguments, memory, lambda ids: rng.normal(size=(len(ids), 384)))
+    if memory.scope == "domain":
+        sizes = {min(size, _TRIAL_DOMAIN) for size in domain_sizes}
+    else:
+        sizes = {size for whole in domain_sizes for size in (min(whole, batch_size), whole % batch_size)}
+    for size in sorted(sizes - {0}, reverse=True):
+        ids = size + 100 + np.arange(size)  # No position is an id.
+        log = Log(ids, rng.random(size), rng.random(size), rng.integers(5, 15, size), [size])
+        try:
+            selector.fill(Buffer(None), "trial", log, rng)
+        except AlcieError as error:
+            raise AlcieError(f"{error} (on a trial batch of {size})") from None
+        except Exception as error:
+            given = f" with the arguments {arguments}" if arguments else ""
+            raise AlcieError(
+                f"The strategy '{label}' fails on a trial batch of {size}{given}: {error!r}"
+            ) from error
     return selector.used

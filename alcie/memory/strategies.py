@@ -1,6 +1,6 @@
 """The selection strategies. Each returns the ids it chooses, and a score for every sample of the batch."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,9 +10,21 @@ from alcie.memory.clustering import kmeans
 Choice = tuple[np.ndarray, np.ndarray]
 
 
+def _share(name: str, value: float) -> float:
+    if not 0 <= value <= 1:
+        raise ValueError(f"{name} must be from 0 to 1")
+    return value
+
+
+def _option(name: str, value: str, **options: Any) -> Any:
+    if value not in options:
+        raise ValueError(f"{name} must be {' or '.join(options)}")
+    return options[value]
+
+
 def random(batch: Batch, k: int, probability: float = 0.2) -> Choice:
     """Each sample with a fixed probability (4.1), whatever k is."""
-    return batch.ids[batch.rng.random(len(batch.ids)) < probability], batch.draws
+    return batch.ids[batch.rng.random(len(batch.ids)) < _share("probability", probability)], batch.draws
 
 
 def reservoir(batch: Batch, k: int) -> Choice:
@@ -22,7 +34,7 @@ def reservoir(batch: Batch, k: int) -> Choice:
 
 def uncertainty(batch: Batch, k: int, reduce: Literal["mean", "sum"] = "mean") -> Choice:
     """The k highest token entropies, as a mean (3.59) or a sum (4.3)."""
-    scores = {"mean": batch.entropies, "sum": batch.entropies * batch.lengths}[reduce]
+    scores = batch.entropies * _option("reduce", reduce, mean=1, sum=batch.lengths)
     return batch.top(scores, k), scores
 
 
@@ -35,7 +47,9 @@ def best_of_each(clusters: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def diversity(batch: Batch, k: int, pick: Literal["farthest", "nearest"] = "farthest") -> Choice:
     """From each of k clusters, the sample farthest from the centre (4.5) or nearest to it (3.62)."""
     clusters, centres = kmeans(batch.embeddings, k, batch.rng)
-    scores = np.linalg.norm(batch.embeddings - centres, axis=1) * {"farthest": 1, "nearest": -1}[pick]
+    scores = np.linalg.norm(batch.embeddings - centres, axis=1) * _option(
+        "pick", pick, farthest=1, nearest=-1
+    )
     return batch.ids[best_of_each(clusters, scores)], scores
 
 
@@ -74,7 +88,8 @@ def hybrid(batch: Batch, k: int, weight: float = 0.5) -> Choice:
         if (members := strata == stratum).any():
             found, centres[members] = kmeans(batch.embeddings[members], max(count, 1), batch.rng)
             clusters[members] = 4 * found + stratum if count else -1
-    scores = hybrid_score(cosine_distance(batch.embeddings, centres), batch.entropies, weight)
+    distances = cosine_distance(batch.embeddings, centres)
+    scores = hybrid_score(distances, batch.entropies, _share("weight", weight))
     best = best_of_each(clusters, scores)
     return batch.ids[best[clusters[best] >= 0]], scores
 
@@ -89,7 +104,7 @@ def herding(batch: Batch, k: int) -> Choice:
     for rank in range(k):
         best = np.flatnonzero(cost <= cost.min() + 1e-9)[0]
         scores[best] = 1 - rank / k
-        cost += 2 * points @ points[best]  # |sum + x|^2, less the |sum|^2 that all candidates share
+        cost += points @ (2 * points[best])  # |sum + x|^2, less the |sum|^2 that all candidates share
         cost[best] = np.inf
     return batch.ids[scores > 0], scores
 
