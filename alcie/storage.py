@@ -1,5 +1,6 @@
 """Files that are whole or absent, and tables whose text stays text."""
 
+import csv
 import json
 import os
 import re
@@ -18,6 +19,9 @@ _TEXT_COLUMNS = (
     "model strategy split metric control after_domain test_domain domain category "
     "id product image file caption reference table"
 )
+# From pandas 3.1 floats are always read exactly, and asking for it is deprecated.
+_PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
 @contextmanager
@@ -78,18 +82,21 @@ def _map_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Write a table atomically, without its index."""
     # Python's csv module quotes only the line breaks that are in the terminator, so it holds both.
-    write_text(path, _map_text(table, protect).to_csv(index=False, lineterminator="\r\n"))
+    # In a table of one column, an unquoted cell of spaces would be taken for a blank line.
+    quoting = csv.QUOTE_ALL if len(table.columns) == 1 else csv.QUOTE_MINIMAL
+    write_text(path, _map_text(table, protect).to_csv(index=False, lineterminator="\r\n", quoting=quoting))
 
 
 def read_csv(path: Path, text: tuple[str, ...] = ()) -> pd.DataFrame:
     """Read what `write_csv` wrote. Our text columns, and those in `text`, stay strings: "007", "NA", ""."""
+    names = [protect(name) for name in (*_TEXT_COLUMNS.split(), *text)]
     table = pd.read_csv(
         path,
-        converters=dict.fromkeys([*_TEXT_COLUMNS.split(), *text], str),
+        dtype=dict.fromkeys(names, "str"),
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
+        **_EXACT_FLOATS,
     )
-    for column in table.columns.intersection([*_TEXT_COLUMNS.split(), *text]):
-        table[column] = table[column].fillna("").astype(str)
+    for column in table.columns.intersection(names):
+        table[column] = table[column].fillna("")
     return _map_text(table, unprotect)

@@ -79,7 +79,7 @@ def text_encoding(path: Path, encoding: str | None = None) -> str:
         raise AlcieError(f"{path} is over {MOST_TEXT_BYTES:,} bytes, the limit for text; save it as Parquet")
     content = path.read_bytes()
     # Counting lines refuses a huge table at once. An indented JSON list has many lines to a row.
-    if path.suffix.lower() != ".json" and content.count(b"\n") - 1 > MOST_ROWS:
+    if path.suffix.lower() != ".json" and max(map(content.count, (b"\n", b"\r"))) - 1 > MOST_ROWS:
         raise AlcieError(f"{path} has more than {MOST_ROWS:,} lines, which is the limit")
     found = encoding or UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).original_encoding
     return "utf-8-sig" if found in (None, "utf-8") else found

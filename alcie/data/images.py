@@ -4,8 +4,10 @@ import base64
 import hashlib
 import io
 import re
+import struct
 import unicodedata
 import warnings
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -144,9 +146,13 @@ def _load(locator: str, *, glance: bool) -> tuple[bytes | None, Image.Image]:
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
-    ImageOps.exif_transpose(image, in_place=True)
+    # Pillow turns the pixels, then rewrites the camera's notes, which fails on the odd ones that viewers ignore.
+    with suppress(AttributeError, SyntaxError, TypeError, ValueError, struct.error):
+        ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these to white, or to black
         levels = np.asarray(image) / (1 / 255 if image.mode == "F" else 257)
+        if "transparency" in image.info:
+            levels[np.asarray(image) == image.info["transparency"]] = 255
         image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
