@@ -10,6 +10,7 @@ from alcie.report.exhibits import Exhibit, save_figure, save_note, save_table, s
 from alcie.report.theme import strategy_name
 from alcie.study import database, findings, plots, ratings, statistics
 from alcie.study.findings import Findings, spread
+from alcie.study.ratings import counted
 from alcie.study.statistics import MARGIN, Estimate, band
 
 TITLES = {
@@ -82,14 +83,12 @@ def _overview(to: Path, found: Findings, rated: pd.DataFrame | None) -> Exhibit:
         )
     else:
         pages = rated.drop_duplicates(ratings.PAGE)["participant"].value_counts()
-        lines.append(
-            f"{len(pages)} participant(s) answered {pages.sum()} pages, from {pages.min()} to {pages.max()} "
-            "each. All are included."
-        )
+        each = pages.min() if pages.nunique() == 1 else f"{pages.min()} to {pages.max()}"
+        lines.append(f"Pages answered: {pages.sum()}, or {each} a participant. All are included.")
         written = findings.at_the_end(rated).query("caption != ''").groupby("image")
         if shared := int((written["caption"].nunique() < written["strategy"].nunique()).sum()):
             lines.append(
-                f"On {shared} image(s), strategies wrote the same caption. Its rating counts for each, "
+                f"On {counted(shared, 'image')}, strategies wrote the same caption. Its rating counts for each, "
                 "and they split its votes."
             )
     return save_note(to, "user_study", found.title("User study: the ratings"), "\n".join(lines), found.source)
@@ -145,24 +144,23 @@ def _strategies(to: Path, found: Findings) -> list[Exhibit]:
 def _phases(to: Path, found: Findings) -> list[Exhibit]:
     means, names = found.phases["mean"], list(found.phases["label"])
     gains = {
-        "Late less early phases": found.halves["mean"].iloc[1] - found.halves["mean"].iloc[0],
-        "Last less first phase": means.iloc[-1] - means.iloc[0],
+        "Late minus early phases": found.halves["mean"].iloc[1] - found.halves["mean"].iloc[0],
+        "Last minus first phase": means.iloc[-1] - means.iloc[0],
     }
     rows = [
         (label, gain, band(gain, _POINTS, _FORGETTING_BANDS) if gain > -MARGIN else "Earlier rated higher")
         for label, gain in gains.items()
     ]
+    shown = [*(f"{gain:+.2f}" for gain in gains.values()), f"{spread(means):.2f}"]
     variation = band(spread(means), _POINTS, ("Little variation", "Some variation", "Clear variation"))
-    rows.append(("Highest less lowest phase", spread(means), variation))
+    rows.append(("Highest minus lowest phase", spread(means), variation))
     table = pd.DataFrame(rows, columns=["comparison", "points", "reading"])
     halves = f"Early: {', '.join(names[: len(names) // 2])}. Late: {', '.join(names[len(names) // 2 :])}."
     if found.dimensions is None:
         halves = "The points are the midpoints of the printed intervals."
     return [
         _figure(to, "figure_6_3", found, found.phases, "Domain, in learning order", _CONFOUNDED),
-        _table(
-            to, "table_6_2", found, table, [f"{row[1]:+.2f}" for row in rows], f"{_THRESHOLDS} {_CONFOUNDED}"
-        ),
+        _table(to, "table_6_2", found, table, shown, f"{_THRESHOLDS} {_CONFOUNDED}"),
         _figure(
             to, "figure_6_4", found, found.halves, "When the domain was learned", f"{halves} {_CONFOUNDED}"
         ),
@@ -174,7 +172,7 @@ def _preferences(to: Path, found: Findings) -> list[Exhibit]:
     shares, choices, total = spread(table["mean"]), spread(table["choices"]), table["n"].iloc[0]
     rows = [
         ("Range of shares (percentage points)", shares, band(shares, (5, 10), _PREFERENCE_BANDS)),
-        ("Highest less lowest (choices)", choices, ""),
+        ("Highest minus lowest (choices)", choices, ""),
         ("Forced choices", total, ""),
     ]
     data = pd.DataFrame(rows, columns=["measure", "value", "reading"])
@@ -194,11 +192,14 @@ def _intervals(to: Path, found: Findings) -> Exhibit:
     rows = []
     for row in data.itertuples():
         name = strategy_name(row.label) if row.group in ("strategy", "preference") else row.label
-        label, style = (f"Preferred (%): {name}", ".1f") if row.group == "preference" else (name, ".2f")
+        share = row.group == "preference"
+        measure, style, sd = (
+            ("Preferred (%)", ".1f", "") if share else ("Rating", ".2f", _number(row.sd, ".2f"))
+        )
         bounds = _bounds(row.low, row.high, style), _bounds(row.cluster_low, row.cluster_high, style)
-        rows.append((label, format(row.mean, style), _number(row.sd, ".2f"), str(row.n), *bounds))
+        rows.append((measure, name, format(row.mean, style), sd, str(row.n), *bounds))
     table = pd.DataFrame(
-        rows, columns=["Group", "Mean", "SD", "n", "95%, as in the thesis", "95%, clustered"]
+        rows, columns=["Measure", "Group", "Mean", "SD", "n", "95%, thesis's method", "95%, clustered"]
     )
     note = (
         "The thesis treats all ratings as independent. Clustered intervals allow for the same people and "
@@ -220,11 +221,11 @@ def verdict(estimate: Estimate) -> str:
 def _tests(to: Path, found: Findings, rated: pd.DataFrame) -> Exhibit:
     late = findings.at_the_end(rated)
     estimates = {
-        f"{strategy_name(first)} less {strategy_name(second)}": estimate
+        f"{strategy_name(first)} minus {strategy_name(second)}": estimate
         for (first, second), estimate in statistics.strategy_differences(late).items()
     }
     if late["phase"].nunique() > 1:
-        estimates["Late less early phases"] = statistics.clustered(
+        estimates["Late minus early phases"] = statistics.clustered(
             statistics.scores(late), statistics.is_late(late)
         )
     for strategy, estimate in statistics.checkpoint_differences(rated).items():

@@ -7,6 +7,7 @@ import pandas as pd
 from alcie.report.theme import in_order
 from alcie.study import statistics
 from alcie.study.database import DIMENSIONS
+from alcie.study.ratings import counted
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def printed() -> Findings:
     return Findings(
         source="Published: Kumar (2025), Section 6.4. BLIP-2 on FACAD; 15 participants, 24 images.",
         overall=_summaries(
-            ("random", 3.48, 3.43, 3.53), ("diversity", 3.41, 3.36, 3.46), ("uncertainty", 3.48, 3.43, 3.53)
+            ("random", 3.48, 3.43, 3.53), ("uncertainty", 3.48, 3.43, 3.53), ("diversity", 3.41, 3.36, 3.46)
         ),
         dimensions=None,
         ranges={"relevance": 0.04, "fluency": 0.10, "descriptiveness": 0.13, "novelty": 0.07},
@@ -53,8 +54,8 @@ def printed() -> Findings:
         halves=_summaries(("Early phases", 3.40, 3.32, 3.48), ("Late phases", 3.54, 3.47, 3.61)),
         # These are the only counts out of 360 that round to the printed shares.
         preferences=_summaries(
-            ("random", 34.7, 29.9, 39.9), ("diversity", 33.1, 28.3, 38.3), ("uncertainty", 32.2, 27.4, 37.4)
-        ).assign(choices=[125, 119, 116], n=360),
+            ("random", 34.7, 29.9, 39.9), ("uncertainty", 32.2, 27.4, 37.4), ("diversity", 33.1, 28.3, 38.3)
+        ).assign(choices=[125, 116, 119], n=360),
         alpha=0.924,
     )
 
@@ -79,7 +80,7 @@ def measured(ratings: pd.DataFrame) -> Findings:
     simulated = bool(late["simulated"].any())
     source = (
         f"{'SIMULATED ratings, not from people' if simulated else 'Measured'}: "
-        f"{late['participant'].nunique()} participant(s), {late['image'].nunique()} image(s)."
+        f"{counted(late['participant'].nunique(), 'participant')}, {counted(late['image'].nunique(), 'image')}."
     )
     return Findings(
         source=source + (f" Captions: {stimuli}." if stimuli else ""),

@@ -28,9 +28,9 @@ def _points(axes: Axes, places: np.ndarray, table: pd.DataFrame, colours: Sequen
 
 
 def _legend(figure: Figure, table: pd.DataFrame, strategies: Sequence[str] = ()) -> None:
-    lines = [Line2D([], [], color=_INK, linewidth=5, alpha=0.55, label="95%, as in the thesis")]
+    lines = [Line2D([], [], color=_INK, linewidth=5, alpha=0.55, label="95% CI, thesis's method")]
     if "cluster_low" in table:
-        lines.append(Line2D([], [], color=_INK, linewidth=1.2, label="95%, clustered"))
+        lines.append(Line2D([], [], color=_INK, linewidth=1.2, label="95% CI, clustered"))
     lines += [
         Line2D([], [], color=strategy_colour(label), marker="o", linestyle="", label=strategy_name(label))
         for label in strategies

@@ -23,6 +23,11 @@ def path(out: Path) -> Path:
     return database.folder(out) / "ratings.csv"
 
 
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: "1 image", "24 images"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def collected(out: Path) -> pd.DataFrame:
     """Every stored answer, as the rows of a ratings file."""
     with database.connect(out) as db:
@@ -77,7 +82,9 @@ def export(out: Path, to: Path | None = None) -> str:
         )
     storage.write_csv(file, table)
     finished = table.groupby("participant")["finished"].max()
-    return f"{file}: {len(table)} rows from {len(finished)} participant(s), {finished.sum()} finished."
+    return (
+        f"{file}: {len(table)} rows from {counted(len(finished), 'participant')}, {finished.sum()} finished."
+    )
 
 
 def _only_holds(file: Path, table: pd.DataFrame) -> bool:
@@ -131,6 +138,9 @@ def read(file: Path) -> pd.DataFrame:
     refuse(
         table["simulated"] != table["simulated"].iloc[0], "simulated", "keep simulated and real ratings apart"
     )
+    chosen = table[table["preferred"] & (table["caption"] != "")]
+    several = chosen.groupby(PAGE)["caption"].transform("nunique").reindex(table.index) > 1
+    refuse(several, "preferred", "another caption of that page is preferred too, and the choice is of one")
     strategies = list(table["strategy"].unique())
     short = table.groupby(PAGE)["strategy"].transform("size") < len(strategies)
     refuse(short, "image", f"it needs a row for each of {', '.join(strategies[:10])}")

@@ -11,6 +11,7 @@ from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.sandwich_covariance import cov_cluster_2groups
 
+from alcie.report.theme import in_order
 from alcie.study.database import DIMENSIONS
 from alcie.study.ratings import PAGE
 
@@ -94,7 +95,7 @@ def means(ratings: pd.DataFrame, by: str, dimensions: tuple[str, ...] = DIMENSIO
     rows = []
     for label, group in ratings.groupby(by, sort=False):
         values = group.set_index(PAGE)[list(dimensions)].stack()
-        bounds = (*independent(values).interval(), *clustered(values).interval())
+        bounds = np.clip([*independent(values).interval(), *clustered(values).interval()], 1, 5)
         rows.append((label, values.mean(), values.std(), len(values), *bounds))
     return pd.DataFrame(
         rows, columns=["label", "mean", "sd", "n", "low", "high", "cluster_low", "cluster_high"]
@@ -136,5 +137,5 @@ def checkpoint_differences(ratings: pd.DataFrame) -> dict[str, Estimate]:
     """For each strategy, the early checkpoint's score less the late one's, on the same person and image."""
     table = scores(ratings).unstack("checkpoint").reindex(columns=["early", "late"]).dropna()
     lost = table["early"] - table["late"]
-    strategies = ratings["strategy"].unique() if len(lost) else []
+    strategies = in_order(ratings["strategy"]) if len(lost) else []
     return {strategy: clustered(lost.xs(strategy, level="strategy")) for strategy in strategies}

@@ -14,6 +14,7 @@ from alcie.data import open_image
 from alcie.errors import AlcieError
 from alcie.study import database
 from alcie.study.database import Trial
+from alcie.study.ratings import counted
 
 log = logging.getLogger(__name__)
 
@@ -175,7 +176,7 @@ def _store(out: Path, stimuli: str, trials: list[Trial], files: dict[str, bytes]
         if database.trials(db) != trials:
             if people := db.execute("SELECT count(*) FROM participants").fetchone()[0]:
                 raise AlcieError(
-                    f"{folder} holds other stimuli, and the answers of {people} participant(s). "
+                    f"{folder} holds other stimuli, and the answers of {counted(people, 'participant')}. "
                     "Nothing was changed. To start a new user study, rename that folder."
                 )
             database.store_trials(db, stimuli, trials)

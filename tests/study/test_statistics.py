@@ -56,7 +56,7 @@ def test_the_thesis_counts_give_its_shares_and_intervals():
     assert (shares["low"][0] / 100, shares["high"][0] / 100) == pytest.approx(
         stats.binomtest(125, 360).proportion_ci()
     )
-    printed = findings.printed().preferences
+    printed = findings.printed().preferences.set_index("label").loc[shares["label"]]
     assert np.allclose(shares[["low", "high"]], printed[["low", "high"]], atol=0.2)
 
 

@@ -103,7 +103,7 @@ def test_export_keeps_text_as_text_and_replaces_only_its_own_file(study, visitor
     person.post("/answer", person.form(comment='=1+1\r\n"é"\'); DROP TABLE answers\0'))
     ratings.export(study)
     person.post("/answer", person.form())
-    assert "6 rows from 1 participant(s), 0 finished" in ratings.export(study)
+    assert "6 rows from 1 participant, 0 finished" in ratings.export(study)
     file = ratings.path(study)
     assert "'=1+1" in file.read_text(encoding="utf-8")
     assert storage.read_csv(file)["comment"][0] == '=1+1\n"é"\'); DROP TABLE answers'
