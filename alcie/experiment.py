@@ -3,11 +3,12 @@
 import logging
 import os
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from alcie.config import Parameters
 from alcie.errors import AlcieError
-from alcie.jobs import Job
+from alcie.jobs import FIRST_PHASES, Job
 from alcie.logs import log_to_stderr
 from alcie.metrics.captions import BERTSCORES, Scorer
 from alcie.models.hub import locate
@@ -48,6 +49,8 @@ def _launch(jobs: list[Job], parameters: Parameters, detach: bool) -> list[str]:
         shares = local.this_machine(parameters.launcher, parameters.device)
         log.info("%d to train or score, %d at a time", len(jobs), min(len(jobs), shares.workers))
         results = local.run_locally(jobs, shares)
+    with suppress(OSError):  # It stays for as long as some run still needs it.
+        (parameters.out / FIRST_PHASES).rmdir()
     names = [job.folder.relative_to(parameters.out).as_posix().replace("runs/", "") for job in jobs]
     return [f"{name}: {result}" for name, result in zip(names, results, strict=False) if result]
 

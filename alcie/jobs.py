@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from alcie.trainer import Trainer
 
 log = logging.getLogger(__name__)
+FIRST_PHASES = ".first_phases"
 
 
 @lru_cache(maxsize=1)
@@ -103,7 +104,7 @@ class Job:
             write_json(folder / "manifest.json", manifest)
         trainer.prepare(self.embeds)
         neighbours = trainer.neighbours(self.dataset.domains)
-        first = out / ".first_phases" / first_phase_name(manifest) / CHECKPOINT
+        first = out / FIRST_PHASES / first_phase_name(manifest) / CHECKPOINT
         shares = fresh and self.recipe.selection != "joint" and (first.is_file() or self._siblings_left())
         state = trainer.train(folder, trainer.first_phase(first, folder) if shares else None)
         trainer.finish(folder, manifest, state, neighbours, out / "data" / "held")

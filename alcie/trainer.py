@@ -117,9 +117,9 @@ class Trainer:
         """The run's seconds, with the full cost of whatever it shares and none of what it never read."""
         shared = {"features": self.learner.features.seconds(self._rows)}
         if "embedding" in state.used:
-            shared["embedding"] = sum(
-                part.seconds(self._train) for part in (self.embeddings.images, self.embeddings.texts)
-            )
+            images, texts = self.embeddings.images, self.embeddings.texts
+            parts = [texts] if images.recipe == self.learner.features.recipe else [texts, images]
+            shared["embedding"] = sum(part.seconds(self._train) for part in parts)
         seconds = {
             part: state.seconds.get(part, 0.0) + shared.get(part, 0.0) for part in state.seconds | shared
         }

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,7 @@ class Features:
         compute: Callable[[np.ndarray], np.ndarray],
         cache: Path | None,
     ) -> None:
-        self._keys, self._compute = list(keys), compute
+        self._keys, self.recipe, self._compute = list(keys), recipe, compute
         self._folder = cache and cache / f"features-{FORMAT}" / _digest(recipe)
         self._index: dict[str, tuple[Path, int]] = {}
         self._shards: dict[Path, dict] = {}
@@ -53,7 +54,8 @@ class Features:
         if self._folder is None:
             return
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._scan()
+        for description in sorted(self._folder.glob("[!.]*.json")):
+            self._open(description)
         distinct = np.array(list({self._keys[row]: row for row in rows}.values()))
         chunks = [distinct[start : start + SHARD] for start in range(0, len(distinct), SHARD)]
         chunks = [chunk for chunk in chunks if self._missing(chunk).size]
@@ -79,8 +81,8 @@ class Features:
         name = _digest(*(self._keys[row] for row in chunk))
         try:
             with FileLock(folder / f"{name}.lock", timeout=-1 if wait else 0):
-                if self._missing(chunk).size:
-                    self._scan()
+                # Whoever held the lock will have written just the shard that is missing.
+                self._open(folder / f"{_digest(*(self._keys[row] for row in self._missing(chunk)))}.json")
                 if (rows := self._missing(chunk)).size:
                     self._write(folder, rows)
         except Timeout:
@@ -103,13 +105,12 @@ class Features:
         write_json(path.with_suffix(".json"), shard)  # Last, since it is what makes the shard visible.
         self._add(path, shard)
 
-    def _scan(self) -> None:
-        assert self._folder is not None
-        for description in sorted(self._folder.glob("[!.]*.json")):
-            path = description.with_suffix(".bin")
-            if path not in self._shards and path.is_file():
+    def _open(self, description: Path) -> None:
+        path = description.with_suffix(".bin")
+        if path not in self._shards and description.is_file() and path.is_file():
+            with suppress(ValueError):  # A shard with either file cut short is computed again.
                 shard = read_json(description)
-                if path.stat().st_size == shard["bytes"]:  # A file cut short is computed again.
+                if path.stat().st_size == shard["bytes"]:
                     self._add(path, shard)
 
     def _add(self, path: Path, shard: dict) -> None:

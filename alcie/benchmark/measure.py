@@ -1,0 +1,168 @@
+"""The measurements of the speed notebook. Each returns a table."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from alcie.benchmark.plain import PlainRun
+from alcie.benchmark.upkeep import upkeep_seconds
+from alcie.checkpoints import State
+from alcie.config import Parameters
+from alcie.data import load_dataset
+from alcie.errors import AlcieError
+from alcie.experiment import run
+from alcie.launch.local import this_machine, thread_count
+from alcie.learner import Learner
+from alcie.metrics.captions import Scorer
+from alcie.metrics.plain import score_plainly
+from alcie.models.devices import choose_device
+from alcie.optimiser import Optimiser
+from alcie.parameters import load_parameters
+from alcie.recipes import recipes
+from alcie.schedule import Lesson
+from alcie.storage import read_csv, read_json
+from alcie.training import backpropagate
+
+SELECTION = ["entropy", "embedding", "clustering", "selection"]
+
+
+def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def _threads(parameters: Parameters) -> Any:
+    return thread_count(this_machine(parameters.launcher, parameters.device).threads)
+
+
+@dataclass(frozen=True)
+class Race:
+    """One model's study, made both ways."""
+
+    seconds: pd.DataFrame
+    """The plain loop's and the library's seconds, and their ratio."""
+    parts: pd.DataFrame
+    """The library's seconds by part, a row a strategy."""
+    same_captions: float
+    """The share of captions that both made alike."""
+    score_difference: float
+    """The largest difference between the two ways of scoring."""
+
+
+def _score_both_ways(parameters: Parameters, captions: pd.DataFrame) -> tuple[float, float, float]:
+    metrics = [metric for metric in parameters.metrics if metric != "product_kind"]
+    by_cell = captions.groupby(["run", "split", "after_domain", "test_domain"], sort=False)
+    cells = [(rows["caption"].tolist(), rows["reference"].tolist()) for _, rows in by_cell]
+
+    def ours() -> list[dict[str, float]]:
+        scorer = Scorer(metrics, parameters.bertscore)
+        for _, rows in captions.groupby("run", sort=False):
+            for metric in metrics:
+                scorer.prepare(metric, zip(rows["caption"], rows["reference"], strict=True))
+        return [scorer.score(*cell)[0] for cell in cells]
+
+    Scorer(metrics, parameters.bertscore).score(["a dress"], ["a frock"])  # Neither side pays for imports.
+    fast, scores = _timed(ours)
+    slow, plain = _timed(lambda: [score_plainly(metrics, parameters.bertscore, *cell)[0] for cell in cells])
+    return slow, fast, float((pd.DataFrame(scores) - pd.DataFrame(plain)).abs().max(axis=None))
+
+
+def race(parameters: Parameters, model: str) -> Race:
+    """Run a model's study through the library, with empty caches, and then through the plain loop.
+
+    Both take one run at a time, on the same threads.
+    """
+    if parameters.embedder.kind != "small" or parameters.models.chosen()[model].checkpoint:
+        raise AlcieError("The plain loop knows only the compact models and the small embedder")
+    with tempfile.TemporaryDirectory() as scratch, _threads(parameters):
+        out, device = Path(scratch) / "study", choose_device(parameters.device)
+        cold = {"out": out, "cache": Path(scratch) / "cache", "metrics": ["rouge_l"], "launcher.workers": 1}
+        study = load_parameters(parameters, cold | {"launcher.threads": torch.get_num_threads()})
+        own = [recipe for recipe in recipes(study) if recipe.model_name == model]
+        PlainRun(own[0], load_dataset(study.data), device)  # Neither side pays for imports or downloads.
+        fast, _ = _timed(lambda: run(study, models=[model]))
+        slow, (dataset, outcomes) = _timed(
+            lambda: ((data := load_dataset(study.data)), [PlainRun(recipe, data, device)() for recipe in own])
+        )
+        folders = [out / "runs" / recipe.name for recipe in own]
+        captions = pd.concat(read_csv(path / "captions.csv").assign(run=path.name) for path in folders)
+        parts = pd.DataFrame([read_json(path / "timings.json") for path in folders])
+        slow_scoring, fast_scoring, difference = _score_both_ways(parameters, captions)
+    ids = dataset.table["id"].tolist()
+    plain = {
+        (recipe.name, after, ids[row]): text
+        for recipe, outcome in zip(own, outcomes, strict=True)
+        for (after, row), text in outcome.captions.items()
+    }
+    same = [plain[row.run, row.after_domain, row.id] == row.caption for row in captions.itertuples()]
+    seconds = pd.DataFrame(
+        {"plain": [slow, slow_scoring], "alcie": [fast, fast_scoring]}, ["training and captioning", "scoring"]
+    )
+    seconds.loc["whole study"] = seconds.sum()
+    parts = parts.drop(columns="metrics").groupby([recipe.strategy for recipe in own], sort=False).mean()
+    return Race(seconds.eval("ratio = plain / alcie"), parts, float(np.mean(same)), difference)
+
+
+def selection_shares(parts: pd.DataFrame) -> pd.DataFrame:
+    """What selection adds to each strategy's training steps, in per cent."""
+    shares = 100 * parts[SELECTION].div(parts["training"] + parts["replay"], axis=0)
+    return shares.assign(total=shares.sum(axis=1))
+
+
+def _multiply_peak(device: Any) -> float:
+    """The best FLOP/s among square products of several sizes."""
+
+    def rate(size: int) -> float:
+        left, right, result = (torch.randn(size, size, device=device.name) for _ in range(3))
+        repeats = max(1, 2**31 // size**3)
+        seconds, _ = _timed(
+            lambda: ([torch.mm(left, right, out=result) for _ in range(repeats)], device.wait())
+        )
+        return 2 * size**3 * repeats / seconds
+
+    return max(rate(size) for size in (256, 512, 1024) for _ in range(3))
+
+
+def utilisation(parameters: Parameters, steps: int = 10) -> pd.DataFrame:
+    """Each model's training step, from cached features to the optimiser, against the matrix-multiply peak."""
+    dataset, device, rows = load_dataset(parameters.data), choose_device(parameters.device), {}
+
+    def step(learner: Learner, optimiser: Optimiser, batch: np.ndarray) -> None:
+        backpropagate(learner, Lesson(batch, batch[:0]), 1, optimiser, State())
+        optimiser.step(0)
+        device.wait()
+
+    with tempfile.TemporaryDirectory() as cache, _threads(parameters):
+        peak = _multiply_peak(device)
+        for name, recipe in {recipe.model_name: recipe for recipe in recipes(parameters)}.items():
+            learner = Learner(recipe, dataset, device, Path(cache))
+            train = learner.rows(dataset.domains, "train")
+            learner.captioner.train().meet([learner.tokens[row] for row in train])
+            batch = dataset.rows(dataset.domains[0], "train")[: recipe.training.batch_size]
+            once = partial(step, learner, Optimiser(learner.captioner, recipe.training, 1, device), batch)
+            once()
+            with FlopCounterMode(display=False) as counter:
+                once()
+            rate = counter.get_total_flops() / np.median([_timed(once)[0] for _ in range(steps)])
+            rows[name] = {
+                "step GFLOP/s": rate / 1e9,
+                "peak GFLOP/s": peak / 1e9,
+                "per cent": 100 * rate / peak,
+            }
+    return pd.DataFrame(rows).T
+
+
+def scaling(strategies: list[str], scale: int = 10) -> pd.DataFrame:
+    """The seconds of selection and buffer upkeep on simulated logs, at the thesis's size and at `scale` times it."""
+    seconds = {name: [upkeep_seconds(name, size) for size in (1, scale)] for name in strategies}
+    return pd.DataFrame(seconds, ["thesis", "scaled"]).T.eval("ratio = scaled / thesis")

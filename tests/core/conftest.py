@@ -1,0 +1,77 @@
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import alcie
+from alcie.cli import main
+
+SMALL = Path(__file__).with_name("small.yaml")
+RESULTS = [
+    "captions.csv",
+    "scores.csv",
+    "items.csv",
+    "controls.csv",
+    "buffer.csv",
+    "phases.csv",
+    "model.safetensors",
+]
+
+
+@pytest.fixture(scope="session")
+def small_file():
+    return SMALL
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Parameters of the small study in a folder. `a__b=1` sets `a.b`."""
+
+    def parameters(out, **overrides):
+        dotted = {key.replace("__", "."): value for key, value in overrides.items()}
+        return alcie.load_parameters(SMALL, {"out": out, **dotted})
+
+    return parameters
+
+
+@pytest.fixture(scope="session")
+def finished(small, tmp_path_factory):
+    """The folder of the small study, with all six strategies. Only to be read."""
+    return alcie.run(small(tmp_path_factory.mktemp("finished")))
+
+
+@pytest.fixture
+def moved(finished, tmp_path):
+    """A copy of it somewhere else."""
+    return shutil.copytree(finished, tmp_path / "moved")
+
+
+@pytest.fixture(scope="session")
+def as_uninterrupted(finished):
+    """Assert that a study's run equals the one in `finished`, byte for byte."""
+
+    def check(out, name):
+        for file in RESULTS:
+            assert (out / "runs" / name / file).read_bytes() == (
+                finished / "runs" / name / file
+            ).read_bytes(), file
+
+    return check
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run the command line in this process: its status, standard output and standard error."""
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["alcie", *map(str, arguments)])
+        monkeypatch.setattr(
+            "alcie.cli.signal", type("NoSignals", (), {"SIGTERM": 0, "signal": lambda *_: None})
+        )
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return call

@@ -1,0 +1,78 @@
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import alcie
+from alcie import AlcieError
+from alcie.config import Launcher
+from alcie.launch.local import Layout, layout, worker_environment
+from alcie.launch.slurm import run_on_slurm
+from alcie.planning import open_study, plan_study
+from alcie.recipes import Choice
+from alcie.runs import locked
+from alcie.status import run_status
+
+
+@pytest.mark.parametrize(
+    ("given", "gpus", "expected"),
+    [({}, 0, (1, 16)), ({"threads": 4}, 0, (4, 4)), ({"workers": 8}, 0, (8, 2)), ({}, 2, (2, 8))],
+)
+def test_sixteen_cores_are_shared_out(given, gpus, expected):
+    assert layout(Launcher(**given), 16, [str(gpu) for gpu in range(gpus)])[:2] == expected
+
+
+def test_each_worker_sees_its_own_gpu():
+    shares = Layout(2, 1, ["3", "5"])
+    assert [worker_environment(number, shares)["CUDA_VISIBLE_DEVICES"] for number in (0, 1)] == ["3", "5"]
+
+
+def test_workers_give_the_same_results_and_outlive_one_that_dies(small, tmp_path, as_uninterrupted):
+    def fatal(batch, k):
+        import os
+
+        if "ALCIE_WORKER" in os.environ:
+            os._exit(9)
+        return batch.ids[:k], batch.draws
+
+    with pytest.raises(AlcieError, match="1 run failed: ofa-fatal-42: its process ended with status 9"):
+        alcie.run(small(tmp_path, strategies=["hybrid", "random", fatal], launcher__workers=2))
+    as_uninterrupted(tmp_path, "ofa-hybrid-42")
+    as_uninterrupted(tmp_path, "ofa-random-42")
+    assert run_status(tmp_path / "runs/ofa-fatal-42")[0] == "failed"
+
+
+def test_a_job_waits_for_whoever_holds_its_run(small, tmp_path, as_uninterrupted):
+    study = plan_study(small(tmp_path, strategies=["none"]), Choice())
+    open_study(study)
+    (job,) = study.jobs
+    with ThreadPoolExecutor() as threads:
+        with locked(job.folder):
+            waiting = threads.submit(job)
+            time.sleep(1)
+            assert run_status(job.folder) == ("running", "preparing")
+            assert [path.name for path in job.folder.iterdir()] == [".lock"]
+        assert waiting.result() is None
+    assert run_status(job.folder) == ("finished", "")
+
+
+def test_sigterm_saves_a_checkpoint(small_file, tmp_path):
+    arguments = ["run", small_file, "--out", tmp_path, "--strategy", "none", "--set", "strategies=[none]"]
+    run = tmp_path / "runs/ofa-none-42"
+    with subprocess.Popen(
+        [sys.executable, "-m", "alcie", *arguments, "--set", "training.epochs=5000"]
+    ) as process:
+        while process.poll() is None and not (run / "progress.json").exists():
+            time.sleep(0.1)
+        process.terminate()
+    assert process.returncode == 143
+    assert run_status(run) == ("waiting", "resumes from its checkpoint")
+
+
+def test_a_submitit_job_gives_the_local_result(small, tmp_path, as_uninterrupted):
+    study = plan_study(small(tmp_path, strategies=["random"], cache=None), Choice())
+    open_study(study)
+    assert run_on_slurm(study.jobs, tmp_path, detach=False, cluster="local") == [None]
+    as_uninterrupted(tmp_path, "ofa-random-42")

@@ -1,0 +1,110 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from alcie import AlcieError, load_parameters, notebook_parameters
+from alcie.parameters import parse_assignments, sweep_studies, widen
+from alcie.recipes import recipes
+from alcie.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+CLEAN = "models:\n  ofa: {}\nstrategies: [none, random]\nmemory:\n  capacity: 10\ntraining: {learning_rate: 0.00005}\n"
+
+
+def read(tmp_path, content):
+    path = tmp_path / "study.yaml"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_parameters(path)
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "parameters").glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_profile_loads_by_name_and_by_path(path):
+    assert load_parameters(path.stem) == load_parameters(path)
+    assert load_parameters(path).out == Path("results") / path.stem
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        "---\n# A comment\n\n" + CLEAN + "\n\n",
+        CLEAN.replace("random", "Random"),
+        CLEAN.replace("0.00005", "5e-5"),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
+    assert read(tmp_path, content) == read(tmp_path, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (CLEAN + "memory: {capacity: 5}\n", "line 7: 'memory' is set twice"),
+        (CLEAN.replace("capacity", "capasity"), "'memory.capasity'; did you mean 'capacity'?"),
+        (CLEAN.replace("  capacity", "\tcapacity"), "line 5"),
+        (CLEAN.replace("10", "-1"), "memory.capacity"),
+        (CLEAN.replace("none", "random"), "'random' is listed twice"),
+        (CLEAN.replace("none", "nothing"), "unknown strategy 'nothing'"),
+        (CLEAN.replace("{}", "{training: {epoch: 1}}"), "models.ofa.training.epoch"),
+        (CLEAN + "metrics: [bleu5]", "unknown metric 'bleu5'"),
+        (CLEAN + "sweeps: {a: {values: {b: {replay.evry: 1}}}}", "sweeps.a.values.b"),
+        (CLEAN + "name: !!python/object/apply:os.getcwd []", "line 7"),
+        (CLEAN.replace("none", "{label: ../up, selection: random}"), "label"),
+        ("", "must hold"),
+        (CLEAN.replace("ofa: {}", "ofa:"), "`ofa: {}`"),
+        pytest.param("#" * 1_000_001, "limit", id="huge"),
+    ],
+)
+def test_a_mistake_is_named_in_one_line(tmp_path, content, words):
+    with pytest.raises(AlcieError, match=re.escape(words)) as error:
+        read(tmp_path, content)
+    assert "\n" not in str(error.value)
+
+
+def test_overrides_are_dotted_keys_with_yaml_values():
+    overrides = parse_assignments(["seeds=[1, 2]", "memory.capacity=null", "models.ofa.training.epochs=7"])
+    parameters = load_parameters("quick", overrides)
+    assert (parameters.seeds, parameters.memory.capacity) == ([1, 2], None)
+    assert {recipe.model_name for recipe in recipes(parameters) if recipe.training.epochs == 7} == {"ofa"}
+
+
+def test_a_variant_overrides_the_study_for_itself_alone(small):
+    variant = {
+        "label": "often",
+        "selection": "random",
+        "replay": {"every": 2},
+        "arguments": {"probability": 1},
+    }
+    plain, often, unbounded = recipes(small("out", strategies=["random", variant, "random_unbounded"]))
+    assert (plain.replay.every, often.replay.every) == (8, 2)
+    assert (often.name, often.arguments) == ("ofa-often-42", {"probability": 1})
+    assert (often.memory.capacity, unbounded.memory.capacity) == (8, None)
+
+
+def test_options_add_a_strategy_or_seed_that_is_not_listed(small):
+    parameters, choice = widen(small("out"), None, ["Herding"], [7])
+    assert [recipe.name for recipe in recipes(parameters) if choice.holds(recipe)] == ["ofa-herding-7"]
+
+
+def test_a_sweep_is_a_study_for_each_value(small):
+    sweep = {"strategies": ["random"], "values": {"few": {"memory.capacity": 2}}}
+    (study,) = sweep_studies(small("out", sweeps={"size": sweep}))
+    assert (study.out, study.memory.capacity, len(study.strategies)) == (Path("out/sweeps/size/few"), 2, 1)
+
+
+def test_a_notebook_refuses_a_parameter_that_papermill_would_only_warn_about():
+    namespace = {"profile": "quick", "out": "here", "In": ["# Parameters\nsedes = [1]\n"]}
+    with pytest.raises(AlcieError, match="sedes"):
+        notebook_parameters(namespace)
+    assert notebook_parameters(namespace | {"In": ["# Parameters\nseeds = [1]\n"]}).seeds == [1]
+
+
+def test_the_manual_names_every_parameter():
+    def names(kind):
+        return [*kind.model_fields, *(name for inner in kind.__subclasses__() for name in names(inner))]
+
+    manual = " ".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    assert [name for name in names(Settings) if not re.search(rf"[`.]{name}[`:=]", manual)] == []

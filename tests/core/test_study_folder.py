@@ -1,0 +1,116 @@
+import pytest
+
+import alcie
+from alcie import AlcieError
+from alcie.storage import read_csv, read_json, write_json
+
+
+def stamps(out):
+    return {path: path.stat().st_mtime_ns for path in out.glob("runs/*/model.safetensors")}
+
+
+def test_scores_hold_every_cell_of_every_run(finished):
+    scores = read_csv(finished / "scores.csv")
+    assert ",".join(scores) == "model,strategy,seed,split,metric,after_domain,test_domain,score"
+    assert scores.groupby(["strategy", "split"]).size().tolist() == [6] * 12
+
+
+def test_a_finished_study_keeps_no_checkpoint_and_no_path(finished):
+    assert [path for path in finished.rglob("*") if "checkpoint" in path.name or "first" in path.name] == []
+    assert not any(str(finished) in path.read_text() for path in finished.rglob("*.json"))
+
+
+def test_every_strategy_has_the_same_first_phase_and_then_differs(finished):
+    phases = [read_csv(path)["validation_loss"] for path in finished.glob("runs/*/phases.csv")]
+    captions = [read_csv(path) for path in finished.glob("runs/*/captions.csv")]
+    assert len({tuple(each.query("after_domain == 'accessories'")["caption"]) for each in captions}) == 1
+    assert len({losses[0] for losses in phases}) == 1
+    assert len({losses[2] for losses in phases}) > 3
+
+
+def test_a_run_alone_and_uncached_equals_one_that_shared_its_work(small, tmp_path, as_uninterrupted):
+    as_uninterrupted(alcie.run(small(tmp_path, strategies=["hybrid"], cache=None)), "ofa-hybrid-42")
+
+
+def test_step_and_replay_counts_are_exact(finished):
+    # Three epochs of batches of 4, 4, 4 and 2. The count reaches 8 after batches 2, 5, 7, 10 and 12, less the last.
+    none, hybrid = (read_csv(finished / f"runs/ofa-{name}-42/phases.csv") for name in ("none", "hybrid"))
+    assert (
+        none[["steps", "samples"]].values.tolist()
+        == hybrid[["steps", "samples"]].values.tolist()
+        == [[6, 42]] * 3
+    )
+    assert (none["replayed"].tolist(), hybrid["replayed"].tolist()) == ([0, 0, 0], [0, 4, 8])
+
+
+def test_a_strategy_is_charged_for_what_it_reads(finished):
+    def charged(name):
+        seconds = read_json(finished / f"runs/ofa-{name}-42/timings.json")
+        return {part for part in ("features", "entropy", "embedding") if seconds[part] > 0}
+
+    assert charged("random") == {"features"}
+    assert charged("diversity") == {"features", "embedding"}
+    assert charged("hybrid") == {"features", "entropy", "embedding"}
+
+
+def test_cut_off_captions_are_counted(small, tmp_path):
+    out = alcie.run(small(tmp_path, strategies=["none"], data__order=["bottoms"], decoding__max_new_tokens=1))
+    assert read_csv(out / "runs/ofa-none-42/phases.csv")["truncated"].tolist() == [1]
+
+
+def test_replay_beats_no_memory(small, tmp_path):
+    longer = {"training__epochs": 12, "training__accumulation": 1, "data__order": ["accessories", "bottoms"]}
+    out = alcie.run(small(tmp_path, strategies=["none", "random"], **longer))
+    scores = read_csv(out / "scores.csv").query("split == 'validation' and test_domain == 'accessories'")
+    scores = scores.set_index(["strategy", "after_domain"])["score"]
+    assert scores["none", "bottoms"] < 0.6 * scores["none", "accessories"]
+    assert scores["random", "bottoms"] > scores["none", "bottoms"] + 0.15
+
+
+def test_more_seeds_and_metrics_extend_a_moved_folder(small, moved):
+    before = stamps(moved)
+    more = small(moved, seeds=[42, 1], metrics=["rouge_l", "bleu4"], strategies=["none"], launcher__minutes=1)
+    scores = read_csv(alcie.run(more) / "scores.csv")
+    assert before.items() < stamps(moved).items()
+    assert scores.query("strategy == 'none'").groupby(["seed", "metric"]).ngroups == 4
+    assert scores["strategy"].nunique() == 6
+
+
+def test_redo_trains_the_chosen_run_alone(small, moved, as_uninterrupted):
+    before = stamps(moved)
+    alcie.run(small(moved), strategies=["random"], redo=True)
+    assert [path.parent.name for path, stamp in stamps(moved).items() if stamp != before[path]] == [
+        "ofa-random-42"
+    ]
+    as_uninterrupted(moved, "ofa-random-42")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"training__epochs": 4},
+        {"models__ofa__width": 64},
+        {"memory__capacity": 9},
+        {"replay__every": 9},
+        {"data__train_per_domain": 12},
+    ],
+    ids=str,
+)
+def test_a_change_that_would_mix_results_is_refused_by_key(small, moved, change):
+    before = stamps(moved), (moved / "study.json").read_bytes()
+    with pytest.raises(AlcieError, match=next(iter(change)).replace("__", ".")):
+        alcie.run(small(moved, seeds=[1], **change))
+    assert (stamps(moved), (moved / "study.json").read_bytes()) == before
+
+
+def test_a_later_format_is_refused(small, moved):
+    path = moved / "runs/ofa-none-42/manifest.json"
+    write_json(path, read_json(path) | {"format": 2})
+    with pytest.raises(AlcieError, match="format 2"):
+        alcie.run(small(moved))
+
+
+def test_joint_training_is_one_phase_on_everything(small, tmp_path):
+    run = alcie.run(small(tmp_path, strategies=["joint"])) / "runs/ofa-joint-42"
+    assert read_csv(run / "phases.csv")[["after_domain", "samples"]].values.tolist() == [["dresses", 126]]
+    assert read_csv(run / "scores.csv")["test_domain"].nunique() == 3
