@@ -1,13 +1,14 @@
 """Everything that a function's result can depend on, as text that is the same in every process."""
 
 import ast
+import copy
+import copyreg
 import dis
 import functools
 import importlib.util
 import inspect
 import linecache
 import logging
-import pickle
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -98,6 +99,13 @@ class Reach:
         if known is self._open:
             known.pop()
 
+    def _apart(self, thing: Any) -> list[str]:
+        """The lines of a set's member, whichever of them comes first."""
+        walk = copy.copy(self)
+        walk.lines, walk._seen = [], list(self._seen)
+        walk._visit(thing)
+        return walk.lines
+
     def _parts(self, thing: Any) -> list[Any]:
         if isinstance(thing, ModuleType):
             return [thing.__name__]
@@ -112,7 +120,7 @@ class Reach:
         if type(thing) is dict:
             return list(thing.items())
         if isinstance(thing, set | frozenset):
-            return sorted(Reach(member).lines for member in thing)
+            return sorted(map(self._apart, thing))
         if inspect.ismethod(thing):
             return [thing.__func__, thing.__self__]
         if isinstance(thing, property | functools.cached_property):
@@ -128,9 +136,10 @@ class Reach:
             content = values.tolist() if values.dtype == object else values.tobytes()
             return [values.shape, str(values.dtype), labels, content]
         try:  # The parts from which pickle would rebuild it.
-            recipe = thing.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
-        except (TypeError, pickle.PicklingError):
-            return [type(thing), getattr(thing, "__name__", None), getattr(thing, "pattern", None)]
+            reducer = copyreg.dispatch_table.get(type(thing))
+            recipe = reducer(thing) if reducer else thing.__reduce_ex__(4)
+        except Exception:  # A lock, an open file and their like each refuse in their own way.
+            return [type(thing)]
         if isinstance(recipe, str):
             return [getattr(thing, "__module__", None), recipe]
         return [*recipe[:3], *(list(items or ()) for items in recipe[3:5])]
