@@ -1,14 +1,12 @@
 """OpenCLIP as an embedder."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from alcie.config import Embedder
-from alcie.errors import AlcieError
-from alcie.models.hub import locate, revision
+from alcie.models.hub import loading, locate, revision
 from alcie.models.towers import Tower
 
 
@@ -23,9 +21,9 @@ class Clip(Tower):
         """[images, 1, width]: the embedding stands where a tower has its class token."""
         return self.model.encode_image(pixels)[:, None]
 
-    def embed_texts(self, captions: list[str], device: str) -> Tensor:
+    def embed_texts(self, ids: Tensor) -> Tensor:
         """[captions, width]."""
-        return self.model.encode_text(self.tokenizer(captions).to(device))
+        return self.model.encode_text(ids)
 
 
 def clip_key(settings: Embedder) -> str:
@@ -33,16 +31,23 @@ def clip_key(settings: Embedder) -> str:
     return f"openclip {revision(settings.clip)}"
 
 
-def load_clip(settings: Embedder) -> Clip:
-    """Load strictly. OpenCLIP would go on with random weights if the folder had none."""
+def _needs_quick_gelu(name: str) -> bool:
+    """Whether OpenCLIP lists these hub weights as trained with QuickGELU, as OpenAI's were.
+
+    With plain GELU they load without complaint and give other embeddings.
+    """
     import open_clip
 
-    folder: Path = locate(settings.clip)
-    name = f"local-dir:{folder}"
-    try:
-        model, transform = open_clip.create_model_from_pretrained(name)
-        return Clip(model, transform, open_clip.get_tokenizer(name), clip_key(settings))
-    except (RuntimeError, OSError, ValueError) as error:
-        raise AlcieError(
-            f"The OpenCLIP model '{settings.clip}' cannot be loaded: {' '.join(str(error).split()):.400}"
-        ) from error
+    listed = (open_clip.get_pretrained_cfg(*entry) for entry in open_clip.list_pretrained())
+    return any(entry.get("quick_gelu") and entry.get("hf_hub", "").strip("/") == name for entry in listed)
+
+
+def load_clip(settings: Embedder) -> Clip:
+    """Load strictly. OpenCLIP's other constructors would go on with random weights if the folder had none."""
+    import open_clip
+
+    source, quick = f"local-dir:{locate(settings.clip)}", _needs_quick_gelu(settings.clip)
+    with loading(settings.clip):
+        model, transform = open_clip.create_model_from_pretrained(source, force_quick_gelu=quick)
+        tokenizer = open_clip.get_tokenizer(source)
+    return Clip(model, transform, tokenizer, clip_key(settings))

@@ -21,6 +21,11 @@ class Device:
         """`cpu` or `cuda`."""
         return torch.device(self.name).type
 
+    @property
+    def make(self) -> str:
+        """`cpu`, or the GPU's model: two models may round differently."""
+        return torch.cuda.get_device_name(self.name) if self.kind == "cuda" else self.kind
+
     def autocast(self) -> torch.autocast:
         """The context for a forward pass."""
         return torch.autocast(self.kind, _HALVES.get(self.precision), enabled=self.precision in _HALVES)

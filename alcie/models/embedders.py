@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel
 
 from alcie.config import Embedder
 from alcie.errors import AlcieError
@@ -16,8 +16,10 @@ from alcie.models.clip import clip_key, load_clip
 from alcie.models.devices import Device
 from alcie.models.encoding import image_features
 from alcie.models.features import Features
-from alcie.models.hub import locate, revision
-from alcie.models.towers import Tower, load_strictly, small_tower, tower_key
+from alcie.models.hub import revision
+from alcie.models.towers import Tower, load_strictly, load_tokenizer, small_tower, tower_key
+
+_TEXTS = 8
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -34,13 +36,13 @@ def fuse(image: np.ndarray, text: np.ndarray) -> np.ndarray:
 
 
 def _by_length(tokens: Sequence[Sequence[int]], embed: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
-    """Embed sequences of one length together, so that none is padded."""
+    """Embed sequences of one length together, always `_TEXTS` at once, so that none depends on the others."""
     lengths, vectors = np.array([len(ids) for ids in tokens]), {}
     for length in np.unique(lengths):
-        at = np.flatnonzero(lengths == length)
-        vectors.update(
-            zip(at, embed(torch.tensor([tokens[i] for i in at])).float().cpu().numpy(), strict=True)
-        )
+        alike = np.flatnonzero(lengths == length)
+        for at in np.split(alike, range(_TEXTS, len(alike), _TEXTS)):
+            embedded = embed(torch.tensor([tokens[i] for i in np.resize(at, _TEXTS)]))
+            vectors.update(zip(at, embedded.float().cpu().numpy(), strict=False))
     return np.stack([vectors[i] for i in range(len(tokens))])
 
 
@@ -55,7 +57,7 @@ class Embeddings:
         )
         self._clip = settings.kind == "openclip"
         image_key = clip_key(settings) if self._clip else tower_key(settings.vision, settings.image_size)
-        text_key = f"text {image_key if self._clip else revision(settings.text)} {device.kind}"
+        text_key = f"text {image_key if self._clip else revision(settings.text)} {device.make}"
         self.images = image_features(
             table,
             image_key,
@@ -80,13 +82,14 @@ class Embeddings:
     @cached_property
     def _text_model(self) -> tuple[Any, Any]:
         model = load_strictly(AutoModel, self._settings.text).to(self._device.name).eval()
-        return model, AutoTokenizer.from_pretrained(locate(self._settings.text))
+        return model, load_tokenizer(self._settings.text)
 
     @torch.no_grad()
     def _embed_texts(self, rows: np.ndarray) -> np.ndarray:
         captions, device = self._captions[rows].tolist(), self._device.name
         if self._clip:
-            return self._open_clip.embed_texts(captions, device).cpu().numpy()
+            clip = self._open_clip
+            return _by_length(clip.tokenizer(captions).tolist(), lambda ids: clip.embed_texts(ids.to(device)))
         model, tokenizer = self._text_model
         tokens = tokenizer(captions, truncation=True).input_ids
         return _by_length(tokens, lambda ids: model(input_ids=ids.to(device)).last_hidden_state.mean(1))

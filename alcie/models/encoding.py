@@ -24,12 +24,13 @@ def encode_images(
     preprocess: Callable[[Sequence[Image]], Tensor],
     encode: Callable[[Tensor], Tensor],
     device: Device,
+    batch: int = BATCH,
 ) -> np.ndarray:
     """One row of features an image."""
     parts = []
-    for start in range(0, len(locators), BATCH):
-        pixels = preprocess([open_image(locator) for locator in locators[start : start + BATCH]])
-        padded = torch.cat([pixels, pixels.new_zeros(BATCH - len(pixels), *pixels.shape[1:])])
+    for start in range(0, len(locators), batch):
+        pixels = preprocess([open_image(locator) for locator in locators[start : start + batch]])
+        padded = torch.cat([pixels, pixels.new_zeros(batch - len(pixels), *pixels.shape[1:])])
         with torch.no_grad(), device.autocast():
             features = encode(padded.to(device.name))[: len(pixels)]
         if features.is_floating_point():
@@ -55,7 +56,7 @@ def image_features(
                 raise AlcieError(f"The image {locators[row]} has changed since the study started")
         return encode_images([locators[row] for row in rows], preprocess, encode, device)
 
-    return Features(digests, f"{key} {device.kind} {device.precision}", compute, cache)
+    return Features(digests, f"{key} {device.make} {device.precision}", compute, cache)
 
 
 def as_input(features: np.ndarray, device: Device) -> Tensor:

@@ -1,7 +1,9 @@
 """Finding a pretrained part, in a folder or on the Hugging Face hub."""
 
 import hashlib
-from collections.abc import Iterable
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from huggingface_hub import snapshot_download
 from alcie.errors import AlcieError
 
 _DESCRIPTIONS = ["*.json", "*.txt", "*.model"]
-_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")
+_WEIGHTS = ("*.safetensors", "*pytorch_model*.bin")
 
 
 @cache
@@ -49,11 +51,25 @@ def revision(name: str, weights: bool = True) -> str:
     if folder.parent.name == "snapshots":
         return folder.name
     digest = hashlib.sha256()
-    for pattern in [*_DESCRIPTIONS, *(_WEIGHTS if weights else ())]:
+    for pattern in [*_DESCRIPTIONS, *(("*.safetensors", "*.bin", "*.pth") if weights else ())]:
         for path in sorted(folder.glob(pattern)):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:40]
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged or foreign model into one line."""
+    try:
+        yield
+    except pickle.UnpicklingError as error:
+        raise AlcieError(
+            f"The model '{name}' is damaged, or holds code besides tensors, which is never run"
+        ) from error
+    except Exception as error:
+        reason = " ".join(str(error).split()) or type(error).__name__
+        raise AlcieError(f"The model '{name}' cannot be loaded: {reason:.400}") from error
 
 
 def refuse_mismatch(

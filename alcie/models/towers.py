@@ -7,28 +7,35 @@ import numpy as np
 import torch
 import transformers
 from PIL.Image import Image, Resampling
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from alcie.errors import AlcieError
-from alcie.models.hub import locate, refuse_mismatch, revision
+from alcie.models.hub import loading, locate, refuse_mismatch, revision
 from alcie.storage import read_json
+
+
+def load_part(loader: Any, name: str, **options: Any) -> Any:
+    """`loader.from_pretrained`, which here runs no code that came with the files."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    folder = locate(name)
+    with loading(name):
+        return loader.from_pretrained(folder, trust_remote_code=False, **options)
+
+
+def load_tokenizer(name: str) -> Any:
+    """A model's tokenizer. Where its files are missing, transformers makes up one that knows no text."""
+    tokenizer = load_part(transformers.AutoTokenizer, name)
+    if "a" not in tokenizer.decode(tokenizer.encode("a"), skip_special_tokens=True):
+        raise AlcieError(f"The model '{name}' lacks its tokenizer's files")
+    return tokenizer
 
 
 def load_strictly(loader: Any, name: str, **options: Any) -> Any:
     """Load a checkpoint in float32, and refuse one whose keys are not the model's."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        model, found = loader.from_pretrained(
-            locate(name),
-            dtype=torch.float32,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,
-            **options,
-        )
-    except (OSError, ValueError, SafetensorError) as error:
-        raise AlcieError(f"The model '{name}' cannot be loaded: {str(error).splitlines()[0]}") from error
+    model, found = load_part(
+        loader, name, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True, **options
+    )
     misshapen = [key for key, *_ in found["mismatched_keys"]]
     refuse_mismatch(name, found["missing_keys"], found["unexpected_keys"], misshapen)
     return model

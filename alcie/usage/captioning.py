@@ -10,8 +10,8 @@ from alcie.errors import AlcieError
 from alcie.identity import Manifest
 from alcie.learner import build_captioner
 from alcie.models.captioner import Captioner
-from alcie.models.devices import choose_device
-from alcie.models.encoding import as_input, encode_images
+from alcie.models.devices import Device, choose_device
+from alcie.models.encoding import BATCH, as_input, encode_images
 from alcie.models.weights import read_tensors, set_weights
 from alcie.recipes import stored_recipe
 from alcie.runs import finished_manifest
@@ -40,13 +40,18 @@ def caption(run: str | Path, images: Sequence[str | Path]) -> list[str]:
         inspect(locator)
     recipe = stored_recipe(manifest)
     device = choose_device("auto", recipe.training.precision)
+    if device.kind == "cpu" and manifest["device"] != "cpu":  # Most CPUs are far slower in half precision.
+        device = Device()
     captioner = build_captioner(recipe.model, recipe.seed, device).eval()
     restore(captioner, Path(run), manifest)
     decoding = recipe.decoding.model_copy(update={"max_new_tokens": manifest["max_new_tokens"]})
     captions = []
     for start in range(0, len(locators), decoding.batch_size):
         batch = locators[start : start + decoding.batch_size]
-        features = as_input(encode_images(batch, captioner.preprocess, captioner.encode, device), device)
+        features = encode_images(
+            batch, captioner.preprocess, captioner.encode, device, min(BATCH, len(batch))
+        )
         with device.autocast():
-            captions += [" ".join(made.text.split()) for made in captioner.generate(features, decoding)]
+            made = captioner.generate(as_input(features, device), decoding)
+        captions += [" ".join(text.split()) for text, _ in made]
     return captions

@@ -21,7 +21,7 @@ from alcie.metrics.captions import Scorer
 from alcie.parameters import load_parameters
 from alcie.recipes import Recipe, stored_recipe
 from alcie.records import read_records
-from alcie.runs import CHECKPOINT, LOCK, finished_manifest, is_finished, locked, read_record
+from alcie.runs import CHECKPOINT, LOCK, UNTRAINED, finished_manifest, is_finished, locked, read_record
 from alcie.storage import drop_scratch, read_csv, write_json
 from alcie.trainer import Trainer
 from alcie.training import Phase, caption
@@ -35,6 +35,8 @@ def _parameters(manifest: Manifest, file: Path, overrides: Mapping[str, Any]) ->
     """The run's own settings. Its bounds and columns described another catalogue, so they do not carry over."""
     if other := [key for key in overrides if not key.startswith("data.") and key not in ("device", "cache")]:
         raise AlcieError(f"'{other[0]}' is the run's own; only data.*, device and cache can be set")
+    if moot := overrides.keys() & {"data.path", "data.domains", "data.order"}:
+        raise AlcieError(f"'{min(moot)}' cannot be set: the whole of --data becomes the one new domain")
     data = {key: manifest["data"]["settings"][key] for key in ("lowercase", "split_by", "split_seed")}
     values = {"models": {manifest["model"]: manifest["parameters"]["model"]}, "data": data | {"path": file}}
     return load_parameters(validate(Parameters, values | manifest["scoring"]), overrides)
@@ -110,8 +112,14 @@ def learn(
 
     Returns each domain's test scores before and after. `overrides` may set `data.*` keys, `device` and `cache`.
     """
-    run, out, domain = Path(run), Path(out), domain.strip()
+    run, out, domain = Path(run), Path(out), " ".join(domain.split())
     stored = finished_manifest(run)
+    if out.resolve().parent.name == "runs" and (out.resolve().parents[1] / "study.json").is_file():
+        raise AlcieError(
+            f"{out} is among a study's runs, which all share their data. Name a folder outside it"
+        )
+    if domain == UNTRAINED:
+        raise AlcieError(f"'{UNTRAINED}' stands for no training in a run's files. Name the domain otherwise")
     if domain.casefold() in map(str.casefold, stored["data"]["domains"]):
         raise AlcieError(f"{run} has already learned a domain called '{domain}'")
     parameters, recipe = _parameters(stored, Path(data), overrides or {}), _recipe(stored)
@@ -129,6 +137,8 @@ def learn(
         drop_scratch(out)
         _claim(out, manifest)
         if not is_finished(out):
+            if not recipe.has_memory:
+                log.warning("The strategy '%s' keeps no memory, so nothing is replayed", recipe.strategy)
             trainer = Trainer(
                 recipe, dataset, parameters.device, parameters.cache, parameters.checkpoint_seconds
             )

@@ -1,5 +1,6 @@
 """BLIP-2 as a captioner. The parts are composed by hand, so that the tower's features can be cached."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -110,7 +111,11 @@ class Blip2(Captioner):
         # A caption that spells out "</s>" is text, and one that holds a line break has not ended.
         lines = [" ".join(caption.split()) for caption in captions]
         encoded = self.tokenizer(lines, add_special_tokens=False, split_special_tokens=True).input_ids
-        return [[*ids[: self.settings.max_tokens - 1], self.end] for ids in encoded]
+        unknown, limit = self.tokenizer.unk_token_id, self.settings.max_tokens - 1
+        # T5's vocabulary can spell "</s>" with nothing but the end token itself.
+        return [
+            [*(unknown if token == self.end else token for token in ids[:limit]), self.end] for ids in encoded
+        ]
 
     def meet(self, tokens: Sequence[Sequence[int]]) -> None:
         if isinstance(self.language.lm_head, SeenHead):
@@ -165,6 +170,8 @@ class Blip2(Captioner):
     def search(self, features: Tensor, decoding: Decoding) -> list[Caption]:
         """Caption through transformers' own generation."""
         prefix, config = self.prefix(features), self.language.config
+        # It warns that n-grams in the prompt go unchecked, but this prompt has no words.
+        warnings.filterwarnings("ignore", "Passing `no_repeat_ngram_size` with `inputs_embeds`")
         generated = self.language.generate(
             inputs_embeds=prefix,
             attention_mask=torch.ones(prefix.shape[:2], dtype=torch.long, device=prefix.device),

@@ -10,7 +10,6 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
-    AutoTokenizer,
     Blip2ForConditionalGeneration,
     Blip2Processor,
     Blip2QFormerConfig,
@@ -20,8 +19,8 @@ from transformers import (
 from alcie.errors import AlcieError
 from alcie.models.blip2.captioner import Blip2, Bridge
 from alcie.models.blip2.settings import Blip2Settings
-from alcie.models.hub import locate, revision
-from alcie.models.towers import Tower, load_strictly, small_tower
+from alcie.models.hub import revision
+from alcie.models.towers import Tower, load_part, load_strictly, load_tokenizer, small_tower
 
 
 def build(settings: Blip2Settings) -> Blip2:
@@ -31,20 +30,18 @@ def build(settings: Blip2Settings) -> Blip2:
 
 
 def _real(name: str) -> tuple[Tower, Bridge, Any, Any]:
+    # transformers would fill another model's config with BLIP-2's defaults, and build all of that first.
+    if (kind := load_part(AutoConfig, name).model_type) != "blip-2":
+        raise AlcieError(f"The checkpoint '{name}' is of the kind '{kind}', not BLIP-2")
+    tokenizer, processor = load_tokenizer(name), load_part(Blip2Processor, name)
     model = load_strictly(Blip2ForConditionalGeneration, name)
-    try:
-        processor = Blip2Processor.from_pretrained(locate(name))
-    except (OSError, ValueError) as error:
-        raise AlcieError(
-            f"The checkpoint '{name}' has no usable processor: {str(error).splitlines()[0]}"
-        ) from error
 
     def preprocess(images: Sequence[Image]) -> Tensor:
         return processor.image_processor(list(images), return_tensors="pt").pixel_values
 
     tower = Tower(model.vision_model, preprocess, f"blip2 {revision(name)}")
     bridge = Bridge(model.query_tokens, model.qformer, model.language_projection)
-    return tower, bridge, model.language_model, processor.tokenizer
+    return tower, bridge, model.language_model, tokenizer
 
 
 def _compact(settings: Blip2Settings) -> tuple[Tower, Bridge, Any, Any]:
@@ -67,11 +64,11 @@ def _compact(settings: Blip2Settings) -> tuple[Tower, Bridge, Any, Any]:
     # The language model expects vectors as large as its own embeddings, which in T5 are far from unit size.
     scale = embeddings[:4096].std().item()
     bridge = Bridge(queries, qformer, nn.Linear(settings.width, embeddings.shape[1]), scale)
-    return tower, bridge, language, AutoTokenizer.from_pretrained(locate(settings.language))
+    return tower, bridge, language, load_tokenizer(settings.language)
 
 
 def _language(settings: Blip2Settings) -> Any:
-    if not AutoConfig.from_pretrained(locate(settings.language)).is_encoder_decoder:
+    if not load_part(AutoConfig, settings.language).is_encoder_decoder:
         if settings.encoder_layers is not None or settings.decoder_layers is not None:
             raise AlcieError(f"encoder_layers and decoder_layers must be null for '{settings.language}'")
         return load_strictly(AutoModelForCausalLM, settings.language)
