@@ -31,7 +31,8 @@ class Catalogue:
     """The table that was read, which an export must not replace."""
 
 
-def _tidy(text: pd.Series) -> pd.Series:
+def tidy(text: pd.Series) -> pd.Series:
+    """Text with single spaces and composed accents."""
     return pd.Series(
         [unicodedata.normalize("NFC", " ".join(value.replace("\0", " ").split())) for value in text],
         index=text.index,
@@ -55,7 +56,7 @@ def clean(rows: pd.DataFrame, lowercase: bool) -> tuple[pd.DataFrame, Counter[st
             f"the caption of {row['id'][:80]!r} has {len(row['caption']):,} characters; "
             f"the limit is {LONGEST_CAPTION:,}"
         )
-    rows = rows.assign(caption=_tidy(rows["caption"]), category=_tidy(rows["category"]))
+    rows = rows.assign(caption=tidy(rows["caption"]), category=tidy(rows["category"]))
     dropped: Counter[str] = Counter()
     for column in ("image", "caption", "category"):
         empty = rows[column] == ""

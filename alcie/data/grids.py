@@ -126,7 +126,9 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Table:
     with path.open(encoding=encoding, newline="") as file:
         top = [line[:100_000].lstrip("\ufeff") for line in islice(file, HEADER_WITHIN)] or [""]
         if "\0" in top[0]:
-            raise AlcieError(f"{path} is not text in {encoding}; save it as UTF-8, or set data.encoding")
+            raise AlcieError(
+                f"{path} is not text in {encoding}; save it as UTF-8 (a catalogue may instead set data.encoding)"
+            )
         candidates = [
             _header_at(top, start, separator)
             for start, line in enumerate(top)

@@ -1,5 +1,6 @@
 """What the table readers share: column names as people type them, and the limits on a table's size."""
 
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -12,6 +13,8 @@ from bs4 import UnicodeDammit
 
 from alcie.data.domains import some
 from alcie.errors import AlcieError
+
+log = logging.getLogger(__name__)
 
 MOST_ROWS = 5_000_000
 MOST_TEXT_BYTES = 2_000_000_000
@@ -82,4 +85,8 @@ def text_encoding(path: Path, encoding: str | None = None) -> str:
     if path.suffix.lower() != ".json" and max(map(content.count, (b"\n", b"\r"))) - 1 > MOST_ROWS:
         raise AlcieError(f"{path} has more than {MOST_ROWS:,} lines, which is the limit")
     found = encoding or UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).original_encoding
+    if not encoding and found and not found.startswith("utf"):
+        log.warning(
+            "%s is not UTF-8, and was read as %s; if its letters look wrong, save it as UTF-8", path, found
+        )
     return "utf-8-sig" if found in (None, "utf-8") else found

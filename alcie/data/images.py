@@ -119,6 +119,14 @@ def stored(locator: str) -> bytes | Image.Image:
     return _parquet_cell(path, position) if kind == "parquet" else _base64_line(path, int(position))
 
 
+def reading_order(locator: str) -> tuple[str, tuple[int, ...]]:
+    """A sort key that goes through each file from its start, so that neighbours in Parquet share one read."""
+    match = LOCATOR.fullmatch(locator)
+    if not match or match[1]:
+        return locator, ()
+    return match[6], tuple(map(int, re.findall(r"\d+", match[5])))
+
+
 def _load(locator: str, *, glance: bool) -> tuple[bytes | None, Image.Image]:
     try:
         content = stored(locator)

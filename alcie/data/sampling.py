@@ -8,7 +8,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from alcie.data.groups import caption_codes, connect
-from alcie.data.images import BadImage, Inspection, inspect
+from alcie.data.images import BadImage, Inspection, inspect, reading_order
 from alcie.data.settings import Data
 from alcie.data.splits import SPLITS, UNUSED, Bounds, deal, lots, targets
 from alcie.errors import AlcieError
@@ -27,8 +27,8 @@ def tolerated(images: int) -> float:
 def _open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int, BadImage]) -> None:
     """Inspect `images` into `found` and `bad`. Stop as soon as too many are bad."""
     allowed = tolerated(len(images) + len(found) + len(bad))
-    images = images.sort_values()  # neighbours in a Parquet file share one read
-    for row, locator in tqdm(images.items(), "checking images", len(images), leave=False, delay=3):
+    ordered = sorted(images.items(), key=lambda item: reading_order(item[1]))
+    for row, locator in tqdm(ordered, "checking images", leave=False, delay=3):
         try:
             found[row] = inspect(locator)
         except BadImage as error:

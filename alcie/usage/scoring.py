@@ -4,11 +4,21 @@ import logging
 from pathlib import Path
 
 from alcie.data import read_table
+from alcie.data.catalogue import tidy
 from alcie.errors import AlcieError
 from alcie.metrics.captions import Scorer
 from alcie.metrics.settings import METRICS, BertScore
 
 log = logging.getLogger(__name__)
+
+_STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
+
+
+def _differ_in_typography(candidate: str, reference: str) -> bool:
+    """Whether straight quotes and plain dashes would make more of their words agree."""
+    ours, theirs = set(candidate.split()), set(reference.split())
+    straight = {word.translate(_STRAIGHT) for word in ours - theirs}
+    return any(word.translate(_STRAIGHT) in straight for word in theirs - ours)
 
 
 def score_file(
@@ -20,10 +30,17 @@ def score_file(
         names or [name for name in METRICS if name != "product_kind"],
         BertScore(model=model) if model else BertScore(),
     )
-    table = read_table(file, list(dict.fromkeys([candidates, references])))
+    table = read_table(file, list(dict.fromkeys([candidates, references]))).apply(tidy)
     if (empty := table[references] == "").all():
         raise AlcieError(f"{file} has no caption in the column '{references}'")
     if empty.any():
         log.warning("Left out %d row(s) with nothing in '%s'", empty.sum(), references)
+    ours, theirs = table.loc[~empty, candidates], table.loc[~empty, references]
+    if unanswered := (ours == "").sum():
+        log.warning("%d row(s) with nothing in '%s' score 0", unanswered, candidates)
+    if mixed := sum(map(_differ_in_typography, ours, theirs)):
+        log.warning(
+            "%d row(s) write a word with different quotes or dashes (’ and '), which lowers BLEU", mixed
+        )
     scorer.check()
-    return scorer.score(table.loc[~empty, candidates], table.loc[~empty, references])[0]
+    return scorer.score(ours, theirs)[0]

@@ -97,12 +97,15 @@ def test_parquet_with_paths(clean, tmp_path):
 
 
 @pytest.mark.parametrize("cell", [bytes, lambda content: {"bytes": content, "path": "unused.png"}])
-def test_parquet_shards_with_embedded_images(clean, tmp_path, cell):
+def test_parquet_shards_with_embedded_images(clean, tmp_path, cell, monkeypatch):
+    reads, read = [], pq.ParquetFile.read_row_group
+    monkeypatch.setattr(pq.ParquetFile, "read_row_group", lambda *a, **k: reads.append(a) or read(*a, **k))
     table = pa.Table.from_pylist([record | {"image": cell(picture(record["id"]))} for record in RECORDS])
     (folder := tmp_path / "mirror" / "data").mkdir(parents=True)
     pq.write_table(table[:7], folder / "train-0.parquet", row_group_size=3)
     pq.write_table(table[7:], folder / "train-1.parquet", row_group_size=3)
     assert load(folder.parent).fingerprint == clean.fingerprint
+    assert len(reads) == 5  # each row group once
 
 
 def test_parquet_class_numbers_get_their_names(clean, tmp_path):
@@ -135,6 +138,14 @@ def test_words_that_look_like_missing_values_or_numbers_stay_text(tmp_path):
     words = ["NA", "null", "None", "007", "1e5", "1.50", "TRUE"]
     file = write_table(tmp_path / "words.csv", [[word] for word in words], ["Word"])
     assert read_table(file, ["word"])["word"].tolist() == words
+
+
+def test_a_guessed_encoding_is_said_aloud(shop, caplog):
+    load(shop)
+    assert not caplog.text
+    shop.write_bytes(TEXT.encode("cp1252"))
+    load(shop)
+    assert "was read as windows-1252" in caplog.text
 
 
 def test_columns_and_encoding_can_be_named(shop, rows):
