@@ -21,6 +21,12 @@ if TYPE_CHECKING:
     from alcie.metrics.encoder import Encoder
 
 _PAIRS_AT_ONCE = 4096
+# Without its tokenizer's files, transformers quietly builds one that knows no word.
+_MODEL_FILES = {
+    "config.json": ["config.json"],
+    "weights": ["*.safetensors", "pytorch_model*.bin"],
+    "tokenizer": ["tokenizer.json", "vocab.*", "*.model"],
+}
 
 
 def _package() -> Path:
@@ -46,13 +52,14 @@ def _known_name(model: str) -> str:
 
 def layer(settings: BertScore) -> int:
     """The layer to compare, once the model is known to be there and to have it."""
-    config = locate(settings.model) / "config.json"
-    if not config.is_file():
-        raise AlcieError(f"The BERTScore model '{settings.model}' has no config.json")
+    folder = locate(settings.model)
+    for part, patterns in _MODEL_FILES.items():
+        if not any(path for pattern in patterns for path in folder.glob(pattern)):
+            raise AlcieError(f"The BERTScore model '{settings.model}' has no {part}")
     chosen = _tuned_layers().get(_known_name(settings.model)) if settings.layer is None else settings.layer
     if chosen is None:
         raise AlcieError(f"bert-score knows no best layer for '{settings.model}': set bertscore.layer")
-    sizes = read_json(config)
+    sizes = read_json(folder / "config.json")
     depth = next(
         (sizes[key] for key in ("num_hidden_layers", "n_layers", "num_layers") if key in sizes), chosen
     )

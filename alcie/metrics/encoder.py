@@ -5,6 +5,7 @@ import platform
 import uuid
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import transformers
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from tqdm.auto import tqdm
 
@@ -63,7 +64,8 @@ class _Shelf:
             self._sizes, self._places = {}, {}
         for path in present - self._sizes.keys():
             self._sizes[path] = path.stat().st_size
-            with safe_open(path, "numpy") as file:
+            # What a damaged file held is computed again.
+            with suppress(SafetensorError), safe_open(path, "numpy") as file:
                 self._places.update(dict.fromkeys(file.keys(), path))
         by_file: dict[Path, dict[str, str]] = defaultdict(dict)
         for text in texts:

@@ -1,5 +1,6 @@
 """WordNet, the source of METEOR's synonyms. Install it with `python -m alcie.metrics.wordnet [FOLDER]`."""
 
+import io
 import shutil
 import sys
 import tempfile
@@ -63,17 +64,19 @@ def _build(source: Path) -> None:
 
 def ensure(source: Path = DEBIAN) -> Any:
     """nltk's pointer to WordNet. If there is none, build it from the files in `source`, or download it."""
+    complaint = io.StringIO()
     if not find():
         if all((source / name).is_file() for name in _FILES):
             _build(source)
         else:
-            nltk.download("wordnet", quiet=True, print_error_to=sys.stderr)
+            nltk.download("wordnet", quiet=True, print_error_to=complaint)
     if root := find():
         return root
+    reason = " ".join(complaint.getvalue().replace("[nltk_data]", "").split())
     raise AlcieError(
-        "METEOR needs the WordNet corpus, which is missing and could not be downloaded: install Debian's "
-        "wordnet-base and wordnet-sense-index, set NLTK_DATA to a folder that holds corpora/wordnet.zip, "
-        "or leave meteor out of the metrics"
+        f"METEOR needs the WordNet corpus, which is missing and could not be downloaded ({reason}): "
+        "install Debian's wordnet-base and wordnet-sense-index, set NLTK_DATA to a folder that holds "
+        "corpora/wordnet.zip, or leave meteor out of the metrics"
     )
 
 

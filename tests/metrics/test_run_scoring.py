@@ -1,0 +1,167 @@
+import shutil
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from alcie.errors import AlcieError
+from alcie.metrics import controls, scoring
+from alcie.metrics.captions import Scorer
+from alcie.metrics.plain import score_plainly
+from alcie.metrics.scoring import is_scored, score_run
+from alcie.metrics.settings import METRICS, BertScore
+from alcie.storage import read_csv, read_json, write_csv, write_json
+
+CAPTIONS = {
+    ("bags", "train"): ["red bag", "big blue bag", "small green leather bag"],
+    ("bags", "validation"): ["blue bag", "big blue bag now"],
+    ("bags", "test"): ["red bag", "green bag"],
+    ("shoes", "train"): ["red shoes", "black boots"],
+    ("shoes", "validation"): ["black boots", "tall black boots"],
+    ("shoes", "test"): ["red shoes", "red shoes"],
+}
+ROWS = [(f"{d}-{s}-{n}", text, d, s) for (d, s), texts in CAPTIONS.items() for n, text in enumerate(texts)]
+TABLE = pd.DataFrame(ROWS, columns=["id", "caption", "domain", "split"])
+TABLE = TABLE.assign(category=TABLE["domain"], product="00" + TABLE.index.astype(str))
+NEAREST = {image: f"{domain}-train-0" for image, _, domain, split in ROWS if split != "train"}
+PREDICTED = {
+    ("bags", "bags"): ["red bag", "a green bag"],
+    ("shoes", "bags"): ["red shoes", ""],
+    ("shoes", "shoes"): ["red shoes", "=red boots"],
+}
+FILES = ["scores.csv", "items.csv", "controls.csv"]
+QUICK = [metric for metric in METRICS if metric != "meteor"]
+
+
+def make_run(folder, ending=""):
+    rows = [
+        ("test", after, domain, f"{domain}-test-{n}", text + ending, CAPTIONS[domain, "test"][n])
+        for (after, domain), texts in PREDICTED.items()
+        for n, text in enumerate(texts)
+    ]
+    columns = ["split", "after_domain", "test_domain", "id", "caption", "reference"]
+    write_csv(folder / "captions.csv", pd.DataFrame(rows, columns=columns))
+    write_json(folder / "manifest.json", {"data": {"domains": ["bags", "shoes"]}})
+    return folder
+
+
+def scored(folder, scorer, table=TABLE, nearest=NEAREST):
+    score_run(folder, table, nearest, scorer)
+    record = read_json(folder / "scoring.json") | {"seconds": None}
+    return {name: (folder / name).read_bytes() for name in FILES} | {"record": str(record)}
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory, untrained):
+    """The files of a run scored alone, in one go, with no cache."""
+    return scored(make_run(tmp_path_factory.mktemp("run")), Scorer(QUICK, untrained))
+
+
+def test_the_four_controls_by_hand(tmp_path):
+    score_run(make_run(tmp_path), TABLE, NEAREST, Scorer(["rouge_l"], BertScore()))
+    rows = read_csv(tmp_path / "controls.csv").query("split == 'test' and test_domain == 'bags'")
+    assert rows.set_index(["control", "after_domain"])["score"].to_dict() == pytest.approx(
+        {
+            ("wrong_domain", ""): (1 / 2 + 0) / 2,  # "red shoes" for "red bag" and for "green bag"
+            ("constant", ""): (2 / 5 + 2 / 5)
+            / 2,  # "big blue bag" wins on validation; "red bag" would on test
+            ("nearest_neighbour", ""): (1 + 1 / 2) / 2,  # "red bag" for both
+            ("shuffled", "bags"): (2 / 5 + 1 / 2) / 2,  # the two captions change places
+            ("shuffled", "shoes"): 0,
+        }
+    )
+
+
+@given(st.integers(2, 30))
+def test_no_image_keeps_its_caption_in_a_shuffle(count):
+    captions = list(map(str, range(count)))
+    for draw in controls.shuffled(captions):
+        assert sorted(draw) == sorted(captions) and all(map(str.__ne__, draw, captions))
+
+
+def test_the_floor_draws_equally_on_the_other_domains():
+    for draw in controls.wrong_domain([["a"] * 50, ["b"]], 4):
+        assert sorted(draw) == ["a", "a", "b", "b"]
+
+
+def test_the_shortlist_starts_with_the_most_typical_caption():
+    ranked = controls.most_typical(["hat", "red bag", "hat", "...", "blue bag"], ["blue bag", "a blue bag"])
+    assert ranked == ["blue bag", "red bag", "...", "hat"]
+
+
+def test_controls_that_the_data_cannot_give_are_left_out(tmp_path):
+    table = TABLE.query("split != 'validation'")
+    score_run(make_run(tmp_path), table, {}, Scorer(["rouge_l"], BertScore()))
+    assert set(read_csv(tmp_path / "controls.csv")["control"]) == {"wrong_domain", "shuffled"}
+
+
+def test_a_runs_scores_equal_the_plain_calls_and_hold_no_text(tmp_path, untrained):
+    score_run(make_run(tmp_path), TABLE, NEAREST, Scorer(METRICS, untrained))
+    scores, items = read_csv(tmp_path / "scores.csv"), read_csv(tmp_path / "items.csv")
+    assert list(items) == ["split", "after_domain", "test_domain", "id", "product", *METRICS]
+    assert items["product"][0] == "005" and items["product_kind"].tolist() == [1, 1, 0, 0, 1, 0]
+    for (after, domain), captions in PREDICTED.items():
+        corpus, each = score_plainly(METRICS[:7], untrained, captions, CAPTIONS[domain, "test"])
+        cell = f"after_domain == {after!r} and test_domain == {domain!r}"
+        assert scores.query(cell)["score"][:7].tolist() == pytest.approx(list(corpus.values()), abs=1e-5)
+        assert items.query(cell)[list(each)].to_numpy() == pytest.approx(each.to_numpy(), abs=1e-5)
+
+
+def test_files_do_not_depend_on_earlier_runs_or_on_the_cache(tmp_path, untrained, clean):
+    scorer = Scorer(QUICK, untrained, tmp_path / "cache")
+    other_data = TABLE.assign(caption=TABLE["caption"] + " for men")
+    other_neighbours = {image: near.replace("-0", "-1") for image, near in NEAREST.items()}
+    assert scored(make_run(tmp_path / "a"), scorer, other_data) != clean
+    assert scored(make_run(tmp_path / "b", " in silk"), scorer, nearest=other_neighbours) != clean
+    assert scored(make_run(tmp_path / "c"), scorer) == clean
+    assert scored(make_run(tmp_path / "d"), Scorer(QUICK, untrained, tmp_path / "cache")) == clean
+
+
+def test_metrics_added_later_give_the_same_files(tmp_path, untrained, clean):
+    scored(make_run(tmp_path), Scorer(["product_kind", "bertscore_f1", "rouge_l"], untrained))
+    everything = Scorer(QUICK[::-1], untrained)
+    assert not is_scored(tmp_path, everything)
+    assert scored(tmp_path, everything) == clean
+    assert is_scored(tmp_path, everything)
+    assert scored(tmp_path, Scorer(["cider"], untrained)) == clean
+
+
+@pytest.mark.parametrize(
+    ("before", "killed_at"),
+    [("nothing", "items.csv"), ("another layer", "controls.csv"), ("other captions", "scores.csv")],
+)
+def test_a_killed_scoring_resumes_to_the_same_files(
+    tmp_path, untrained, clean, monkeypatch, killed_at, before
+):
+    def write(path, table):
+        write_csv(path, table)
+        if path.name == killed_at:
+            raise KeyboardInterrupt
+
+    if before == "another layer":
+        scored(
+            make_run(tmp_path), Scorer(["cider", "bertscore_f1"], BertScore(model=untrained.model, layer=1))
+        )
+    elif before == "other captions":
+        scored(make_run(tmp_path, " in silk"), Scorer(["cider"], untrained))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(scoring, "write_csv", write)
+        scored(make_run(tmp_path), Scorer(QUICK, untrained))
+    resumed = Scorer(QUICK, untrained)
+    assert not is_scored(tmp_path, resumed)
+    assert scored(tmp_path, resumed) == clean
+
+
+def test_scores_stand_without_their_captions(tmp_path):
+    scorer = Scorer(["rouge_l"], BertScore())
+    scored(make_run(tmp_path / "run"), scorer)
+    bare = shutil.copytree(tmp_path / "run", tmp_path / "bare", ignore=shutil.ignore_patterns("captions.csv"))
+    assert is_scored(bare, scorer)
+    with pytest.raises(AlcieError, match="has no captions.csv"):
+        scored(bare, Scorer(["cider"], BertScore()))
+
+
+def test_a_caption_for_an_unknown_image_is_named(tmp_path):
+    with pytest.raises(AlcieError, match="'bags-test-1', which is not in the data"):
+        scored(make_run(tmp_path), Scorer(["cider"], BertScore()), TABLE.query("id != 'bags-test-1'"))
