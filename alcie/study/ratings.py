@@ -14,8 +14,7 @@ PAGE = ["participant", "image", "checkpoint"]
 REQUIRED = ["participant", "image", "domain", "phase", "strategy", *DIMENSIONS, "preferred"]
 OPTIONAL = ["checkpoint", "caption", "simulated", "stimuli"]
 
-_FLAGS = dict.fromkeys(["1", "true", "yes"], True) | dict.fromkeys(["0", "false", "no", ""], False)
-_WHOLE = r"^\+?0*(\d{1,6})(?:[.,]0*)?$"  # 4, and 4.0 or 4,00 from a spreadsheet
+_FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0", "": "0"}
 
 
 def path(out: Path) -> Path:
@@ -101,6 +100,18 @@ def _text(file: Path) -> pd.DataFrame:
     return text.reindex(columns=REQUIRED + OPTIONAL, fill_value="").reset_index(drop=True)
 
 
+def _whole(text: pd.Series) -> pd.Series:
+    """4, and a spreadsheet's 4.0, 4,00 or 4E+00. Anything else becomes -1."""
+    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+    return numbers.where(numbers.between(0, 1e6) & (numbers == numbers.round()), -1).astype(int)
+
+
+def _one_spelling(text: pd.Series) -> pd.Series:
+    """Labels that differ only in case, spacing or Unicode form all take the first one's spelling."""
+    key = text.str.normalize("NFKC").str.casefold().str.split().str.join(" ")
+    return text.groupby(key).transform("first")
+
+
 def read(file: Path) -> pd.DataFrame:
     """Read and check a ratings file, whether exported or made by other means."""
     text = _text(file)
@@ -119,22 +130,25 @@ def read(file: Path) -> pd.DataFrame:
     for column in ("participant", "image", "domain", "strategy"):
         refuse(text[column] == "", column, "it cannot be empty")
     for column in ("domain", "strategy"):
-        table[column] = text[column].groupby(text[column].str.casefold()).transform("first")
+        table[column] = _one_spelling(text[column])
     for column in ("phase", *DIMENSIONS):
-        table[column] = text[column].str.extract(_WHOLE)[0].fillna("-1").map(int)
+        table[column] = _whole(text[column])
     refuse(table["phase"] < 1, "phase", "expected the domain's place in the learning order, from 1")
     for column in DIMENSIONS:
         refuse(~table[column].between(1, 5), column, "expected a whole number from 1 to 5")
     for column in ("preferred", "simulated"):
-        flags = text[column].str.lower().str.replace(_WHOLE, r"\1", regex=True).map(_FLAGS)
-        refuse(flags.isna(), column, "expected 1 or 0")
+        flags = _whole(text[column].str.lower().replace(_FLAGS))
+        refuse(~flags.between(0, 1), column, "expected 1 or 0")
         table[column] = flags.astype(bool)
     table["checkpoint"] = text["checkpoint"].str.lower().replace("", "late")
     refuse(~table["checkpoint"].isin(["early", "late"]), "checkpoint", "expected early or late")
     refuse(table.duplicated([*PAGE, "strategy"]), "strategy", "that row appears twice")
     for column, within in (("domain", "image"), ("phase", "domain"), ("domain", "phase")):
-        differs = table[column] != table.groupby(within)[column].transform("first")
-        refuse(differs, column, f"an earlier row of the same {within} has another")
+        first = table.groupby(within)[column].transform("first")
+        if (differs := table[column] != first).any():
+            refuse(
+                differs, column, f"an earlier row of the same {within} has {str(first[differs].iloc[0])!r}"
+            )
     refuse(
         table["simulated"] != table["simulated"].iloc[0], "simulated", "keep simulated and real ratings apart"
     )

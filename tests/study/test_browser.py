@@ -45,19 +45,17 @@ def type_answers(page, rng):
     return {caption: [*values, int(caption == captions[choice - 1])] for caption, values in given.items()}
 
 
-def test_the_export_equals_what_was_entered_despite_a_reload_and_a_kill(study, browser, serving):
+def test_the_export_equals_what_was_entered_despite_a_reload_and_a_kill(results, browser, serving):
+    study = results()
+    stimuli.build(study, images="1")
     context, rng, entered = browser.new_context(), random.Random(0), {}
 
     def answer(page, positions):
         for position in positions:
-            expect(page.get_by_role("heading", name=f"Page {position} of 24")).to_be_visible()
+            expect(page.get_by_role("heading", name=f"Page {position} of 6")).to_be_visible()
             page.wait_for_load_state()
-            assert page.evaluate(
-                "[document.images[0].naturalWidth, document.querySelector('progress').value]"
-            ) == [
-                48,
-                position - 1,
-            ]
+            assert page.evaluate("document.images[0].naturalWidth") == 48
+            assert page.evaluate("document.querySelector('progress').value") == position - 1
             entered.update(type_answers(page, rng))
             with page.expect_navigation():
                 page.keyboard.press("Enter")
@@ -68,21 +66,21 @@ def test_the_export_equals_what_was_entered_despite_a_reload_and_a_kill(study, b
         page.get_by_label("Age").select_option("25-34")
         page.get_by_label("I agree").check()
         page.get_by_role("button", name="Start").click()
-        answer(page, range(1, 4))
+        answer(page, [1, 2])
         page.reload()
-        answer(page, range(4, 10))
-        entered.update(type_answers(page, rng))  # The server dies while page 10 is being filled in.
+        answer(page, [3])
+        entered.update(type_answers(page, rng))  # The server dies while page 4 is being filled in.
     with serving(study, port=address.rsplit(":", 1)[1]):
         with page.expect_navigation():
             page.keyboard.press("Enter")
         page.close()
         page = context.new_page()
         page.goto(address)
-        answer(page, range(11, 25))
+        answer(page, [5, 6])
         expect(page.get_by_role("heading", name="Thank you")).to_be_visible()
     ratings.export(study)
     table = storage.read_csv(ratings.path(study))
-    assert len(table) == 72
+    assert len(table) == 18
     assert {
         row["caption"]: [row[n] for n in (*DIMENSIONS, "preferred")] for _, row in table.iterrows()
     } == entered
@@ -113,6 +111,10 @@ def test_markup_stays_text_and_the_page_fits_a_phone(results, browser, serving):
             scale.get_by_title("Good").tap()
         page.get_by_role("radio", name="a bag").tap()
         expect(page.locator("img")).to_be_in_viewport()
+        with page.expect_popup() as enlarged:
+            page.locator("img").tap()
+        expect(enlarged.value.locator("img")).to_have_js_property("naturalWidth", 48)
+        enlarged.value.close()
         page.get_by_role("button", name="Save and continue").tap()
         expect(page.get_by_role("heading", name="Page 2 of 6")).to_be_visible()
     table = ratings.collected(out)

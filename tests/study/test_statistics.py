@@ -24,6 +24,12 @@ def test_the_thesis_interval_agrees_with_scipy():
     assert row["cluster_high"] - row["cluster_low"] > 3 * (row["high"] - row["low"])
 
 
+def test_intervals_from_two_people_stay_on_the_scale():
+    ratings = simulated_ratings(2).assign(fluency=np.repeat([2, 4], 72))
+    row = statistics.means(ratings, "strategy", ("fluency",)).iloc[0]
+    assert list(row[["mean", "cluster_low", "cluster_high"]]) == [3, 1, 5]
+
+
 def test_where_only_people_differ_the_tests_are_those_of_their_means():
     people = np.random.default_rng(0).normal(0.02, 0.1, 15)
     estimate = statistics.clustered(crossed(np.repeat(people[:, None], 24, axis=1)))
