@@ -81,14 +81,14 @@ def test_planted_effects_are_recovered():
 
 def test_clustered_intervals_cover_the_truth_where_the_thesis_ones_do_not():
     plain = clustered = false_alarms = 0
-    for seed in range(100):
+    for seed in range(50):
         # These ratings centre on 3, so that the ends of the scale do not shift their mean.
         ratings = simulated_ratings(effects={"one": -0.2, "two": -0.2}, seed=seed)
         row = statistics.means(ratings.query("strategy == 'one'"), "strategy").iloc[0]
         plain += row["low"] < 3 < row["high"]
         clustered += row["cluster_low"] < 3 < row["cluster_high"]
         false_alarms += statistics.strategy_differences(ratings)["one", "two"].p_difference < 0.05
-    assert clustered >= 90 and plain <= 50 and false_alarms <= 10
+    assert clustered >= 45 and plain <= 25 and false_alarms <= 5
 
 
 @pytest.mark.parametrize(

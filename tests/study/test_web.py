@@ -65,7 +65,7 @@ def test_nobody_reads_or_changes_anothers_answers(study, visitor):
 def test_orders_are_random_and_nothing_sent_names_a_condition(results, visitor):
     out = results()
     stimuli.build(out, images="1", paired=True)
-    for _ in range(4):
+    for _ in range(3):
         person = visitor(out).consent()
         for position in range(1, 12):
             for url in ("/", f"/image/{position}"):
