@@ -28,7 +28,7 @@ def _open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int,
     """Inspect `images` into `found` and `bad`. Stop as soon as too many are bad."""
     allowed = tolerated(len(images) + len(found) + len(bad))
     ordered = sorted(images.items(), key=lambda item: reading_order(item[1]))
-    for row, locator in tqdm(ordered, "checking images", leave=False, delay=3):
+    for row, locator in tqdm(ordered, "checking images", leave=False, delay=3, disable=None):
         try:
             found[row] = inspect(locator)
         except BadImage as error:

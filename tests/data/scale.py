@@ -1,4 +1,4 @@
-"""Measure `alcie data` on generated catalogues, for docs/data.md. Needs Linux and 1.5 GB of scratch space.
+"""Measure `alcie data` on generated catalogues, for docs/data.md. Needs GNU time and 1 GB of disk.
 
 python tests/data/scale.py
 """
