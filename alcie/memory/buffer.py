@@ -3,6 +3,8 @@
 import heapq
 from collections.abc import Iterator
 
+import numpy as np
+
 
 def deletions(stored: int, phase: int) -> int:
     """How many of its samples an earlier domain loses on entering domain `phase`, from 1 (4.15, 4.16)."""
@@ -20,18 +22,28 @@ class _Shelf:
         if self.scores.get(sample) == score:
             return
         self.scores[sample] = score
-        heapq.heappush(self._heap, (score, -sample))
-        if len(self._heap) > 4 * len(self.scores):  # Outdated entries stay in the heap until here.
-            self._heap = sorted((value, -held) for held, value in self.scores.items())
+        if 0 < len(self._heap) < 4 * len(self.scores):
+            heapq.heappush(self._heap, (score, -sample))
+        else:  # Not yet needed, or mostly outdated entries.
+            self._heap = []
 
     def lowest(self) -> tuple[float, int]:
         """The lowest score (4.11) and its id (4.12)."""
+        if not self._heap:
+            self._heap = [(score, -sample) for sample, score in self.scores.items()]
+            heapq.heapify(self._heap)
         while self.scores.get(-self._heap[0][1]) != self._heap[0][0]:
             heapq.heappop(self._heap)
         return self._heap[0][0], -self._heap[0][1]
 
     def drop_lowest(self) -> None:
         del self.scores[self.lowest()[1]]
+
+    def drop(self, count: int) -> None:
+        """Drop many at once, which one sort does faster than the heap."""
+        ids = np.fromiter(self.scores, int)
+        for sample in ids[np.lexsort((-ids, np.fromiter(self.scores.values(), float)))[:count]].tolist():
+            del self.scores[sample]
 
 
 class Buffer:
@@ -62,17 +74,17 @@ class Buffer:
         """Make room for domain number `phase`: each earlier domain loses its lowest scores (4.17)."""
         if self.capacity is not None and not self.balanced:
             for shelf in self._shelves.values():
-                for _ in range(deletions(len(shelf.scores), phase)):
-                    shelf.drop_lowest()
+                shelf.drop(deletions(len(shelf.scores), phase))
 
     def room(self) -> int | None:
         """How many samples of a new domain could be stored; None if there is no limit."""
-        if self.capacity is None or not self.balanced:
-            return None if self.capacity is None else self.capacity - len(self)
-        trial = Buffer(self.capacity, balanced=True)
-        for sample, domain, score in self:
-            trial.offer(sample, domain, score)
-        return sum(trial.offer(-1 - seat, "", 0.0) for seat in range(self.capacity))
+        if self.capacity is None:
+            return None
+        room, sizes = self.capacity - len(self), [len(shelf.scores) for shelf in self._shelves.values()]
+        while self.balanced and (largest := max(sizes, default=0)) > room + 1:
+            sizes[sizes.index(largest)] -= 1
+            room += 1
+        return room
 
     def refresh(self, sample: int, domain: str, score: float) -> None:
         """Update a sample's score, if it is stored."""

@@ -139,3 +139,10 @@ def test_pooled_replay_deals_a_quarter_of_each_batch_to_the_domains_in_turn():
         [0, 1, 2, 2],
         [0],
     ]
+
+
+@given(st.lists(st.integers(0, 9), max_size=4), st.integers(0, 5), st.booleans())
+def test_room_is_what_a_new_domain_gets(sizes, spare, balanced):
+    domains = {str(at): dict.fromkeys(range(10 * at, 10 * at + size), 1.0) for at, size in enumerate(sizes)}
+    buffer = filled(max(1, sum(sizes) + spare), balanced, **domains)
+    assert buffer.room() == sum(buffer.offer(sample, "new", 0.0) for sample in range(100, 150))
