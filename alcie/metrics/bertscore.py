@@ -14,7 +14,7 @@ import numpy as np
 from alcie.errors import AlcieError
 from alcie.metrics.overlap import PAIRS, Scores, averaged
 from alcie.metrics.settings import BertScore
-from alcie.models.hub import locate, revision
+from alcie.models.hub import loading, locate, revision
 from alcie.storage import read_json
 
 if TYPE_CHECKING:
@@ -59,7 +59,8 @@ def layer(settings: BertScore) -> int:
     chosen = _tuned_layers().get(_known_name(settings.model)) if settings.layer is None else settings.layer
     if chosen is None:
         raise AlcieError(f"bert-score knows no best layer for '{settings.model}': set bertscore.layer")
-    sizes = read_json(folder / "config.json")
+    with loading(settings.model):
+        sizes = read_json(folder / "config.json")
     depth = next(
         (sizes[key] for key in ("num_hidden_layers", "n_layers", "num_layers") if key in sizes), chosen
     )

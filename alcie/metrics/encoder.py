@@ -17,7 +17,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from tqdm.auto import tqdm
 
-from alcie.models.hub import locate, refuse_mismatch, revision
+from alcie.models.hub import loading, locate, refuse_mismatch, revision
 from alcie.storage import atomic
 
 MEMORY_BYTES = 2**29
@@ -104,7 +104,8 @@ class Encoder:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return load_tokenizer(self._name)
+        with loading(self._name):
+            return load_tokenizer(self._name)
 
     @cached_property
     def _model(self) -> Any:
@@ -113,7 +114,8 @@ class Encoder:
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()  # It would list every layer that is left out.
         try:
-            with torch.random.fork_rng(devices=[]):  # The unused pooler is initialised at random.
+            # The unused pooler is initialised at random.
+            with loading(self._name), torch.random.fork_rng(devices=[]):
                 model, report = transformers.AutoModel.from_pretrained(
                     locate(self._name), config=config, dtype=torch.float32, output_loading_info=True
                 )

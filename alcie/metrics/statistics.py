@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-# These three were fixed before any study was run. They are no parameters, so that no result can choose them.
+# These three were fixed in advance. They are not parameters, so that no result can choose them.
 PRIMARY_METRIC = "rouge_l"
 MARGIN = 0.01
 """A difference in the primary metric that is too small to matter."""

@@ -18,7 +18,7 @@ _IMAGE = ["test_domain", "product", "id"]
 _MEASURE = f"mean {metric_name(PRIMARY_METRIC)} at the end (ACC)"
 _METHOD = (
     f"A difference is a strategy's {_MEASURE} minus random sampling's, on the same seeds and test images. "
-    f"Intervals cover seeds and test products, and a model's hold together at {LEVEL:.0%} (Bonferroni). "
+    f"The {LEVEL:.0%} intervals cover seeds and test products, and are Bonferroni-corrected within a model. "
     f"Equivalent: the interval lies within ±{MARGIN}. Otherwise better or worse: it lies above or below zero. "
     "Undecided does not mean alike."
 )
@@ -127,18 +127,20 @@ def difference_table(results: Results) -> Drawing:
 def difference_figure(results: Results) -> Drawing:
     """The intervals against the equivalence margin, a panel for each model."""
     compared, origin = _compared(results)
-    models, labels = in_order(compared["model"]), in_order(compared["strategy"])
-    figure, axes = marks.panels(1, len(models), 0.3 * len(labels) + 0.6, sharex=True)
-    for panel, model in zip(axes[0], models, strict=True):
-        marks.rows_axis(panel, labels, strategy_name if model == models[0] else lambda _: "")
+    groups = [rows for _, rows in compared.groupby("model", sort=False)]
+    height = 0.28 * len(compared) / len(groups) + 0.4
+    figure, axes = marks.panels(len(groups), 1, height, sharex=True, height_ratios=list(map(len, groups)))
+    for panel, rows in zip(axes[:, 0], groups, strict=True):
+        marks.rows_axis(panel, rows["strategy"].tolist())
         panel.axvspan(-MARGIN, MARGIN, color="#999999", alpha=0.25, lw=0)
         panel.axvline(0, color="#333333", linewidth=0.8)
-        for row in pick(compared, model=model).to_dict("records"):
-            level, mean, single = labels.index(row["strategy"]), row["difference"], row["seeds"] == 1
+        for level, row in enumerate(rows.to_dict("records")):
+            mean, single = row["difference"], row["seeds"] == 1
             reach = [[abs(mean - row["low"])], [abs(row["high"] - mean)]]
             marks.point(panel, row, mean, level, hollow=single, xerr=reach)
-            word = row["verdict"] + "\n(one seed)" * single
-            panel.text(1.02, level, word, transform=panel.get_yaxis_transform(), va="center", size=7.5)
-        panel.set(title=model_name(model), xlabel=f"Difference in {_MEASURE}")
+            word = row["verdict"] + " (one seed)" * single
+            panel.text(1.02, level, word, transform=panel.get_yaxis_transform(), va="center", size=8.5)
+        panel.set_title(model_name(rows["model"].iloc[0]))
+    axes[-1, 0].set_xlabel(f"Difference in {_MEASURE}")
     note = " ".join([_METHOD, "The grey band is the margin.", *_limits(compared)])
     return Drawing(figure, compared, note, origin)

@@ -66,6 +66,14 @@ def test_a_model_folder_that_lacks_a_part_is_named_before_training(untrained, tm
     assert str(folder) in message and ("tokenizer" if "tokenizer" in lost else "weights") in message
 
 
+@pytest.mark.parametrize("damaged", ["model.safetensors", "tokenizer.json", "config.json"])
+def test_a_damaged_model_is_named(untrained, tmp_path, damaged):
+    folder = shutil.copytree(untrained.model, tmp_path / "distilbert-base-uncased")
+    (folder / damaged).write_bytes((folder / damaged).read_bytes()[:100])
+    with pytest.raises(AlcieError, match=f"^The model '{folder}' cannot be loaded: .*$"):
+        Scorer(["bertscore_f1"], BertScore(model=str(folder))).score(TEXTS, TEXTS)
+
+
 def test_a_model_that_bert_score_does_not_know_needs_a_layer_and_has_no_baseline(untrained, tmp_path):
     mine = str(shutil.copytree(untrained.model, tmp_path / "mine"))
     assert "set bertscore.layer" in refusal("bertscore_f1", BertScore(model=mine))
