@@ -160,7 +160,7 @@ def choose_rows(
     dropped["domain not in data.order"] = int((~wanted).sum())
     chosen = table.iloc[used].assign(
         split=np.array(SPLITS)[splits[used]],
-        digest=[found[row].digest for row in used],
-        bytes=[found[row].size for row in used],
+        digest=[found[row].digest for row in used.tolist()],
+        bytes=[found[row].size for row in used.tolist()],
     )
     return chosen, dropped, [str(bad[row]) for row in sorted(bad)]
