@@ -1,6 +1,6 @@
 """One scorer for all the caption metrics, which remembers its work from one call to the next."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -98,14 +98,15 @@ class Scorer:
             return averaged(list(map(targets.kinds.score, candidates, targets.categories)))
         if metric == "meteor":
             return self._meteor(candidates, targets.references)
-        return {
+        measures: dict[str, Callable[[Sequence[str], Sequence[str]], Scores]] = {
             "bleu4": self._bleu.bleu4,
             "precision4": self._bleu.precision4,
             "rouge_l": self._rouge_l,
             "cider": self._cider,
             "bertscore_f1": self._bert.raw,
             "bertscore_f1_rescaled": self._bert.rescaled,
-        }[metric](candidates, targets.references)
+        }
+        return measures[metric](candidates, targets.references)
 
     def score(
         self, candidates: Iterable[str], references: Iterable[str]

@@ -71,7 +71,7 @@ def wrong_domain(others: Sequence[Sequence[str]], count: int) -> list[list[str]]
     """Seeded draws of `count` captions, from each of the other domains in turn."""
     generator = np.random.default_rng(0)
     pools = [others[turn % len(others)] for turn in range(DRAWS * count)]
-    picks = [pool[generator.integers(len(pool))] for pool in pools]
+    picks = [pool[int(generator.integers(len(pool)))] for pool in pools]
     return [picks[start : start + count] for start in range(0, len(picks), count)]
 
 

@@ -18,25 +18,24 @@ def kinds():
     return learn_kinds(*zip(*rows, strict=True), all_categories=["Flip Flops"])
 
 
-@pytest.mark.parametrize(
-    ("caption", "category", "score"),
-    [
-        ("Green Shoes", "Casual Shoes", 1),
-        ("a shoe", "Sports Shoes", 1),
-        ("men blue shorts", "Casual Shoes", 0),
-        ("men blue", "Shorts", 0),
-        ("", "Shorts", 0),
-        ("shoes shoes shoe shorts", "Shorts", 0.5),
-        ("red t - shirt", "Tshirts", 1),
-        ("red t-shirt", "Shirts", 0),
-        ("red tee", "Tshirts", 1),
-        ("short sleeve shirt", "Shirts", 1),
-        ("a tunic top", "Tops & Tunics", 1),
-        ("flip flops", "Flip Flops", 1),
-    ],
-)
-def test_the_share_of_named_kinds_that_fit(kinds, caption, category, score):
-    assert kinds.score(caption, category) == score
+def test_the_score_is_the_share_of_named_kinds_that_fit(kinds):
+    assert kinds.score("Green Shoes", "Casual Shoes") == kinds.score("a shoe", "Sports Shoes") == 1
+    assert kinds.score("shoes shoes shoe shorts", "Shorts") == 0.5
+    assert [kinds.score(caption, "Shorts") for caption in ("men blue shoes", "men blue", "")] == [0, 0, 0]
+
+
+def test_a_t_shirt_has_three_names_and_is_no_shirt(kinds):
+    for caption in ("red t-shirt", "red t - shirt", "red tee"):
+        assert (kinds.score(caption, "Tshirts"), kinds.score(caption, "Shirts")) == (1, 0)
+
+
+def test_short_sleeves_are_no_shorts(kinds):
+    assert kinds.score("short sleeve shirt", "Shirts") == 1
+
+
+@pytest.mark.parametrize("category", ["Tops & Tunics", "Flip Flops"])
+def test_a_category_goes_by_its_own_name_even_with_no_training_caption(kinds, category):
+    assert kinds.score(category.lower(), category) == 1
 
 
 def test_an_ending_that_most_categories_share_is_no_kind():
