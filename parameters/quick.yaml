@@ -1,3 +1,7 @@
+# The demo: both compact models and all six strategies, on garments that ALCIE draws. The data is SYNTHETIC, so the
+# scores show that the system works, and say nothing about real photographs.
+#
+#   alcie reproduce quick        under 15 minutes on 2 cores, once the models are downloaded
 name: quick
 data:
   drawn_products: 102
@@ -6,10 +10,18 @@ data:
   validation_per_domain: 20
   test_per_domain: 40
 models:
-  blip2: {vocabulary: seen, encoder_layers: 0, dropout: 0}
-  ofa: {}
-training: {epochs: 3, batch_size: 8, learning_rate: 0.002}
-memory: {capacity: 144}
+  blip2:
+    vocabulary: seen
+    encoder_layers: 0
+    layers: 1
+    width: 256
+    queries: 4
+    dropout: 0
+    training: {epochs: 3}
+  ofa:
+    training: {epochs: 6}
+training: {batch_size: 8, learning_rate: 0.002}
+memory: {capacity: 144}     # A sixth of the training data.
 replay: {every: 24}
 embedder: {kind: small}
 bertscore: {model: distilbert/distilbert-base-uncased}
