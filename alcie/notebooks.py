@@ -1,6 +1,7 @@
 """Executing the notebooks of a study whose runs are finished."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +35,8 @@ def _kernel(out: Path) -> Iterator[KernelManager]:
         if os.name == "posix":  # Other users of the machine can reach a TCP port.
             manager.transport, manager.ip = "ipc", f"{private}/k"
         manager.start_kernel(
-            env=os.environ | {JUST_RUN: str(out)}, extra_arguments=["--HistoryManager.enabled=False"]
+            env=os.environ | {JUST_RUN: str(out), "PYTHONPATH": os.pathsep.join(sys.path)},  # Own strategies.
+            extra_arguments=["--HistoryManager.enabled=False"],
         )
         try:
             yield manager
