@@ -1,0 +1,84 @@
+"""The tutorial, executed away from the checkout, as a copy from an installed wheel would be."""
+
+import re
+
+import nbformat
+import pandas as pd
+import papermill
+import pytest
+
+from alcie.bundled import bundled
+
+TUTORIAL = bundled("notebooks") / "tutorial.ipynb"
+
+
+def tagged(notebook, tag):
+    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", ())]
+
+
+def shown(notebook, tag):
+    (cell,) = tagged(notebook, tag)
+    return "".join(output.get("text") or output["data"]["text/plain"] for output in cell.outputs)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("tutorial")
+
+
+@pytest.fixture(scope="module")
+def executed(out):
+    return papermill.execute_notebook(TUTORIAL, None, {"out": "."}, cwd=out, progress_bar=False)
+
+
+def test_a_strategy_is_defined_and_run_in_under_20_lines():
+    code = "\n".join(cell.source for cell in tagged(nbformat.read(TUTORIAL, 4), "strategy"))
+    assert "def by_loss" in code and "alcie.run" in code
+    assert len(code.splitlines()) < 20
+
+
+def test_the_stored_notebook_names_no_absolute_path():
+    cells = nbformat.read(TUTORIAL, 4).cells
+    outputs = [output for cell in cells for output in cell.get("outputs", ())]
+    texts = [output.get("text") or output["data"]["text/plain"] for output in outputs]
+    assert texts and not re.findall(
+        r"(?<![\w.])/\w+/\S+", "\n".join([*texts, *(cell.source for cell in cells)])
+    )
+
+
+def test_the_two_variants_keep_opposite_ends_of_the_same_losses(executed, out):
+    hard, easy = (
+        pd.read_csv(out / f"strategy/runs/ofa-{label}-42/buffer.csv") for label in ("hardest", "easiest")
+    )
+    assert hard.groupby(["after_domain", "domain"]).size().tolist() == [12, 6, 6, 4, 4, 4]
+    hard, easy = (
+        table.query("after_domain == 'accessories'").set_index("id")["score"] for table in (hard, easy)
+    )
+    both = hard.index.intersection(easy.index)
+    assert len(both) >= 8  # Each keeps 12 of 16.
+    assert hard[both].tolist() == (-easy[both]).tolist()
+    assert hard.mean() > -easy.mean() > 0
+
+
+def test_the_comparison_shows_the_measured_differences(executed, out):
+    scores = pd.read_csv(out / "strategy/scores.csv")
+    last = scores.query("split == 'test' and metric == 'rouge_l' and after_domain == 'dresses'")
+    means = last.groupby("strategy")["score"].mean()
+    for label in ("hardest", "easiest"):
+        rows = [line for line in shown(executed, "comparison").splitlines() if label in line]
+        assert f"{means[label] - means['random']:+z.3f}" in " ".join(rows)
+
+
+def test_the_edited_strategy_is_refused(executed):
+    assert "was made with strategies.hardest.source" in shown(executed, "edit")
+
+
+def test_the_catalogue_is_learned_whole_and_labelled_synthetic(executed, out):
+    written, used = pd.read_csv(out / "shop/products.csv"), pd.read_csv(out / "own/data/catalogue.csv")
+    assert len(written) == 48 and sorted(used["id"]) == sorted(written["id"])
+    assert used.groupby("product")["split"].nunique().max() == 1
+    assert "products (synthetic)" in tagged(executed, "splits")[0].outputs[0]["data"]["text/html"]
+    scores = pd.read_csv(out / "own/scores.csv").query("split == 'test' and metric == 'rouge_l'")
+    matrix = scores.set_index(["after_domain", "test_domain"])["score"]
+    for domain in ("shoes", "tops"):
+        assert matrix[domain, domain] > matrix["(untrained)", domain] + 0.1
