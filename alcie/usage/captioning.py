@@ -37,6 +37,8 @@ def caption(run: str | Path, images: Sequence[str | Path]) -> list[str]:
         str(Path(image).absolute()) for image in ([images] if isinstance(images, str | Path) else images)
     ]
     for locator in locators:
+        if Path(locator).is_dir():
+            raise AlcieError(f"{locator} is a folder. Name its images, as in {Path(locator) / '*.jpg'}")
         inspect(locator)
     recipe = stored_recipe(manifest)
     device = choose_device("auto", recipe.training.precision)

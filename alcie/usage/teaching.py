@@ -21,7 +21,7 @@ from alcie.metrics.captions import Scorer
 from alcie.parameters import load_parameters
 from alcie.recipes import Recipe, stored_recipe
 from alcie.records import read_records
-from alcie.runs import CHECKPOINT, LOCK, UNTRAINED, finished_manifest, is_finished, locked, read_record
+from alcie.runs import CHECKPOINT, UNTRAINED, finished_manifest, is_finished, locked, read_record
 from alcie.storage import drop_scratch, read_csv, write_json
 from alcie.trainer import Trainer
 from alcie.training import Phase, caption
@@ -83,7 +83,7 @@ def _extended(manifest: Manifest, old: pd.DataFrame, added: Dataset) -> Dataset:
 def _claim(out: Path, manifest: Manifest) -> None:
     """`out` must be new, empty, or this same lesson cut short or finished."""
     stored = read_record(out / "manifest.json")
-    if not stored and any(path.name != LOCK for path in out.iterdir()):
+    if not stored and any(out.glob("[!.]*")):
         raise AlcieError(f"{out} is not empty. Name a new folder")
     if stored and (stored["finished"] or (out / CHECKPOINT).is_file()):
         if stored.get("taught") != manifest["taught"]:
@@ -133,6 +133,8 @@ def learn(
         "data": stored["data"]["fingerprint"]
     }
     manifest = new_manifest(recipe, dataset, parameters) | {"taught": parent}
+    if out.is_dir():  # Before the lock, which would leave its file in someone else's folder.
+        _claim(out, manifest)
     with locked(out):
         drop_scratch(out)
         _claim(out, manifest)
