@@ -147,7 +147,7 @@ def _pixels(figure: "Figure") -> Image.Image:
     if any(axes.images for axes in figure.axes):
         return image
     # A chart needs few colours, and a palette makes it, and the page that inlines it, a third of the size.
-    return image.quantize(256, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+    return image.quantize(256, Image.Quantize.MEDIANCUT, dither=Image.Dither.NONE)
 
 
 @theme()

@@ -29,6 +29,11 @@ def _bars(results: Results) -> str:
     return "" if results.published else marks.BARS
 
 
+def _need_later_domains(results: Results) -> None:
+    if len(results.domains) < 2:
+        raise Unavailable("the study has one domain")
+
+
 def _joint_lines(axes: Any, means: pd.DataFrame, value: str) -> dict[str, dict[str, Any]]:
     """Draw each model's joint reference as a vertical line, and give its legend entry."""
     key = {}
@@ -147,6 +152,7 @@ def _curves(
 @exhibit("figure_5_4", "Lexical and semantic retention of the first domain", figure=True)
 def retention_figure(results: Results) -> Drawing:
     """Figure 5.4, with the floor-adjusted panel beside the thesis's two."""
+    _need_later_domains(results)
     metrics = [metric for metric in ("bleu4", "bertscore_f1") if metric in results.metrics] or [lead(results)]
     strategies = [s for s in results.strategies if s in THESIS_STRATEGIES] or results.strategies
     cells = need(results.cells, metric=metrics, strategy=strategies, test_domain=results.domains[0])
@@ -190,6 +196,7 @@ def _buffer_megabytes(results: Results) -> pd.DataFrame:
 @exhibit("figure_5_5", "What more memory buys", figure=True)
 def investment_figure(results: Results) -> Drawing:
     """Figure 5.5: the first domain's final retention against buffer size, with and without deletion."""
+    _need_later_domains(results)
     metrics = list(dict.fromkeys([lead(results, "bleu4"), lead(results)]))
     first, last = results.domains[0], results.domains[-1]
     cells = need(results.cells, strategy=list(DELETION), metric=metrics, test_domain=first, after_domain=last)

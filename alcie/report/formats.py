@@ -97,8 +97,8 @@ def markdown_text(text: str) -> str:
 
 
 def markdown_paragraph(text: str) -> str:
-    """Escape text that starts a line, where a sign or a number could also open a list."""
-    return re.sub(r"^(\d*)([-+.)])(?=\s|$)", r"\1\\\2", markdown_text(text))
+    """Escape text that starts a line, where a sign or a number could also open a list or draw a rule."""
+    return re.sub(r"^(\d*)([-+.)])(?=[-\s]|$)", r"\1\\\2", markdown_text(text))
 
 
 def latex_text(text: str) -> str:
