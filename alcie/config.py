@@ -180,7 +180,7 @@ class Parameters(Settings):
     @field_validator("cache", mode="before")
     @classmethod
     def _off_is_null(cls, cache: Any) -> Any:
-        return None if cache is False else cache  # YAML reads `off` as false.
+        return None if str(cache).lower() in ("off", "no", "false", "none") else cache
 
     @field_validator("out", "cache")
     @classmethod

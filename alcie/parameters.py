@@ -2,6 +2,7 @@
 
 import ast
 import difflib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,19 @@ class _Loader(yaml.SafeLoader):
                 if key.tag != "tag:yaml.org,2002:merge":
                     key.tag = "tag:yaml.org,2002:str"  # A domain may be called 2024, or `no`.
         return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads the category 010 as eight, `no` as false, and 2024-01-01 as a date. They stay text, which a key
+# that takes a number or a truth value then converts.
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda loader, node: node.value if re.match(r"0\d", node.value) else loader.construct_yaml_int(node),
+)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:bool",
+    lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value),
+)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
 
 
 def _parse(text: bytes | str, where: str) -> Any:

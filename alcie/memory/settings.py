@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
 from alcie.settings import Settings
 
@@ -18,6 +18,12 @@ class Memory(Settings):
     """Select from each training batch, or once from the whole domain."""
     per_batch: PositiveInt | None = None
     """Samples that selection picks from a batch. Null: half of it."""
+
+    @field_validator("capacity", mode="before")
+    @classmethod
+    def _quoted_count(cls, capacity: Any) -> Any:
+        """The count is strict, so that 1.0 is refused and not taken for one sample; but it may be in quotes."""
+        return int(capacity) if isinstance(capacity, str) and capacity.isdecimal() else capacity
 
 
 class Replay(Settings):

@@ -33,6 +33,7 @@ def test_a_profile_loads_by_name_and_by_path(path):
         "---\n# A comment\n\n" + CLEAN + "\n\n",
         CLEAN.replace("random", "Random"),
         CLEAN.replace("0.00005", "5e-5"),
+        CLEAN.replace("10", "'10'"),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
@@ -62,6 +63,13 @@ def test_a_mistake_is_named_in_one_line(tmp_path, content, words):
     with pytest.raises(AlcieError, match=re.escape(words)) as error:
         read(tmp_path, content)
     assert "\n" not in str(error.value)
+
+
+def test_names_that_look_like_other_things_stay_text(tmp_path):
+    more = "data: {domains: {no: [007, 010, no, 2024-01-01]}, lowercase: yes}\nseeds: [010]\ncache: off\n"
+    parameters = read(tmp_path, CLEAN + more)
+    assert parameters.data.domains == {"no": ["007", "010", "no", "2024-01-01"]}
+    assert (parameters.data.lowercase, parameters.seeds, parameters.cache) == (True, [10], None)
 
 
 def test_overrides_are_dotted_keys_with_yaml_values():
