@@ -75,7 +75,7 @@ def test_the_edited_strategy_is_refused(executed):
 
 def test_the_catalogue_is_learned_whole_and_labelled_synthetic(executed, out):
     written, used = pd.read_csv(out / "shop/products.csv"), pd.read_csv(out / "own/data/catalogue.csv")
-    assert len(written) == 48 and sorted(used["id"]) == sorted(written["id"])
+    assert len(written) == 52 and sorted(used["id"]) == sorted(written["id"])
     assert used.groupby("product")["split"].nunique().max() == 1
     assert "products (synthetic)" in tagged(executed, "splits")[0].outputs[0]["data"]["text/html"]
     scores = pd.read_csv(out / "own/scores.csv").query("split == 'test' and metric == 'rouge_l'")
