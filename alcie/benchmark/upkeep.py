@@ -42,7 +42,7 @@ def upkeep_seconds(strategy: str, scale: int) -> float:
     size, capacity = DOMAIN * scale, CAPACITY * scale
     memory = Memory(**{"capacity": capacity, **named.get("memory", {})})
     select, replay = SELECTIONS[named["selection"]], Replay(**named.get("replay", {}))
-    buffer = Buffer(memory.capacity and capacity, memory.policy == "balanced")
+    buffer = Buffer(capacity if memory.capacity else None, memory.policy == "balanced")
     rng, phase, seconds = np.random.default_rng(0), 0, 0.0
     with threadpool_limits(1):
         while phase < 2 or len(buffer) < capacity:

@@ -45,19 +45,18 @@ def _source(code: CodeType) -> str | None:
     """A `def` without comments, docstring or layout. None if there is no text that is known to be this code."""
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename))
+    on_disk = code.co_filename.endswith(".py") and Path(code.co_filename).is_file()
     try:
         tree = ast.parse(text)
-        on_disk = code.co_filename.endswith(".py") and Path(code.co_filename).is_file()
-        if on_disk and code not in _nested(compile(text, code.co_filename, "exec", dont_inherit=True)):
-            tree = None
+        stale = on_disk and code not in _nested(compile(text, code.co_filename, "exec", dont_inherit=True))
     except SyntaxError:
-        tree = None
-    if tree is None:
+        stale = True
+    if stale:
         log.warning("%s has changed since it was imported, and its old code is in use", code.co_filename)
         return None
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = min(part.lineno for part in (node, *node.decorator_list))
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             if first == code.co_firstlineno:
                 node.body = node.body[ast.get_docstring(node) is not None :]
                 return ast.unparse(node)
