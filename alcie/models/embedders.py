@@ -37,11 +37,12 @@ def fuse(image: np.ndarray, text: np.ndarray) -> np.ndarray:
 
 def _by_length(tokens: Sequence[Sequence[int]], embed: Callable[[torch.Tensor], torch.Tensor]) -> np.ndarray:
     """Embed sequences of one length together, always `_TEXTS` at once, so that none depends on the others."""
-    lengths, vectors = np.array([len(ids) for ids in tokens]), {}
+    lengths = np.array([len(ids) for ids in tokens])
+    vectors: dict[int, np.ndarray] = {}
     for length in np.unique(lengths):
         alike = np.flatnonzero(lengths == length)
         for at in np.split(alike, range(_TEXTS, len(alike), _TEXTS)):
-            embedded = embed(torch.tensor([tokens[i] for i in np.resize(at, _TEXTS)]))
+            embedded = embed(torch.tensor([tokens[i] for i in np.resize(at, _TEXTS).tolist()]))
             vectors.update(zip(at, embedded.float().cpu().numpy(), strict=False))
     return np.stack([vectors[i] for i in range(len(tokens))])
 

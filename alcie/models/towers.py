@@ -71,7 +71,7 @@ def small_tower(name: str, size: tuple[int, int]) -> Tower:
     )
 
     def preprocess(images: Sequence[Image]) -> Tensor:
-        resized = np.stack([image.resize(size[::-1], Resampling.BICUBIC) for image in images])
+        resized = np.stack([np.asarray(image.resize(size[::-1], Resampling.BICUBIC)) for image in images])
         return (torch.from_numpy(resized).permute(0, 3, 1, 2) / 255 - mean) / std
 
     return Tower(model, preprocess, tower_key(name, size))

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from transformers import T5ForConditionalGeneration
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, T5ForConditionalGeneration
 
 from alcie.errors import AlcieError
 from alcie.models.blip2.loading import build
@@ -100,3 +100,20 @@ def test_the_seen_tokens_grow_and_are_saved(tiny):
 def test_weights_of_another_model_are_refused(tiny):
     with pytest.raises(AlcieError, match="wrong shape: bridge.queries"):
         set_weights(compact(tiny, "flan"), trained_weights(compact(tiny, "flan", queries=2)), "other")
+
+
+@torch.no_grad()
+def test_a_decoder_only_language_model(tiny, pictures, tmp_path):
+    (tokenizer := AutoTokenizer.from_pretrained(tiny["opt"])).save_pretrained(tmp_path)
+    sizes = {"vocab_size": len(tokenizer), "n_embd": 16, "n_layer": 1, "n_head": 2}
+    theirs = GPT2LMHeadModel(GPT2Config(**sizes, bos_token_id=2, eos_token_id=2)).eval()
+    theirs.save_pretrained(tmp_path)
+    parts = tiny | {"gpt2": tmp_path}
+    model = compact(parts, "gpt2")
+    features, (ids,) = model.encode(model.preprocess(pictures[:1])), model.tokenize(CAPTIONS[:1])
+    inputs = torch.cat([model.prefix(features), theirs.transformer.wte(torch.tensor([ids[:-1]]))], 1)
+    expected = theirs(inputs_embeds=inputs).logits[0, -len(ids) :]
+    torch.testing.assert_close(model.predict(features, [ids]).logits, expected, atol=1e-5, rtol=0)
+    assert ids[-1] == tokenizer.eos_token_id
+    with pytest.raises(AlcieError, match="must be null"):
+        compact(parts, "gpt2", encoder_layers=0)

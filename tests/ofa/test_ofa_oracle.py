@@ -71,16 +71,10 @@ class Uncached(PreTrainedModel, GenerationMixin):
 
 @pytest.mark.parametrize(("beams", "ngram"), [(1, 2), (3, 0), (5, 3), (4, 1)])
 def test_cached_batched_search_equals_uncached_single(reference_network, golden, grid, context, beams, ngram):
+    fixed = {"use_cache": False, "eos_token_id": END, "pad_token_id": PAD, "suppress_tokens": [PAD]}
     plain = [
         Uncached(reference_network, image, prompt).generate(
-            torch.tensor([[START]]),
-            max_new_tokens=14,
-            num_beams=beams,
-            no_repeat_ngram_size=ngram,
-            use_cache=False,
-            eos_token_id=END,
-            pad_token_id=PAD,
-            suppress_tokens=[PAD],
+            torch.tensor([[START]]), max_new_tokens=14, num_beams=beams, no_repeat_ngram_size=ngram, **fixed
         )
         for image, prompt in zip(grid, golden["input_ids"], strict=True)
     ]

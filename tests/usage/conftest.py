@@ -57,7 +57,7 @@ def study(tmp_path_factory):
             "ofa": {"checkpoint": str(write_ofa(root / "ofa")), "image_size": 32, "training": fast},
         },
         "strategies": ["diversity"],
-        "training": {"epochs": 2, "batch_size": 5, "learning_rate": 0.0003},
+        "training": {"epochs": 2, "batch_size": 5, "learning_rate": 0.002},
         "memory": {"capacity": 0.9},
         "decoding": {"max_new_tokens": 6},
         "replay": {"every": 5},

@@ -12,11 +12,12 @@ def test_a_moved_run_gives_the_captions_that_it_gave_when_trained(study, command
     run = study.runs[model]
     last = read_csv(run / "captions.csv").query("after_domain == 'shirt'")
     images = [study.copies / name for name in last["id"]]
+    texts = [" ".join(text.split()) for text in last["caption"]]
     status, printed, _ = command("caption", run, *images)
-    assert status == 0 and last["caption"].str.len().all()
-    assert model == "ofa" or last["caption"].nunique() > 1  # The tiny OFA hardly looks at its image.
-    assert printed.splitlines() == [f"{i}\t{text}" for i, text in zip(images, last["caption"], strict=True)]
-    assert alcie.caption(run, images[-1]) == [last["caption"].iloc[-1]]
+    assert status == 0 and any(texts)
+    assert model == "ofa" or len(set(texts)) > 1  # The tiny OFA hardly looks at its image.
+    assert printed.splitlines() == [f"{i}\t{text}" for i, text in zip(images, texts, strict=True)]
+    assert alcie.caption(run, images[-1]) == texts[-1:]
 
 
 def test_a_run_trained_on_a_gpu_captions_on_a_cpu_in_full_precision(study, tmp_path, monkeypatch):

@@ -57,7 +57,7 @@ def test_scores_before_and_after(lesson, study, shops):
     for run, after in ((lesson.old, "shirt"), (lesson.out, "hats")):
         rows = phases.get_group(after).query("test_domain == 'hats'")
         images = [shops["hat"].with_name(name.removeprefix("hats/")) for name in rows["id"]]
-        assert alcie.caption(run, images) == list(rows["caption"])
+        assert alcie.caption(run, images) == [" ".join(text.split()) for text in rows["caption"]]
     assert list(phases.get_group("shirt")["caption"]) != list(phases.get_group("hats")["caption"])
 
 

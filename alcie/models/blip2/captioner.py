@@ -78,11 +78,9 @@ class Blip2(Captioner):
         self.feature_key, self.revisions = tower.key, revisions
         config = language.config
         # BLIP-2's OPT ends a caption with a line break, and uses </s> to start one.
-        self.end = (
-            tokenizer.encode("\n", add_special_tokens=False)[-1] if config.model_type == "opt" else None
-        )
-        if self.end is None:
-            self.end = tokenizer.eos_token_id
+        self.end: int = tokenizer.eos_token_id
+        if config.model_type == "opt":
+            self.end = tokenizer.encode("\n", add_special_tokens=False)[-1]
         self.start = getattr(config, "bos_token_id", None)
         if self.start is None:
             self.start = tokenizer.eos_token_id

@@ -21,9 +21,10 @@ def _heads(attention: Any, values: Tensor) -> Tensor:
 
 
 def _mix(attention: Any, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
-    split = [_heads(attention, part) for part in (queries, keys, values)]
+    queries, keys, values = (_heads(attention, part) for part in (queries, keys, values))
     bias = None if bias is None else bias.to(queries.dtype)
-    return functional.scaled_dot_product_attention(*split, bias, scale=1.0).transpose(1, 2).flatten(2)
+    mixed = functional.scaled_dot_product_attention(queries, keys, values, bias, scale=1.0)
+    return mixed.transpose(1, 2).flatten(2)
 
 
 def _layers(language: Any, ids: Tensor, attend_self: Attend, attend_image: Attend) -> Tensor:
@@ -57,10 +58,8 @@ def teacher_forced(language: Any, encoded: Tensor, inputs: Tensor, real: Tensor)
         )
 
     def attend_self(_: int, attention: Any, tokens: Tensor) -> Tensor:
-        mixed = _mix(
-            attention, *(pad(part(tokens)) for part in (attention.q, attention.k, attention.v)), bias
-        )
-        return mixed.flatten(0, 1).index_select(0, at)
+        queries, keys, values = (pad(part(tokens)) for part in (attention.q, attention.k, attention.v))
+        return _mix(attention, queries, keys, values, bias).flatten(0, 1).index_select(0, at)
 
     def attend_image(_: int, attention: Any, tokens: Tensor) -> Tensor:
         mixed = _mix(attention, pad(attention.q(tokens)), attention.k(encoded), attention.v(encoded))
