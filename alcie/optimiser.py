@@ -48,9 +48,8 @@ class Optimiser:
         """Update the weights. False, with the weights untouched, if a gradient is not finite."""
         self._scaler.unscale_(self._adam)
         norm = nn.utils.clip_grad_norm_(self._weights, self._training.clip or math.inf, foreach=True)
-        if (
-            not self._scaler.is_enabled() and not norm.isfinite()
-        ):  # The scaler expects overflows, and skips them.
+        # In fp16 an overflow skips the step and halves the loss scale, until there is no scale left to give up.
+        if self._scaler.get_scale() <= 1 and not norm.isfinite():
             return False
         for group in self._adam.param_groups:
             group["lr"] = learning_rate(step, self._steps, self._training)

@@ -75,7 +75,8 @@ def run_on_slurm(jobs: Sequence[Job], out: Path, detach: bool, cluster: str = "s
     ordered = sorted((job for job in jobs if job.parameters.cache), key=lambda job: job.embeds)
     distinct = {(job.recipe.model_name, job.dataset.fingerprint): job for job in ordered}
     try:
-        if features := executor.submit_array([Task(job, features_only=True) for job in distinct.values()]):
+        if distinct:
+            features = executor.submit_array([Task(job, features_only=True) for job in distinct.values()])
             # If that job fails, each run meets the same error and records it under its own name.
             executor.update_parameters(slurm_dependency=f"afterany:{features[0].job_id.partition('_')[0]}")
         submitted = executor.submit_array([Task(job) for job in jobs])

@@ -115,4 +115,4 @@ def test_the_manual_names_every_parameter():
         return [*kind.model_fields, *(name for inner in kind.__subclasses__() for name in names(inner))]
 
     manual = " ".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    assert [name for name in names(Settings) if not re.search(rf"[`.]{name}[`:=]", manual)] == []
+    assert [name for name in names(Settings) if not re.search(rf"[`.]{name}`|\b{name}: ", manual)] == []

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from transformers import get_scheduler
 
 from alcie.memory.settings import Replay
-from alcie.optimiser import learning_rate
+from alcie.models.devices import Device
+from alcie.optimiser import Optimiser, learning_rate
 from alcie.schedule import plan_phase
 from alcie.settings import Training
 from alcie.timing import recording, timed
@@ -45,3 +46,17 @@ def test_an_inner_part_is_not_counted_for_the_outer(monkeypatch):
     with recording(seconds, lambda: None), timed("training"), timed("replay"):
         pass
     assert seconds == {"training": 2 + 8, "replay": 4}
+
+
+@pytest.mark.parametrize(("precision", "skipped"), [("fp32", 0), ("fp16", 16)])
+def test_gradients_that_never_become_finite_stop_training(precision, skipped):
+    model = torch.nn.Linear(1, 1)
+    before = model.weight.item()
+    optimiser = Optimiser(model, Training(precision=precision), 100, Device())
+
+    def step():
+        optimiser.backward(model(torch.zeros(1)).mul(0).sqrt().sum())
+        return optimiser.step(0)
+
+    assert [step() for _ in range(skipped + 1)] == [True] * skipped + [False]
+    assert model.weight.item() == before

@@ -59,12 +59,24 @@ def test_cut_off_captions_are_counted(small, tmp_path):
 
 
 def test_replay_beats_no_memory(small, tmp_path):
-    longer = {"training__epochs": 12, "training__accumulation": 1, "data__order": ["accessories", "bottoms"]}
+    t5 = {"vocabulary": "seen", "encoder_layers": 0, "decoder_layers": 2}
+    longer = {
+        "models": {"blip2": {"image_size": [98, 70], "layers": 1, "queries": 4, "dropout": 0, **t5}},
+        "training": {"epochs": 8, "batch_size": 8, "learning_rate": 0.002, "keep_best": False},
+        "data__order": ["accessories", "bottoms"],
+        "data__drawn_products": 30,
+        "data__train_per_domain": 44,
+        "data__validation_per_domain": 10,
+        "memory__capacity": 48,
+        "replay__per_domain": 4,
+        "seeds": [1],
+    }
     out = alcie.run(small(tmp_path, strategies=["none", "random"], **longer))
-    scores = read_csv(out / "scores.csv").query("split == 'validation' and test_domain == 'accessories'")
-    scores = scores.set_index(["strategy", "after_domain"])["score"]
-    assert scores["none", "bottoms"] < 0.6 * scores["none", "accessories"]
-    assert scores["random", "bottoms"] > scores["none", "bottoms"] + 0.15
+    scores = read_csv(out / "scores.csv").query("split == 'validation'")
+    scores = scores.set_index(["strategy", "after_domain", "test_domain"])["score"]
+    assert scores["none", "bottoms", "accessories"] < 0.6 * scores["none", "accessories", "accessories"]
+    assert scores["random", "bottoms", "accessories"] > scores["none", "bottoms", "accessories"] + 0.2
+    assert scores["random", "bottoms", "bottoms"] > 0.5
 
 
 def test_more_seeds_and_metrics_extend_a_moved_folder(small, moved):
