@@ -158,7 +158,8 @@ def control_table(results: Results, strategy: str) -> Exhibit:
         means = over_seeds(table.reset_index(), [*SERIES, "metric", "test_domain"], table.columns)
         names = {"just_learned": "Just learned", "final": "At the end", **_CONTROLS}
         shown = by_series(means, {name: (key, "z.3f") for key, name in names.items()}, Domain="test_domain")
-        beats = means["just_learned"] > means[["constant", "shuffled"]].max(axis=1, skipna=False)
+        # A model that ignores the image ties with its shuffled captions, but for the order of a sum.
+        beats = means["just_learned"] - means[["constant", "shuffled"]].max(axis=1, skipna=False) > 1e-9
         shown["Learned to caption"] = beats.map({True: "yes", False: "no"})
         note = (
             f"{metric_name(metric)}. Learned to caption: just after learning the domain, the model beats "

@@ -33,7 +33,7 @@ def _sentences(results: Results) -> Iterator[str]:
     (value, words), name = _retention(means), metric_name(metric)
     for model in results.models:
         own = pick(means, model=model)
-        if len(kept := own.dropna(subset=value).sort_values(value, ascending=False)):
+        if len(kept := own.dropna(subset=value).sort_values(value, ascending=False, kind="stable")):
             shares = _shares(kept, value, kept["strategy"].map(strategy_name))
             yield f"{model_name(model)}, {words} of {name} on the earlier domains, highest first: {shares}."
         elif len(own):

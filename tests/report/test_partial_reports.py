@@ -11,7 +11,7 @@ from report.thesis_numbers import FIGURES, TABLES
 from alcie import report
 from alcie.errors import AlcieError
 from alcie.report.exhibits import saved
-from alcie.storage import read_csv, read_json, write_json
+from alcie.storage import read_csv, read_json, write_csv, write_json
 
 
 def drawn(folder):
@@ -67,6 +67,15 @@ def test_unfinished_runs_are_left_out_and_uneven_seeds_are_named(tmp_path):
     (table,) = report.summary_tables(report.load_results(tmp_path))
     assert table.source.endswith("seeds 1, 2; seed 1 for Hybrid.")
     assert list(read_csv(tmp_path / "figures/summary_rouge_l.csv")["seeds"]) == [2, 2, 1]
+
+
+def test_a_tie_with_the_shuffled_captions_is_not_learning(tmp_path):
+    path = write_study(tmp_path, ["none"], seeds=[1]) / "runs/blip2-none-1/controls.csv"
+    controls = read_csv(path)
+    controls.loc[(controls["control"] == "shuffled") & (controls["test_domain"] == "bags"), "score"] = 0.61 - 1e-15
+    write_csv(path, controls)
+    table = report.control_table(report.load_results(tmp_path), "none")
+    assert [row[-1].text for row in table.grid.rows] == ["no", "yes", "yes"]
 
 
 def test_a_table_that_no_longer_applies_is_removed_and_a_user_s_file_is_not(tmp_path):
