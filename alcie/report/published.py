@@ -57,7 +57,9 @@ def write_published(out: Path | str) -> None:
     """Fill `out` with the thesis's printed numbers, marked as published."""
     out = Path(out)
     study = out / "study.json"
-    if not read_record(study).get("published") and any(path.exists() for path in (study, out / "runs", out / "scores.csv")):
+    if not read_record(study).get("published") and any(
+        path.exists() for path in (study, out / "runs", out / "scores.csv")
+    ):
         raise AlcieError(f"{out} holds measured results. Give the published numbers a folder of their own.")
     write_json(study, {"format": FORMAT, "name": "published", "published": True, "parameters": {}})
     write_json(out / "data" / "summary.json", printed_data())

@@ -188,7 +188,9 @@ def _read(path: Path, reader: Callable[[Path], Any]) -> Any:
 def _scores(table: pd.DataFrame, folder: Path) -> pd.DataFrame:
     columns = [*RUN, "split", "metric", *CELL, "score"]
     scores = table.reindex(columns=columns)
-    if len(table) and (scores[columns[:-1]].isna().any(axis=None) or "score" not in table.select_dtypes("number")):
+    if len(table) and (
+        scores[columns[:-1]].isna().any(axis=None) or "score" not in table.select_dtypes("number")
+    ):
         raise AlcieError(f"A scores.csv in {folder} lacks a column, or has a score that is not a number.")
     return scores
 
@@ -200,7 +202,9 @@ def load_results(folder: Path | str) -> Results:
         raise AlcieError(f"{folder} is not a study's folder: it needs study.json and data/summary.json.")
     study, data = read_record(folder / "study.json"), _read(folder / "data" / "summary.json", read_json)
     manifests = sorted(folder.glob("runs/*/manifest.json"))
-    runs = [Run(path.parent, read_record(path)) for path in manifests if path.with_name("scoring.json").exists()]
+    runs = [
+        Run(path.parent, read_record(path)) for path in manifests if path.with_name("scoring.json").exists()
+    ]
     runs = sorted((run for run in runs if run.manifest.get("finished")), key=lambda run: run.key["seed"])
     if manifests or not (folder / "scores.csv").exists():
         scores = _gather(runs, "scores.csv")

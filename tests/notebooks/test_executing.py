@@ -41,7 +41,10 @@ def test_each_notebook_starts_clean_and_the_page_holds_what_they_drew(reproduce,
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [("1 / 0", "01_bad.ipynb stopped at cell 3: ZeroDivisionError"), ("import os; os._exit(1)", "kernel died")],
+    [
+        ("1 / 0", "01_bad.ipynb stopped at cell 3: ZeroDivisionError"),
+        ("import os; os._exit(1)", "kernel died"),
+    ],
 )
 def test_a_notebook_that_fails_is_named(reproduce, source, message):
     error = reproduce(bad=source).exception

@@ -60,10 +60,17 @@ def nbval(study):
         shutil.copy(notebook, folder)
     startup.mkdir(parents=True)
     shutil.copy(Path(__file__).with_name("kernel_startup.py"), startup)
-    options = ["--nbval", "--nbval-current-env", "--nbval-sanitize-with", Path(__file__).with_name("nbval.cfg")]
+    options = [
+        "--nbval",
+        "--nbval-current-env",
+        "--nbval-sanitize-with",
+        Path(__file__).with_name("nbval.cfg"),
+    ]
     variables = {JUST_RUN: str(study.resolve()), "IPYTHONDIR": str(startup.parents[1])}
     python(folder, "-m", "pytest", *options, "--junit-xml=cells.xml", check=False, **variables)
-    return list(ElementTree.parse(folder / "cells.xml").iter("testcase")), (folder / "modules.txt").read_text()
+    return list(ElementTree.parse(folder / "cells.xml").iter("testcase")), (
+        folder / "modules.txt"
+    ).read_text()
 
 
 def test_papermill_runs_one_experiment_by_itself(begun):
@@ -88,13 +95,17 @@ def test_no_notebook_of_a_finished_study_imports_torch(nbval):
 
 def test_the_notebooks_draw_all_that_a_study_of_one_model_can_have(study, nbval):
     missing = {e.name: e.note for e in saved(study) if e.kind == "unavailable"}
-    assert {"table_5_2", "table_5_14", "figure_4_2", "figure_5_5"} <= {e.name for e in saved(study)} - {*missing}
+    assert {"table_5_2", "table_5_14", "figure_4_2", "figure_5_5"} <= {e.name for e in saved(study)} - {
+        *missing
+    }
     assert [name for name, why in missing.items() if not re.search("BLIP-2|BERTScore", why)] == []
 
 
 def test_the_notebooks_and_the_report_command_draw_the_same_things():
     code = "\n".join(cell.source for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells)
-    assert set(re.findall(r"report\.(\w+)\(results\)", code)) == {draw.__name__ for draw in build.OF_THE_STUDY}
+    assert set(re.findall(r"report\.(\w+)\(results\)", code)) == {
+        draw.__name__ for draw in build.OF_THE_STUDY
+    }
     assert set(re.findall(r'report\.(\w+)\(results, "(\w+)"\)', code)) == {
         (draw.__name__, strategy)
         for draw in build.OF_EACH_STRATEGY

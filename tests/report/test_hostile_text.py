@@ -71,7 +71,9 @@ def test_every_table_compiles_in_latex(figures):
 
 
 def test_latex_reads_no_sign_as_a_command():
-    escaped = r"\textbackslash{}input\{x\} \& 5\% \$a\_b\textasciicircum{}c\$ \textless{}\textbar{} {[}1{]} \#"
+    escaped = (
+        r"\textbackslash{}input\{x\} \& 5\% \$a\_b\textasciicircum{}c\$ \textless{}\textbar{} {[}1{]} \#"
+    )
     assert formats.latex_text("\\input{x} & 5%\n\n$a_b^c$ <| [1] #") == escaped
 
 

@@ -72,7 +72,9 @@ def test_unfinished_runs_are_left_out_and_uneven_seeds_are_named(tmp_path):
 def test_a_tie_with_the_shuffled_captions_is_not_learning(tmp_path):
     path = write_study(tmp_path, ["none"], seeds=[1]) / "runs/blip2-none-1/controls.csv"
     controls = read_csv(path)
-    controls.loc[(controls["control"] == "shuffled") & (controls["test_domain"] == "bags"), "score"] = 0.61 - 1e-15
+    controls.loc[(controls["control"] == "shuffled") & (controls["test_domain"] == "bags"), "score"] = (
+        0.61 - 1e-15
+    )
     write_csv(path, controls)
     table = report.control_table(report.load_results(tmp_path), "none")
     assert [row[-1].text for row in table.grid.rows] == ["no", "yes", "yes"]

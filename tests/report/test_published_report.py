@@ -62,7 +62,9 @@ def test_every_printed_cell_stands_in_its_own_table_row_and_column(drawn):
     for cell in printed_cells().itertuples():
         member = headings.get(cell.strategy, headings[cell.model])
         name = "table_" + cell.table.lower().replace(".", "_")
-        printed[name, cell.test_domain.title(), f"+ {cell.after_domain.title()}", member] = f"{cell.score:.3f}"
+        printed[name, cell.test_domain.title(), f"+ {cell.after_domain.title()}", member] = (
+            f"{cell.score:.3f}"
+        )
     for name in SCORE_TABLES:
         for domain, *cells in drawn[name].grid.rows:
             columns = zip(drawn[name].grid.columns[1:], cells, strict=True)
@@ -73,7 +75,9 @@ def test_every_printed_cell_stands_in_its_own_table_row_and_column(drawn):
 
 def test_table_5_2_has_the_thesis_s_subscripts_and_bold(published_study):
     markdown = (published_study / "figures/table_5_2.md").read_text("utf-8")
-    assert "| Accessories | 0.320 | **0.710** | 0.021 <sub>(7%)</sub> | **0.071** <sub>(10%)</sub> |" in markdown
+    assert (
+        "| Accessories | 0.320 | **0.710** | 0.021 <sub>(7%)</sub> | **0.071** <sub>(10%)</sub> |" in markdown
+    )
     assert "| 0.001 <sub>(0%)</sub> | 0.001 <sub>(0%)</sub> |" in markdown  # A tie has no winner.
     latex = (published_study / "figures/table_5_2.tex").read_text("utf-8")
     assert r"0.021\textsubscript{(7\%)} & \textbf{0.071}\textsubscript{(10\%)}" in latex

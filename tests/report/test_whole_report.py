@@ -17,7 +17,11 @@ LATER = {"none": 0.255, "random": 0.415, "random_unbounded": 0.455}
 def data(whole_study):
     def read(name, **wanted):
         table = read_csv(whole_study / "figures" / f"{name}.csv")
-        return table.query(" and ".join(f"{key} == {value!r}" for key, value in wanted.items())) if wanted else table
+        return (
+            table.query(" and ".join(f"{key} == {value!r}" for key, value in wanted.items()))
+            if wanted
+            else table
+        )
 
     return read
 
@@ -54,7 +58,12 @@ def test_the_summaries_and_their_figures(data, strategy, later):
     def one(name, *columns, **wanted):
         return data(name, model="ofa", strategy=strategy, **wanted)[list(columns)].squeeze(axis=0).tolist()
 
-    acc, lost, kept, above = (2 * later + FRESH) / 3, FRESH - later, later / FRESH, (later - 0.2) / (FRESH - 0.2)
+    acc, lost, kept, above = (
+        (2 * later + FRESH) / 3,
+        FRESH - later,
+        later / FRESH,
+        (later - 0.2) / (FRESH - 0.2),
+    )
     assert one("summary_rouge_l", "ACC", "BWT", "FM", "AF") == pytest.approx([acc, -lost, lost, lost])
     assert one("figure_5_2", "ACC", "ACC_sd", "seeds") == pytest.approx([acc, SPREAD, 2])
     assert one("figure_5_3", "AF", "AF_sd") == pytest.approx([lost, 0])
@@ -74,7 +83,10 @@ def test_figures_4_2_and_5_5_come_from_the_recorded_buffers(data):
 
 def test_the_cost_of_a_strategy_leaves_out_what_all_pay_alike(data):
     cost = data("cost", model="ofa").set_index("strategy").loc[["none", "hybrid"]]
-    assert cost[["training_time", "relative", "captioning"]].to_numpy().tolist() == [[10, 1, 100], [15, 1.5, 100]]
+    assert cost[["training_time", "relative", "captioning"]].to_numpy().tolist() == [
+        [10, 1, 100],
+        [15, 1.5, 100],
+    ]
 
 
 def test_controls_memory_and_replay(data, markdown):
@@ -96,7 +108,9 @@ def test_the_set_up_tables(data):
 def test_examples_are_the_run_s_own_captions_of_that_phase(whole_study, markdown):
     row = "| ![](table_5_14-1.png) | Shoes → Tops | a red thing random 2 | a red thing random\\_unbounded 2 | a red thing |"
     assert row in markdown("table_5_14")
-    assert "| No memory | a red thing none 0 | a red thing none 1 | a red thing none 2 |" in markdown("table_5_16")
+    assert "| No memory | a red thing none 0 | a red thing none 1 | a red thing none 2 |" in markdown(
+        "table_5_16"
+    )
     with Image.open(whole_study / "figures/table_5_14-1.png") as image:
         assert image.getpixel((5, 5)) == pytest.approx((40, 90, 160), abs=3)  # The first image of shoes.
 
