@@ -190,5 +190,7 @@ class Parameters(Settings):
     @model_validator(mode="after")
     def _has_a_model(self) -> Self:
         if not self.published and not self.models.chosen():
-            raise ValueError("models must hold blip2 or ofa; `ofa: {}` takes the defaults, and null leaves one out")
+            raise ValueError(
+                "models must hold blip2 or ofa; `ofa: {}` takes the defaults, and null leaves one out"
+            )
         return self

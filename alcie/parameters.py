@@ -37,17 +37,18 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-# YAML 1.1 reads the category 010 as eight, `no` as false, and 2024-01-01 as a date. They stay text, which a key
-# that takes a number or a truth value then converts.
-_Loader.add_constructor(
-    "tag:yaml.org,2002:int",
-    lambda loader, node: node.value if re.match(r"0\d", node.value) else loader.construct_yaml_int(node),
-)
-_Loader.add_constructor(
-    "tag:yaml.org,2002:bool",
-    lambda _, node: {"true": True, "false": False}.get(node.value.lower(), node.value),
-)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+def _scalar(loader: Any, node: Any) -> Any:
+    """YAML 1.1 reads the category 010 as eight, `no` as false, and 2024-01-01 as a date.
+
+    Here they stay text, which a key that takes a number or a truth value then converts.
+    """
+    if node.tag.endswith("int") and not re.match(r"0\d", node.value):
+        return loader.construct_yaml_int(node)
+    return {"true": True, "false": False}.get(node.value.lower(), node.value)
+
+
+for _kind in ("int", "bool", "timestamp"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _scalar)
 
 
 def _parse(text: bytes | str, where: str) -> Any:

@@ -62,7 +62,8 @@ class Trainer:
 
     def neighbours(self, domains: tuple[str, ...]) -> dict[str, str]:
         """For each held-out image of the domains, the closest of its domain's training images."""
-        ids, found = self.dataset.table["id"].to_numpy(), {}
+        ids = self.dataset.table["id"].to_numpy()
+        found: dict[str, str] = {}
         for domain in domains:
             rows = np.r_[self.dataset.rows(domain, "validation"), self.dataset.rows(domain, "test")]
             nearest = self.embeddings.nearest(rows, self.dataset.rows(domain, "train"))
