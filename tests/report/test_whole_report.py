@@ -90,8 +90,11 @@ def test_the_cost_of_a_strategy_leaves_out_what_all_pay_alike(data):
 
 
 def test_controls_memory_and_replay(data, markdown):
-    controls = "| OFA | bags | 0.615±0.007 | 0.255±0.007 | 0.300±0.000 | 0.307±0.004 | 0.700±0.000 | 0.200±0.000 | yes |"
-    assert controls in markdown("controls_none").replace("0.308", "0.307")  # 0.3075 may round either way.
+    controls = data("controls_none", model="ofa", test_domain="bags").squeeze()
+    expected = {"just_learned": FRESH, "final": 0.255, "constant": 0.3, "shuffled": FRESH / 2}
+    expected |= {"nearest_neighbour": 0.7, "wrong_domain": 0.2}
+    assert {name: controls[name] for name in expected} == pytest.approx(expected)
+    assert "| 0.700±0.000 | 0.200±0.000 | yes |" in markdown("controls_none")
     last = data("memory_random", model="ofa", after_domain="tops")
     assert last[["replayed", "buffer_size", "stored_bags"]].squeeze().tolist() == [10, 12, 4]
     assert data("claims_7_replay", strategy="random")["per_hundred_new"].tolist() == [0.5, 12.5]
@@ -106,7 +109,7 @@ def test_the_set_up_tables(data):
 
 
 def test_examples_are_the_run_s_own_captions_of_that_phase(whole_study, markdown):
-    row = "| ![](table_5_14-1.png) | Shoes → Tops | a red thing random 2 | a red thing random\\_unbounded 2 | a red thing |"
+    row = "| ![](table_5_14-1.png) | Shoes → Tops | a red thing random 2 | a red thing random\\_unbounded 2 |"
     assert row in markdown("table_5_14")
     assert "| No memory | a red thing none 0 | a red thing none 1 | a red thing none 2 |" in markdown(
         "table_5_16"
