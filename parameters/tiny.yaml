@@ -1,7 +1,7 @@
 # A smoke test, and the profile of the notebooks' regression tests: three drawn domains (synthetic), and a model
 # so small that it learns each domain's wording and ignores the image. Its scores say nothing about the method.
 #
-#   alcie reproduce tiny        about a minute and a half of one core
+#   alcie reproduce tiny        about a minute of one core
 name: tiny
 data:
   drawn_products: 14

@@ -70,6 +70,9 @@ def _figure(results: Results, sweep: str) -> Drawing:
     for panel, name in zip(axes[0], ("Just learned", "ACC", "Adjusted retention"), strict=True):
         value, form = SUMMARY_COLUMNS[name]
         marks.dots(panel, means, value, values, form, by="value")
+        panel.axvline(0, color="#999999", linewidth=0.8)  # An axis that holds zero keeps slight gaps slight.
+        panel.margins(x=0.3)
+        panel.locator_params(axis="x", nbins=3)
         panel.set_xlabel(f"{name} ({metric_name(metric)})")
     axes[0, 0].set_ylabel(sweep)
     key = marks.strategy_key(in_order(means["strategy"])) | marks.model_key(in_order(means["model"]))

@@ -153,7 +153,7 @@ def _curves(
 def retention_figure(results: Results) -> Drawing:
     """Figure 5.4, with the floor-adjusted panel beside the thesis's two."""
     _need_later_domains(results)
-    metrics = [metric for metric in ("bleu4", "bertscore_f1") if metric in results.metrics] or [lead(results)]
+    metrics: list[str] = [m for m in ("bleu4", "bertscore_f1") if m in results.metrics] or [lead(results)]
     strategies = [s for s in results.strategies if s in THESIS_STRATEGIES] or results.strategies
     cells = need(results.cells, metric=metrics, strategy=strategies, test_domain=results.domains[0])
     keys = [*SERIES, "metric", "after_domain", "test_domain", "phase"]
