@@ -139,7 +139,7 @@ class Encoder:
             batches += [(group[start : start + size], size) for start in range(0, len(group), size)]
         marks = (self._tokenizer.cls_token_id, self._tokenizer.sep_token_id)
         embedded = {}
-        for batch, size in tqdm(batches, desc="BERTScore", unit="batch", delay=5, leave=False):
+        for batch, size in tqdm(batches, desc="BERTScore", unit="batch", delay=5, leave=False, disable=None):
             ids = torch.tensor([tokens[batch[row % len(batch)]] for row in range(size)], device=self._device)
             model = self._model
             with torch.inference_mode():
