@@ -58,7 +58,7 @@ class Checkpoint:
         self._model, self._every, self._saved = model, every, time.monotonic()
         self._optimiser: Optimiser | None = None
         self._moments: dict[str, Tensor] = {}
-        self._signal: int | None = None
+        self._signals: list[int] = []
         self._handlers: dict[int, Any] = {}
 
     def load(self) -> None:
@@ -93,13 +93,13 @@ class Checkpoint:
 
     def poll(self) -> None:
         """Call wherever the state is whole. Saves if it is time, or if the process has been asked to stop."""
-        if self._signal is not None or time.monotonic() - self._saved >= self._every:
+        if self._signals or time.monotonic() - self._saved >= self._every:
             self.save()
-        self._pass_on_signal()
+            self._pass_on_signal()
 
     def _pass_on_signal(self) -> None:
-        if (number := self._signal) is not None:
-            self._signal = None
+        while self._signals:
+            number = self._signals.pop(0)
             ours = signal.signal(number, self._handlers[number])
             signal.raise_signal(number)
             signal.signal(number, ours)
@@ -109,7 +109,7 @@ class Checkpoint:
         """Hold a request to stop until `poll` has saved, then hand it to whoever would have had it."""
 
         def hold(number: int, _: Any) -> None:
-            self._signal = number
+            self._signals.append(number)
 
         if threading.current_thread() is threading.main_thread():
             self._handlers = {number: signal.signal(number, hold) for number in STOP_SIGNALS}

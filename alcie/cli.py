@@ -30,7 +30,7 @@ Params = Annotated[
         metavar="PARAMS", help="A YAML file, or a profile: quick, cpu, thesis, published, catalogue."
     ),
 ]
-Out = Annotated[Path | None, typer.Option("--out", help="The folder of results. Default: results/<name>.")]
+Out = Annotated[Path | None, typer.Option("--out", help="The folder of results. Default: results/<PARAMS>.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A dotted key and a YAML value.")
 ]

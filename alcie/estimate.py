@@ -13,7 +13,7 @@ from alcie.config import Parameters
 from alcie.experiment import plan_whole
 from alcie.jobs import Job
 from alcie.recipes import Choice
-from alcie.runs import is_finished
+from alcie.runs import is_finished, run_name
 
 _CHECKPOINT_COPIES = 8
 """Weights, the best epoch's and AdamW's two moments; twice while the file is being replaced."""
@@ -120,7 +120,7 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
         }
     seconds = {job.folder: run_seconds(job, paces[job.recipe.model_name]) for job in untrained}
 
-    names = [job.folder.relative_to(parameters.out).as_posix().replace("runs/", "") for job in jobs]
+    names = [run_name(job.folder, parameters.out) for job in jobs]
     lines = []
     for name, job in zip(names, jobs, strict=True):
         state = "to score" if job.folder in left else "done"

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from alcie.models.hub import locate
 from alcie.parameters import sweep_studies
 from alcie.planning import Study, borrow, open_study, plan_study
 from alcie.recipes import Choice
-from alcie.runs import collect_scores
+from alcie.runs import collect_scores, run_name
 
 log = logging.getLogger(__name__)
 JUST_RUN = "ALCIE_JUST_RUN"
@@ -51,14 +52,26 @@ def _launch(jobs: list[Job], parameters: Parameters, detach: bool) -> list[str]:
         results = local.run_locally(jobs, shares)
     with suppress(OSError):  # It stays for as long as some run still needs it.
         (parameters.out / FIRST_PHASES).rmdir()
-    names = [job.folder.relative_to(parameters.out).as_posix().replace("runs/", "") for job in jobs]
-    return [f"{name}: {result}" for name, result in zip(names, results, strict=False) if result]
+    failed = [(job, result) for job, result in zip(jobs, results, strict=False) if result]
+    return [f"{run_name(job.folder, parameters.out)}: {result}" for job, result in failed]
+
+
+def _check_launch(parameters: Parameters, redo: bool, detach: bool) -> None:
+    """What would stop the launch must show before anything is written, or cleared to be redone."""
+    if parameters.launcher.kind == "slurm":
+        if (redo or detach) and not shutil.which("sbatch"):
+            raise AlcieError("launcher.kind is slurm, but sbatch is not on the PATH")
+    elif detach:
+        raise AlcieError("--detach needs launcher.kind: slurm")
+    elif redo:
+        from alcie.models.devices import choose_device
+
+        choose_device(parameters.device)
 
 
 def carry_out(parameters: Parameters, main: Study | None, sweeps: list[Study], detach: bool = False) -> None:
     """Train and score what is left of a study and its sweeps. A run that fails leaves the others going."""
-    if detach and parameters.launcher.kind != "slurm":
-        raise AlcieError("--detach needs launcher.kind: slurm")
+    _check_launch(parameters, bool(main and main.redo), detach)
     log_to_stderr()
     for study in filter(None, [main, *sweeps]):
         open_study(study)

@@ -69,6 +69,9 @@ def _identity(manifest: Manifest, same_model: bool, same_strategy: bool) -> dict
         for name, group in groups.items()
         for key, value in _flat(group, name)
     }
+    keys.pop(
+        "decoding.batch_size", None
+    )  # It can be lowered to fit memory: batched captions equal single ones.
     if same_strategy:
         own = f"strategies.{manifest['strategy']}"
         # A user's selection is its source, wherever that is kept.

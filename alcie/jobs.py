@@ -77,7 +77,9 @@ class Job:
             with locked(self.folder):
                 (self.folder / "error.txt").unlink(missing_ok=True)
                 drop_scratch(self.folder)
-                if not is_finished(self.folder):
+                if is_finished(self.folder):  # Perhaps by another command, since this job was planned.
+                    refuse_mixing(self.parameters.out, [self.manifest])
+                else:
                     self._train()
                 (self.folder / CHECKPOINT).unlink(missing_ok=True)
                 score(self.folder, self.scorer)

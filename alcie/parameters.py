@@ -2,63 +2,21 @@
 
 import ast
 import difflib
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import BaseModel
 
 from alcie.bundled import bundled
-from alcie.config import Parameters, Strategy
+from alcie.config import Models, Parameters, Strategy
 from alcie.errors import AlcieError
 from alcie.memory.plugins import look_beside
 from alcie.recipes import Choice, recipes
 from alcie.validation import validate
+from alcie.yaml_values import parse
 
 MOST_BYTES = 1_000_000
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML's own loader lets the later of two equal keys win in silence."""
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"'{key.value}' is set twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-                if key.tag != "tag:yaml.org,2002:merge":
-                    key.tag = "tag:yaml.org,2002:str"  # A domain may be called 2024, or `no`.
-        return super().construct_mapping(node, deep)
-
-
-def _scalar(loader: Any, node: Any) -> Any:
-    """YAML 1.1 reads the category 010 as eight, `no` as false, and 2024-01-01 as a date.
-
-    Here they stay text, which a key that takes a number or a truth value then converts.
-    """
-    if node.tag.endswith("int") and not re.match(r"0\d", node.value):
-        return loader.construct_yaml_int(node)
-    return {"true": True, "false": False}.get(node.value.lower(), node.value)
-
-
-for _kind in ("int", "bool", "timestamp"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _scalar)
-
-
-def _parse(text: bytes | str, where: str) -> Any:
-    try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise AlcieError(f"{where}{line}: {error.problem}") from None
-    except yaml.YAMLError as error:
-        raise AlcieError(f"{where} is not UTF-8 text: {str(error).splitlines()[0]}") from None
 
 
 def parse_assignments(assignments: list[str]) -> dict[str, Any]:
@@ -68,7 +26,7 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not equals:
             raise AlcieError(f"--set takes KEY=VALUE, not '{assignment}'")
-        overrides[key.strip()] = _parse(value, f"--set {key}")
+        overrides[key.strip()] = parse(value, f"--set {key}")
     return overrides
 
 
@@ -80,7 +38,7 @@ def _read(source: str | Path) -> dict[str, Any]:
         raise AlcieError(f"'{source}' is neither a parameter file nor a profile ({', '.join(close)})")
     if path.stat().st_size > MOST_BYTES:
         raise AlcieError(f"{source} is over {MOST_BYTES:,} bytes, the limit for a parameter file")
-    values = _parse(path.read_bytes(), str(source))
+    values = parse(path.read_bytes(), str(source))
     if not isinstance(values, dict):
         raise AlcieError(f"{source} must hold `key: value` lines")
     look_beside(path)
@@ -108,7 +66,20 @@ def load_parameters(
     return _resolve(dict(source) if isinstance(source, Parameters) else _read(source), overrides or {})
 
 
+def _for_every_model(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """An override of `training` must beat the models' own settings, or it would do nothing in silence."""
+    keys = {key.split(".")[1] for key in overrides if key.startswith("training.")}
+    if isinstance(overrides.get("training"), dict):
+        keys |= overrides["training"].keys()
+    if keys:
+        for name, model in validate(Models, values.get("models", {}), "models").chosen().items():
+            kept = {key: value for key, value in model.training.items() if key not in keys}
+            values = _override(values, ["models", name, "training"], kept, "training")
+    return values
+
+
 def _resolve(values: dict[str, Any], overrides: Mapping[str, Any]) -> Parameters:
+    values = _for_every_model(values, overrides)
     for key, value in overrides.items():
         values = _override(values, key.split("."), value, key)
     parameters = validate(Parameters, values)
@@ -141,7 +112,7 @@ def sweep_studies(parameters: Parameters) -> list[Parameters]:
     studies = []
     for name, sweep in parameters.sweeps.items():
         models = parameters.models.chosen()
-        if unknown := set(sweep.models or ()) - set(type(parameters.models).model_fields):
+        if unknown := set(sweep.models or ()) - set(Models.model_fields):
             raise AlcieError(f"sweeps.{name}.models: unknown model '{min(unknown)}'")
         base = {
             **dict(parameters),
@@ -150,7 +121,9 @@ def sweep_studies(parameters: Parameters) -> list[Parameters]:
             "strategies": sweep.strategies or parameters.strategies,
             "seeds": sweep.seeds or parameters.seeds,
         }
-        for value, overrides in sweep.values.items() if base["models"] else ():
+        absent = tuple(f"models.{model}." for model in Models.model_fields if model not in base["models"])
+        for value, given in sweep.values.items() if base["models"] else ():
+            overrides = {key: setting for key, setting in given.items() if not key.startswith(absent)}
             try:
                 studies.append(_resolve(base | {"out": parameters.out / "sweeps" / name / value}, overrides))
             except AlcieError as error:

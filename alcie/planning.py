@@ -10,11 +10,21 @@ from alcie.data import Dataset, load_dataset, save
 from alcie.errors import AlcieError
 from alcie.held import link
 from alcie.identity import Manifest, difference, new_manifest, refuse_mixing, refuse_other_memory
-from alcie.jobs import Job
+from alcie.jobs import FIRST_PHASES, Job
 from alcie.memory.selection import rehearse
 from alcie.metrics.scoring import is_scored
 from alcie.recipes import Choice, Recipe, recipes
-from alcie.runs import FORMAT, LOCK, collect_scores, is_finished, is_running, locked, read_record
+from alcie.runs import (
+    CHECKPOINT,
+    FORMAT,
+    LOCK,
+    collect_scores,
+    is_finished,
+    is_running,
+    locked,
+    read_record,
+    refuse_mixed_scorers,
+)
 from alcie.storage import write_json
 
 
@@ -49,6 +59,14 @@ def _refuse_conflicts(study: Study) -> None:
         raise AlcieError(f"{out} holds the published numbers. Give measured results a folder of their own")
     refuse_mixing(out, study.manifests, [job.recipe.name for job in study.jobs if study.redo])
     refuse_other_memory(out, _without_paths(study.parameters))
+    if study.jobs:
+        others = {path.parent for path in out.glob("runs/*/scoring.json")} - {
+            job.folder for job in study.jobs
+        }
+        refuse_mixed_scorers(sorted(others), study.jobs[0].scorer.description)
+    for job in study.jobs if study.redo else ():
+        if is_running(job.folder):
+            raise AlcieError(f"{job.folder} is running, so it cannot be redone now")
 
 
 def _siblings(recipe: Recipe, planned: list[Recipe]) -> tuple[str, ...]:
@@ -89,8 +107,6 @@ def plan_study(
 
 
 def _empty(folder: Path) -> None:
-    if is_running(folder):
-        raise AlcieError(f"{folder} is running, so it cannot be redone now")
     with locked(folder):
         (folder / "manifest.json").unlink(missing_ok=True)  # First, so that no half of a run looks finished.
         for path in folder.iterdir():
@@ -115,6 +131,9 @@ def open_study(study: Study) -> None:
     if study.redo:
         for job in study.jobs:
             _empty(job.folder)
+            for first in out.glob(f"{FIRST_PHASES}/{job.recipe.model_name}-{job.recipe.seed}-*"):
+                with locked(first):
+                    (first / CHECKPOINT).unlink(missing_ok=True)
     collect_scores(out)
 
 
@@ -122,7 +141,8 @@ def borrow(job: Job, out: Path) -> None:
     """Where a sweep's run is one that the study in `out` has finished, take that in place of training again."""
     source = out / "runs" / job.recipe.name
     stored = read_record(source / "manifest.json")
-    if stored.get("finished") and not is_finished(job.folder) and not difference(stored, job.manifest):
+    begun = is_finished(job.folder) or is_running(job.folder)
+    if stored.get("finished") and not begun and not difference(stored, job.manifest):
         _empty(job.folder)
         with locked(job.folder):
             skipped = shutil.ignore_patterns(".*", "manifest.json")

@@ -1,6 +1,6 @@
 """A study's folder and the runs in it. docs/outputs.md describes the files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -75,13 +75,30 @@ def is_running(folder: Path) -> bool:
     return False
 
 
+def refuse_mixed_scorers(folders: Iterable[Path], wanted: Mapping[str, str]) -> None:
+    """Stop if one metric's name stands for two things, such as BERTScore from two models."""
+    known = dict(wanted)
+    for folder in folders:
+        for metric, scorer in read_json(folder / "scoring.json")["metrics"].items():
+            if known.setdefault(metric, scorer) != scorer:
+                raise AlcieError(
+                    f"{folder} has {scorer}, not {known[metric]}. Score all of the folder's runs alike, "
+                    "by `alcie run` with all their strategies and seeds, or use another --out"
+                )
+
+
+def run_name(folder: Path, out: Path) -> str:
+    """A run's name, after that of its sweep if it is in one."""
+    return (folder.parents[1].relative_to(out) / folder.name).as_posix()
+
+
 def collect_scores(out: Path) -> None:
     """Write `OUT/scores.csv` from the runs' own files."""
     with locked(out):
         tables = []
         for path in sorted(out.glob("runs/*/scoring.json")):
             manifest = read_record(path.with_name("manifest.json"))
-            if manifest.get("finished"):
+            if manifest.get("finished") and path.with_name("scores.csv").is_file():
                 run = {key: manifest[key] for key in _SCORES[:3]}
                 tables.append(read_csv(path.with_name("scores.csv")).assign(**run)[_SCORES])
         write_csv(out / "scores.csv", pd.concat(tables) if tables else pd.DataFrame(columns=_SCORES))

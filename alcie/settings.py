@@ -1,6 +1,6 @@
 """The base of every group of parameters, and the groups that all captioners share."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -11,6 +11,8 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
 )
+
+_Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):
@@ -30,7 +32,7 @@ class Training(Settings):
     """Batches in one optimiser step."""
     learning_rate: PositiveFloat = 1e-3
     """AdamW's peak rate."""
-    betas: tuple[float, float] = (0.9, 0.98)
+    betas: tuple[_Decay, _Decay] = (0.9, 0.98)
     """AdamW's decay rates."""
     weight_decay: NonNegativeFloat = 0.0
     """AdamW's weight decay."""

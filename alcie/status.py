@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from alcie.errors import AlcieError
-from alcie.runs import CHECKPOINT, is_finished, is_running, read_record
+from alcie.runs import CHECKPOINT, is_finished, is_running, read_record, run_name
 from alcie.storage import read_json
 
 
@@ -38,10 +38,7 @@ def status(out: Path) -> str:
     """A line for each run of a study and its sweeps, and the totals."""
     if not read_record(out / "study.json"):
         raise AlcieError(f"{out} is not a study's folder: it has no study.json")
-    rows = [
-        ((folder.parents[1].relative_to(out) / folder.name).as_posix(), *run_status(folder))
-        for folder in _run_folders(out)
-    ]
+    rows = [(run_name(folder, out), *run_status(folder)) for folder in _run_folders(out)]
     width = max((len(name) for name, _, _ in rows), default=0)
     counts = Counter(state for _, state, _ in rows)
     totals = ", ".join(f"{counts[state]} {state}" for state in ("finished", "running", "failed", "waiting"))

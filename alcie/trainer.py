@@ -50,8 +50,7 @@ class Trainer:
 
     def hardware(self) -> dict[str, str | int]:
         """The manifest's record of where the run is trained."""
-        name = torch.cuda.get_device_name() if self.device.kind == "cuda" else "cpu"
-        return {"device": name, "threads": torch.get_num_threads()}
+        return {"device": self.device.make, "threads": torch.get_num_threads()}
 
     def prepare(self, texts: bool) -> None:
         """Fill the cache: the captioner's features, the image embeddings and, if asked for, those of the texts."""

@@ -59,10 +59,10 @@ def learn_and_caption(
 ) -> Schedule:
     """A phase up to selection. In the first, the buffer is empty, so the result serves every strategy."""
     recipe, state, everything = learner.recipe, checkpoint.state, learner.dataset.domains
-    if recipe.evaluation.all_domains and state.phase == 0:
-        caption(learner, UNTRAINED, everything, checkpoint)
     rows, validation = learner.rows(phase.domains, "train"), learner.rows(phase.domains, "validation")
     learner.captioner.meet([learner.tokens[row] for row in (*rows, *validation)])
+    if recipe.evaluation.all_domains and state.phase == 0:
+        caption(learner, UNTRAINED, everything, checkpoint)
     schedule = plan_phase(
         rows, buffer.others(phase.name), recipe.training, recipe.replay, recipe.seed, state.phase
     )

@@ -1,5 +1,5 @@
 # The benchmark: the models and six strategies of `cpu` on fewer images, so that the plain loop finishes too. OFA
-# trains its trunk here, as in the thesis. docs/speed.md has the figures.
+# trains its trunk here, as in the thesis, for fewer epochs and with no dropout. docs/speed.md has the figures.
 #
 #   papermill notebooks/speed.ipynb speed.ipynb -p data_path FOLDER
 name: speed

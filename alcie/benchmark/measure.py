@@ -13,12 +13,11 @@ import pandas as pd
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from alcie.benchmark.plain import PlainRun
+from alcie.benchmark.plain import PlainRun, check_plain
 from alcie.benchmark.upkeep import upkeep_seconds
 from alcie.checkpoints import State
 from alcie.config import Parameters
 from alcie.data import load_dataset
-from alcie.errors import AlcieError
 from alcie.experiment import run
 from alcie.launch.local import this_machine, thread_count
 from alcie.learner import Learner
@@ -71,7 +70,9 @@ def _score_both_ways(parameters: Parameters, captions: pd.DataFrame) -> tuple[fl
                 scorer.prepare(metric, zip(rows["caption"], rows["reference"], strict=True))
         return [scorer.score(*cell)[0] for cell in cells]
 
-    Scorer(metrics, parameters.bertscore).score(["a dress"], ["a frock"])  # Neither side pays for imports.
+    # Neither side pays for imports, and only ours for loading the model.
+    Scorer(metrics, parameters.bertscore).score(["a dress"], ["a frock"])
+    score_plainly(metrics, parameters.bertscore, ["a dress"], ["a frock"])
     fast, scores = _timed(ours)
     slow, plain = _timed(lambda: [score_plainly(metrics, parameters.bertscore, *cell)[0] for cell in cells])
     return slow, fast, float((pd.DataFrame(scores) - pd.DataFrame(plain)).abs().max(axis=None))
@@ -82,8 +83,8 @@ def race(parameters: Parameters, model: str) -> Race:
 
     Both take one run at a time, on the same threads.
     """
-    if parameters.embedder.kind != "small" or parameters.models.chosen()[model].checkpoint:
-        raise AlcieError("The plain loop knows only the compact models and the small embedder")
+    for recipe in recipes(parameters):
+        check_plain(recipe)
     with tempfile.TemporaryDirectory() as scratch, _threads(parameters):
         out, device = Path(scratch) / "study", choose_device(parameters.device)
         cold = {"out": out, "cache": Path(scratch) / "cache", "metrics": ["rouge_l"], "launcher.workers": 1}

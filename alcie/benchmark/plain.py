@@ -19,11 +19,15 @@ from transformers import AutoModel
 
 from alcie.data import Dataset
 from alcie.data.images import open_image
+from alcie.errors import AlcieError
 from alcie.learner import build_captioner
 from alcie.memory.batch import Batch
 from alcie.memory.buffer import Buffer
 from alcie.memory.replay import stratified
+from alcie.memory.settings import THESIS_STRATEGIES
 from alcie.models.blip2.captioner import Blip2
+from alcie.models.blip2.settings import Blip2Settings
+from alcie.models.blip2.t5 import scaled
 from alcie.models.devices import Device
 from alcie.models.embedders import fuse
 from alcie.models.ofa.config import PAD, START
@@ -44,13 +48,27 @@ class Outcome:
     validation_losses: dict[str, float] = field(default_factory=dict)
 
 
-class PlainRun:
-    """One run of one of the thesis's six strategies.
+def check_plain(recipe: Recipe) -> None:
+    """Refuse a recipe that the plain loop would not follow."""
+    model, training, memory = recipe.model, recipe.training, recipe.memory
+    needs = {
+        "a compact model": not model.checkpoint,
+        "vocabulary: seen": not isinstance(model, Blip2Settings) or model.vocabulary == "seen",
+        "the small embedder": recipe.embedder.kind == "small",
+        "fp32 and no accumulation": (training.precision, training.accumulation) == ("fp32", 1),
+        "evaluation.all_domains: false": not recipe.evaluation.all_domains,
+        "the thesis's strategies, buffer and replay": recipe.selection in THESIS_STRATEGIES
+        and (memory.scope, memory.policy, recipe.replay.mode) == ("batch", "proportional", "periodic"),
+    }
+    if unmet := [need for need, met in needs.items() if not met]:
+        raise AlcieError(f"The plain loop needs {unmet[0]}")
 
-    It knows the compact models and the small embedder, in float32 and without gradient accumulation.
-    """
+
+class PlainRun:
+    """One run of one of the thesis's six strategies."""
 
     def __init__(self, recipe: Recipe, dataset: Dataset, device: Device) -> None:
+        check_plain(recipe)
         self.recipe, self.dataset, self.device = recipe, dataset, device
         self.model: Any = build_captioner(recipe.model, recipe.seed, device)
         self.tokens = self.model.tokenize(dataset.table["caption"].tolist())
@@ -69,11 +87,16 @@ class PlainRun:
             return self.model.encode(pixels.to(self.device.name))
 
     def forward(self, features: Tensor, rows: Any) -> tuple[Tensor, Tensor]:
-        """Logits over the whole vocabulary, and labels, both padded to the batch's longest caption."""
+        """Logits and labels, both padded to the batch's longest caption."""
         model, ids = self.model, [torch.tensor(self.tokens[row]) for row in rows]
         labels = pad_sequence(ids, batch_first=True, padding_value=IGNORED).to(self.device.name)
         if isinstance(model, Blip2):
-            return model.language(inputs_embeds=model.prefix(features), labels=labels).logits, labels
+            language, head = model.language, model.language.lm_head
+            encoded = language.encoder(inputs_embeds=model.prefix(features)).last_hidden_state
+            inputs = language.prepare_decoder_input_ids_from_labels(labels)
+            states = language.decoder(input_ids=inputs, encoder_hidden_states=encoded, use_cache=False)
+            columns = head.columns(labels.clamp(min=0)).where(labels != IGNORED, IGNORED)
+            return head.narrow(scaled(language, states.last_hidden_state)), columns
         inputs = labels.where(labels != IGNORED, PAD).roll(1, 1)
         inputs[:, 0] = START
         states, _ = model.network.decode(inputs, model._read(features))
@@ -118,9 +141,9 @@ class PlainRun:
         for row in sorted(chosen.tolist()):
             self.buffer.offer(row, domain, score_of[row])
 
-    def batches(self, rows: np.ndarray) -> list[np.ndarray]:
-        """The rows, a training batch at a time."""
-        size = self.recipe.training.batch_size
+    def batches(self, rows: np.ndarray, size: int | None = None) -> list[np.ndarray]:
+        """The rows, so many or a training batch at a time."""
+        size = size or self.recipe.training.batch_size
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def learn(self, phase: int, domain: str) -> float:
@@ -188,7 +211,7 @@ class PlainRun:
             outcome.validation_losses[domain] = self.learn(phase, domain)
             outcome.buffers[domain] = list(self.buffer)
             held_out = [self.dataset.rows(seen, split) for seen in domains[: phase + 1] for split in splits]
-            for batch in self.batches(np.concatenate(held_out)):
+            for batch in self.batches(np.concatenate(held_out), self.recipe.decoding.batch_size):
                 outcome.captions |= zip(
                     ((domain, int(row)) for row in batch), self.caption(batch), strict=True
                 )

@@ -14,7 +14,7 @@ from alcie.metrics import continual
 from alcie.metrics.continual import Matrix
 from alcie.report import published
 from alcie.report.theme import in_order
-from alcie.runs import UNTRAINED, read_record
+from alcie.runs import UNTRAINED, read_record, refuse_mixed_scorers
 from alcie.storage import read_csv, read_json
 
 RUN = ["model", "strategy", "seed"]
@@ -206,6 +206,7 @@ def load_results(folder: Path | str) -> Results:
         Run(path.parent, read_record(path)) for path in manifests if path.with_name("scoring.json").exists()
     ]
     runs = sorted((run for run in runs if run.manifest.get("finished")), key=lambda run: run.key["seed"])
+    refuse_mixed_scorers((run.folder for run in runs), {})
     if manifests or not (folder / "scores.csv").exists():
         scores = _gather(runs, "scores.csv")
     else:

@@ -54,6 +54,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
         (CLEAN + "sweeps: {a: {values: {b: {replay.evry: 1}}}}", "sweeps.a.values.b"),
         (CLEAN + "name: !!python/object/apply:os.getcwd []", "line 7"),
         (CLEAN.replace("none", "{label: ../up, selection: random}"), "label"),
+        (CLEAN.replace("learning_rate: 0.00005", "betas: [0.9, 1.5]"), "training.betas"),
         ("", "must hold"),
         (CLEAN.replace("ofa: {}", "ofa:"), "`ofa: {}`"),
         pytest.param("#" * 1_000_001, "limit", id="huge"),
@@ -77,6 +78,29 @@ def test_overrides_are_dotted_keys_with_yaml_values():
     parameters = load_parameters("quick", overrides)
     assert (parameters.seeds, parameters.memory.capacity) == ([1, 2], None)
     assert {recipe.model_name for recipe in recipes(parameters) if recipe.training.epochs == 7} == {"ofa"}
+
+
+def test_an_override_of_training_beats_the_models_own_unless_that_is_overridden_too():
+    def epochs(source, overrides):
+        return {
+            recipe.model_name: recipe.training.epochs
+            for recipe in recipes(load_parameters(source, overrides))
+        }
+
+    assert epochs("cpu", {"training.epochs": 1}) == {"blip2": 1, "ofa": 1}
+    assert epochs(load_parameters("cpu"), {"training": {"epochs": 1}}) == {"blip2": 1, "ofa": 1}
+    assert epochs("cpu", {"models.ofa.training.epochs": 2, "training.epochs": 1}) == {"blip2": 1, "ofa": 2}
+
+
+def test_a_strategy_gets_truth_values_and_numbers_as_arguments(tmp_path):
+    variant = "{label: own, selection: random, arguments: {a: no, b: 1e-1, c: 'no', d: '1e-1', e: On}}"
+    arguments = read(tmp_path, CLEAN.replace("none", variant)).strategies[0].arguments
+    assert arguments == {"a": False, "b": 0.1, "c": "no", "d": "1e-1", "e": True}
+
+
+def test_a_sweep_does_not_bring_back_a_model_that_is_left_out(small):
+    (study,) = sweep_studies(small("out", sweeps={"width": {"values": {"wide": {"models.blip2.width": 64}}}}))
+    assert list(study.models.chosen()) == ["ofa"]
 
 
 def test_a_variant_overrides_the_study_for_itself_alone(small):

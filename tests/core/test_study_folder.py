@@ -1,7 +1,11 @@
+import shutil
+
 import pytest
 
 import alcie
 from alcie import AlcieError
+from alcie.planning import plan_study
+from alcie.recipes import Choice
 from alcie.storage import read_csv, read_json, write_json
 
 
@@ -113,6 +117,47 @@ def test_a_change_that_would_mix_results_is_refused_by_key(small, moved, change)
     with pytest.raises(AlcieError, match=next(iter(change)).replace("__", ".")):
         alcie.run(small(moved, seeds=[1], **change))
     assert (stamps(moved), (moved / "study.json").read_bytes()) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "named"), [({"device": "cuda"}, "GPU"), ({"launcher__kind": "slurm"}, "sbatch")]
+)
+def test_redo_clears_nothing_if_it_cannot_launch(small, moved, monkeypatch, change, named):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setenv("PATH", "")
+    before = stamps(moved)
+    with pytest.raises(AlcieError, match=named):
+        alcie.run(small(moved, **change), redo=True)
+    assert stamps(moved) == before
+
+
+def test_redo_trains_a_stored_first_phase_again(small, tmp_path):
+    alcie.run(small(tmp_path, data__order=["bottoms"]), strategies=["none"])
+    (first,) = tmp_path.glob(".first_phases/*/checkpoint.safetensors")
+    first.write_bytes(b"stale")
+    alcie.run(small(tmp_path, data__order=["bottoms"]), strategies=["none"], redo=True)
+    assert first.stat().st_size > 1000
+
+
+def test_a_job_does_not_take_another_commands_run_for_its_own(small, tmp_path, finished):
+    (job,) = plan_study(small(tmp_path, strategies=["none"], training__epochs=9), Choice()).jobs
+    shutil.copytree(finished / "runs/ofa-none-42", job.folder)
+    assert "training.epochs = 3, not 9" in job()
+
+
+def test_two_scorers_are_not_mixed_under_one_name(small, moved):
+    path = moved / "runs/ofa-none-42/scoring.json"
+    write_json(path, read_json(path) | {"metrics": {"rouge_l": "another ROUGE"}})
+    with pytest.raises(AlcieError, match="another ROUGE"):
+        alcie.run(small(moved), strategies=["random"])
+    with pytest.raises(AlcieError, match="another ROUGE"):
+        alcie.load_results(moved)
+    assert len(alcie.load_results(alcie.run(small(moved))).scores) == 72
+
+
+def test_lost_scores_are_made_again(small, moved, as_uninterrupted):
+    (moved / "runs/ofa-none-42/scores.csv").unlink()
+    as_uninterrupted(alcie.run(small(moved, decoding__batch_size=1)), "ofa-none-42")
 
 
 def test_a_later_format_is_refused(small, moved):
