@@ -20,7 +20,7 @@ from tqdm.auto import tqdm
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
 from alcie.storage import atomic
 
-MEMORY_BYTES = 2**29
+MEMORY_BYTES = 2**27
 DISK_BYTES = 2**32
 _FORMAT = 2
 # Fewer tokens a batch leave the processor waiting for weights; more are wasted on filling up rare lengths.
