@@ -113,6 +113,7 @@ class Encoder:
         config.num_hidden_layers = self._layer
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()  # It would list every layer that is left out.
+        transformers.logging.disable_progress_bar()
         try:
             # The unused pooler is initialised at random.
             with loading(self._name), torch.random.fork_rng(devices=[]):
