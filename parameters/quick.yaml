@@ -17,10 +17,10 @@ models:
     width: 256
     queries: 4
     dropout: 0
-    training: {epochs: 3}
+    training: {epochs: 3, learning_rate: 0.002}
   ofa:
-    training: {epochs: 6}
-training: {batch_size: 8, learning_rate: 0.002}
+    training: {epochs: 8, learning_rate: 0.001}
+training: {batch_size: 8}
 memory: {capacity: 144}     # A sixth of the training data.
 replay: {every: 24}
 embedder: {kind: small}
