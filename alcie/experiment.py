@@ -64,9 +64,9 @@ def _check_launch(parameters: Parameters, redo: bool, detach: bool) -> None:
     elif detach:
         raise AlcieError("--detach needs launcher.kind: slurm")
     elif redo:
-        from alcie.models.devices import choose_device
+        from alcie.launch.local import this_machine
 
-        choose_device(parameters.device)
+        this_machine(parameters.launcher, parameters.device)
 
 
 def carry_out(parameters: Parameters, main: Study | None, sweeps: list[Study], detach: bool = False) -> None:

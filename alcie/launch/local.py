@@ -16,6 +16,7 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from alcie.config import Launcher
+from alcie.errors import AlcieError
 from alcie.jobs import Job
 
 
@@ -33,13 +34,21 @@ def layout(launcher: Launcher, cores: int, gpus: list[str]) -> Layout:
     return Layout(workers, launcher.threads or max(1, cores // workers), gpus)
 
 
+def _count_gpus(launcher: Launcher) -> int:
+    """A process that only directs workers asks another, since importing torch would cost it half a gigabyte."""
+    if launcher.workers == 1 or "torch" in sys.modules:
+        import torch
+
+        return int(torch.cuda.device_count())
+    ask = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
+    return int(subprocess.check_output(ask).split()[-1])
+
+
 def this_machine(launcher: Launcher, device: str) -> Layout:
     """The layout for the cores and GPUs that this process may use."""
-    import torch
-
-    from alcie.models.devices import choose_device
-
-    count = torch.cuda.device_count() if choose_device(device).kind == "cuda" else 0
+    count = 0 if device == "cpu" else _count_gpus(launcher)
+    if device == "cuda" and not count:
+        raise AlcieError("device is cuda, but torch finds no GPU")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
     return layout(launcher, cpu_count(), visible.split(",")[:count])
 

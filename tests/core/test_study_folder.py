@@ -123,7 +123,7 @@ def test_a_change_that_would_mix_results_is_refused_by_key(small, moved, change)
     ("change", "named"), [({"device": "cuda"}, "GPU"), ({"launcher__kind": "slurm"}, "sbatch")]
 )
 def test_redo_clears_nothing_if_it_cannot_launch(small, moved, monkeypatch, change, named):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     monkeypatch.setenv("PATH", "")
     before = stamps(moved)
     with pytest.raises(AlcieError, match=named):
