@@ -62,7 +62,8 @@ def test_the_two_variants_keep_opposite_ends_of_the_same_losses(executed, out):
 
 def test_the_comparison_shows_the_measured_differences(executed, out):
     scores = pd.read_csv(out / "strategy/scores.csv")
-    last = scores.query("split == 'test' and metric == 'rouge_l' and after_domain == 'dresses'")
+    last = scores[scores["after_domain"] == scores["after_domain"].iloc[-1]]
+    last = last.query("split == 'test' and metric == 'rouge_l'")
     means = last.groupby("strategy")["score"].mean()
     for label in ("hardest", "easiest"):
         rows = [line for line in shown(executed, "comparison").splitlines() if label in line]

@@ -38,6 +38,14 @@ def fail(error):
     return act
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background jobs ignore Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize(
     "strategies", [["hybrid"], ["hybrid", "none"]], ids=["alone", "sharing its first phase"]
 )
@@ -58,6 +66,7 @@ def test_a_run_killed_again_and_again_equals_an_uninterrupted_one(
     as_uninterrupted(out, RUN)
 
 
+@pytest.mark.usefixtures("interruptible")
 def test_a_request_to_stop_saves_first_and_no_step_is_repeated(
     small, tmp_path, monkeypatch, as_uninterrupted
 ):

@@ -1,4 +1,4 @@
-"""Run the numbered notebooks on the tiny profile, and store the outputs that nbval compares.
+"""Run the numbered notebooks and the tutorial on the tiny profile, and store their outputs.
 
 python tests/notebooks/store_outputs.py     after a change that is meant to move them; then read the diff
 """
@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import nbformat
+import papermill
 
 import alcie
 from alcie.experiment import run_whole
@@ -37,3 +38,5 @@ if __name__ == "__main__":
         execute_notebooks(parameters)
         for path in sorted(NOTEBOOKS.glob("[0-9]*.ipynb")):
             store(nbformat.read(Path(out, "notebooks", path.name), 4), path)
+        tutorial = NOTEBOOKS / "tutorial.ipynb"
+        store(papermill.execute_notebook(tutorial, None, cwd=Path(out, "notebooks")), tutorial)
