@@ -1,0 +1,23 @@
+"""figures/cpu is a study stored in format 1, so this also checks that such a folder still opens."""
+
+from pathlib import Path
+
+import pytest
+
+import alcie
+
+FOLDER = Path(__file__).resolve().parents[2] / "figures" / "cpu"
+CELL = ["model", "strategy", "seed", "split", "after_domain", "test_domain"]
+
+
+def test_its_scores_are_the_means_of_its_images():
+    results = alcie.load_results(FOLDER)
+    means = results.gather("items.csv").groupby(CELL, observed=True)["rouge_l"].mean()
+    scores = results.scores.query("metric == 'rouge_l'").set_index(CELL)["score"]
+    assert len(scores) >= 12 * 2 * 21
+    assert means.to_dict() == pytest.approx(scores.to_dict(), abs=1e-6)
+
+
+def test_it_holds_no_photograph_or_caption():
+    private = ("captions.csv", "held*", "catalogue.csv", "samples*", "figure_5_1.*", "table_5_1[456]*")
+    assert [path for pattern in private for path in FOLDER.rglob(pattern)] == []
