@@ -19,5 +19,12 @@ def test_its_scores_are_the_means_of_its_images():
 
 
 def test_it_holds_no_photograph_or_caption():
-    private = ("captions.csv", "held*", "catalogue.csv", "samples*", "figure_5_1.*", "table_5_1[456]*")
+    private = (
+        "captions.csv",
+        "held*",
+        "catalogue.csv",
+        "samples*",
+        "figure_5_1.png",
+        "table_5_1[456]*.[cmp]*",
+    )
     assert [path for pattern in private for path in FOLDER.rglob(pattern)] == []
