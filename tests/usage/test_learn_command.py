@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 
 import alcie
 from alcie import training
+from alcie.launch.local import thread_count
 from alcie.storage import read_csv, read_json
 
 RESULTS = ["captions.csv", "scores.csv", "buffer.csv", "phases.csv", "held.csv", "model.safetensors"]
@@ -122,7 +123,9 @@ def test_teaching_later_equals_having_had_the_domain_from_the_start(study, shops
     table = pd.read_csv(study.copies / "shop.csv").query("category == 'dress'")
     table.to_csv(study.copies / "dresses.csv", index=False)
     whole = trained("whole", ["bag", "jeans", "dress"])
-    alcie.learn(trained("part", ["bag", "jeans"]), study.copies / "dresses.csv", "dress", tmp_path / "taught")
+    part = trained("part", ["bag", "jeans"])
+    with thread_count(study.values["launcher"]["threads"]):  # Rounding depends on it.
+        alcie.learn(part, study.copies / "dresses.csv", "dress", tmp_path / "taught")
     assert (tmp_path / "taught" / "model.safetensors").read_bytes() == (
         whole / "model.safetensors"
     ).read_bytes()
