@@ -7,6 +7,12 @@ class AlcieError(Exception):
     """Something the user can put right. The command line prints the message and exits with 2."""
 
 
+def require_gpu(device: str, found: bool) -> None:
+    """Refuse `device: cuda` where there is none."""
+    if device == "cuda" and not found:
+        raise AlcieError("device is cuda, but torch finds no GPU")
+
+
 def explain(error: BaseException) -> str | None:
     """One line on an error that the user can put right; None if it is a fault in a program."""
     if isinstance(error, AlcieError):

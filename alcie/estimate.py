@@ -1,19 +1,25 @@
 """A dry run: what is done, what is left, and what that would cost."""
 
+import heapq
+import json
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
 from alcie.config import Parameters
+from alcie.errors import AlcieError
 from alcie.experiment import plan_whole
 from alcie.jobs import Job
+from alcie.planning import finished_twins, fold_twins
 from alcie.recipes import Choice
-from alcie.runs import is_finished, run_name
+from alcie.runs import CHECKPOINT, is_finished, run_name
 
 _CHECKPOINT_COPIES = 8
 """Weights, the best epoch's and AdamW's two moments; twice while the file is being replaced."""
@@ -71,26 +77,68 @@ class _Fixed:
         return self.features
 
 
-def run_seconds(job: Job, pace: Pace) -> float:
-    """Training and captioning for a whole run."""
-    recipe, dataset, count = job.recipe, job.dataset, len(job.dataset.domains)
+class Work(NamedTuple):
+    """Samples to train on, replayed ones included, and images to caption."""
+
+    trained: float
+    captioned: int
+
+
+def _phases(job: Job) -> list[tuple[int, Work]]:
+    """Each phase's optimiser steps and work."""
+    recipe, dataset, training, replay = job.recipe, job.dataset, job.recipe.training, job.recipe.replay
     splits = ("test", "validation") if recipe.evaluation.validation else ("test",)
     held_out = [sum(len(dataset.rows(domain, split)) for split in splits) for domain in dataset.domains]
-    phases = 1 if recipe.selection == "joint" else count
-    captioned = sum(size * min(phases, count - number) for number, size in enumerate(held_out))
-    if recipe.evaluation.all_domains:
-        captioned = sum(held_out) * (phases + 1)
-    trained = recipe.training.epochs * float((dataset.table["split"] == "train").sum())
-    if recipe.has_memory:
-        replay = recipe.replay
-        share = (
-            replay.share * (count - 1) / count
-            if replay.mode == "pooled"
-            else replay.per_domain * (count - 1) / 2 / replay.every
-        )
-        trained *= 1 + share
+    sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
+    if recipe.selection == "joint":
+        sizes, held_out = [sum(sizes)], [sum(held_out)]
+    phases = []
+    for earlier, size in enumerate(sizes):
+        share = 0.0
+        if recipe.has_memory and earlier:
+            share = replay.share if replay.mode == "pooled" else replay.per_domain * earlier / replay.every
+        captioned = sum(held_out[: earlier + 1])
+        if recipe.evaluation.all_domains:
+            captioned = sum(held_out) * (1 if earlier else 2)
+        steps = training.epochs * math.ceil(size / training.batch_size / training.accumulation)
+        phases.append((steps, Work(training.epochs * size * (1 + share), captioned)))
+    return phases
+
+
+def _reached(folder: Path) -> tuple[int, int, int]:
+    """The phases, the steps of the next, and the captions that a folder's checkpoint holds."""
+    try:
+        with safe_open(folder / CHECKPOINT, "numpy") as tensors:
+            state = json.loads(tensors.get_tensor("state").tobytes())
+    except FileNotFoundError:
+        return 0, 0, 0
+    except SafetensorError as error:
+        raise AlcieError(f"{folder / CHECKPOINT} is damaged: {error}") from error
+    return state["phase"], state["step"], len(state["captions"])
+
+
+def work_left(jobs: list[Job], redo: bool) -> list[Work]:
+    """What each job has yet to do. A first phase counts for the first job that needs it."""
+    shared: set[Path] = set()
+    left = []
+    for job in jobs:
+        phases = _phases(job)
+        phase, step, captions = (0, 0, 0) if redo else _reached(job.folder)
+        if (phase, step, captions) == (0, 0, 0) and job.recipe.selection != "joint":
+            if job.first_phase in shared:
+                phase, captions = 1, phases[0][1].captioned
+            elif not redo:
+                phase, step, captions = max(map(_reached, job.stored_first_phases()), default=(0, 0, 0))
+            shared.add(job.first_phase)
+        trained = sum(work.trained for _, work in phases[phase:])
+        trained -= sum(work.trained * step / steps for steps, work in phases[phase : phase + 1])
+        left.append(Work(trained, sum(work.captioned for _, work in phases) - captions))
+    return left
+
+
+def _run_seconds(job: Job, work: Work, pace: Pace) -> float:
     uncached = 0.0 if job.parameters.cache else pace.encoding
-    return trained * (pace.training + uncached) + captioned * (pace.captioning + uncached)
+    return work.trained * (pace.training + uncached) + work.captioned * (pace.captioning + uncached)
 
 
 def _size(count: float) -> str:
@@ -104,10 +152,14 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
 
     if parameters.published:
         return "The published numbers need no run."
-    main, sweeps = plan_whole(parameters, choice, redo)
-    jobs = [job for study in (main, *sweeps) for job in study.jobs]
-    left = {job.folder for study in (main, *sweeps) for job in (study.jobs if redo else study.left())}
-    untrained = [job for job in jobs if redo or not is_finished(job.folder)]
+    studies = plan_whole(parameters, choice, redo)
+    jobs = [job for study in studies for job in study.jobs]
+    left = {job.folder for study in studies for job in (study.jobs if redo else study.left())}
+    sources = finished_twins(studies, parameters.out)
+    untrained = fold_twins(
+        [job for job in jobs if redo or not (is_finished(job.folder) or job.folder in sources)]
+    )
+    sources |= {twin.folder: job.folder for job in untrained for twin in job.twins}
     launcher = parameters.launcher
     if launcher.kind == "slurm":
         shares = Layout(launcher.workers or len(jobs), launcher.threads or THREADS, [])
@@ -118,7 +170,10 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
             name: measure_pace(job)
             for name, job in {job.recipe.model_name: job for job in reversed(untrained)}.items()
         }
-    seconds = {job.folder: run_seconds(job, paces[job.recipe.model_name]) for job in untrained}
+    seconds = {
+        job.folder: _run_seconds(job, work, paces[job.recipe.model_name])
+        for job, work in zip(untrained, work_left(untrained, redo), strict=True)
+    }
 
     names = [run_name(job.folder, parameters.out) for job in jobs]
     lines = []
@@ -126,6 +181,8 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
         state = "to score" if job.folder in left else "done"
         if job.folder in seconds:
             state = f"to train, about {tqdm.format_interval(seconds[job.folder])}"
+        elif job.folder in sources:
+            state = f"to take from {run_name(sources[job.folder], parameters.out)}"
         lines.append(f"{name:<{max(map(len, names))}}  {state}")
     lines.append(f"{len(jobs) - len(left)} done, {len(left)} left")
     if untrained:
@@ -136,14 +193,13 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
 def _totals(jobs: list[Job], paces: dict[str, Pace], seconds: list[float], workers: int) -> list[str]:
     table = jobs[0].dataset.table
     images = len(table) if jobs[0].parameters.cache else 0
-    wall = sum(seconds) / len(jobs) * math.ceil(len(jobs) / workers)
+    busy = [0.0] * workers
+    for own in seconds:  # Each job goes to the worker that is free first.
+        heapq.heapreplace(busy, busy[0] + own)
+    wall = max(busy)
     wall += sum(images * pace.encoding for pace in paces.values()) / workers
     weights = [paces[job.recipe.model_name].weight_bytes for job in jobs]
-    first_phases = {
-        (job.parameters.out, job.recipe.model_name, job.recipe.seed): size
-        for job, size in zip(jobs, weights, strict=True)
-        if job.siblings
-    }
+    first_phases = {job.first_phase: size for job, size in zip(jobs, weights, strict=True) if job.siblings}
     results = (
         sum(weights)
         + sum(first_phases.values())

@@ -1,10 +1,9 @@
 """Running a study."""
 
-import logging
 import os
-import shutil
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from alcie.config import Parameters
@@ -14,11 +13,10 @@ from alcie.logs import log_to_stderr
 from alcie.metrics.captions import BERTSCORES, Scorer
 from alcie.models.hub import locate
 from alcie.parameters import sweep_studies
-from alcie.planning import Study, borrow, open_study, plan_study
+from alcie.planning import Study, borrow, first_phases_first, fold_twins, open_study, plan_study
 from alcie.recipes import Choice
-from alcie.runs import collect_scores, run_name
+from alcie.runs import run_name
 
-log = logging.getLogger(__name__)
 JUST_RUN = "ALCIE_JUST_RUN"
 """`reproduce` names its folder here, so that each notebook does not open every image again to find nothing left."""
 
@@ -38,54 +36,38 @@ def plan_sweeps(parameters: Parameters, main: Study | None = None, redo: bool = 
     return studies
 
 
-def _launch(jobs: list[Job], parameters: Parameters, detach: bool) -> list[str]:
-    """A line for each job that failed."""
-    from alcie.launch import local
-
+def _launcher(parameters: Parameters, detach: bool) -> Callable[[list[Job]], list[str | None]]:
+    """What takes jobs to each one's failure, or None. Refuses a machine that cannot launch them."""
     if parameters.launcher.kind == "slurm":
-        from alcie.launch.slurm import run_on_slurm
+        from alcie.launch.slurm import require_sbatch, run_on_slurm
 
-        results = run_on_slurm(jobs, parameters.out, detach)
-    else:
-        shares = local.this_machine(parameters.launcher, parameters.device)
-        log.info("%d to train or score, %d at a time", len(jobs), min(len(jobs), shares.workers))
-        results = local.run_locally(jobs, shares)
-    with suppress(OSError):  # It stays for as long as some run still needs it.
-        (parameters.out / FIRST_PHASES).rmdir()
-    failed = [(job, result) for job, result in zip(jobs, results, strict=False) if result]
-    return [f"{run_name(job.folder, parameters.out)}: {result}" for job, result in failed]
+        require_sbatch()
+        return partial(run_on_slurm, out=parameters.out, detach=detach)
+    from alcie.launch.local import run_locally, this_machine
+
+    return partial(run_locally, shares=this_machine(parameters.launcher, parameters.device))
 
 
-def _check_launch(parameters: Parameters, redo: bool, detach: bool) -> None:
-    """What would stop the launch must show before anything is written, or cleared to be redone."""
-    if parameters.launcher.kind == "slurm":
-        if (redo or detach) and not shutil.which("sbatch"):
-            raise AlcieError("launcher.kind is slurm, but sbatch is not on the PATH")
-    elif detach:
-        raise AlcieError("--detach needs launcher.kind: slurm")
-    elif redo:
-        from alcie.launch.local import this_machine
-
-        this_machine(parameters.launcher, parameters.device)
-
-
-def carry_out(parameters: Parameters, main: Study | None, sweeps: list[Study], detach: bool = False) -> None:
+def carry_out(parameters: Parameters, studies: list[Study], detach: bool = False) -> None:
     """Train and score what is left of a study and its sweeps. A run that fails leaves the others going."""
-    _check_launch(parameters, bool(main and main.redo), detach)
+    if detach and parameters.launcher.kind != "slurm":
+        raise AlcieError("--detach needs launcher.kind: slurm")
+    # What would stop the launch must show before anything is written, or cleared to be redone.
+    launch = _launcher(parameters, detach) if any(study.redo or study.left() for study in studies) else None
     log_to_stderr()
-    for study in filter(None, [main, *sweeps]):
+    for study in studies:
         open_study(study)
-    failures: list[str] = []
-    jobs = main.left() if main else []
-    if jobs and not detach:  # The study goes first, as its sweeps may take runs from it.
-        failures, jobs = _launch(jobs, parameters, detach), []
-    for study in sweeps:
-        for job in study.jobs:
-            borrow(job, parameters.out)
-        collect_scores(study.parameters.out)
-        jobs += study.left()
-    if jobs:
-        failures += _launch(jobs, parameters, detach)
+    borrow(studies, parameters.out)
+    jobs = first_phases_first(fold_twins([job for study in studies for job in study.left()]))
+    results = launch(jobs) if launch and jobs else []
+    for study in studies:
+        with suppress(OSError):  # It stays for as long as some run still needs it.
+            (study.parameters.out / FIRST_PHASES).rmdir()
+    failures = [
+        f"{run_name(job.folder, parameters.out)}: {result}"
+        for job, result in zip(jobs, results, strict=False)
+        if result
+    ]
     if failures:
         separator = "\n  " if len(failures) > 1 else " "
         raise AlcieError(
@@ -93,10 +75,10 @@ def carry_out(parameters: Parameters, main: Study | None, sweeps: list[Study], d
         )
 
 
-def plan_whole(parameters: Parameters, choice: Choice, redo: bool) -> tuple[Study, list[Study]]:
+def plan_whole(parameters: Parameters, choice: Choice, redo: bool) -> list[Study]:
     """A study and, unless only some of its runs are chosen, its sweeps."""
     main = plan_study(parameters, choice, redo)
-    return main, plan_sweeps(parameters, main, redo) if choice == Choice() else []
+    return [main, *plan_sweeps(parameters, main, redo)] if choice == Choice() else [main]
 
 
 def run_whole(
@@ -106,7 +88,7 @@ def run_whole(
     if parameters.published:
         run(parameters)
     else:
-        carry_out(parameters, *plan_whole(parameters, choice or Choice(), redo), detach)
+        carry_out(parameters, plan_whole(parameters, choice or Choice(), redo), detach)
 
 
 def run(
@@ -126,14 +108,14 @@ def run(
 
         write_published(parameters.out)
     elif redo or not _settled(parameters):
-        carry_out(parameters, plan_study(parameters, Choice(models, strategies, seeds), redo), [])
+        carry_out(parameters, [plan_study(parameters, Choice(models, strategies, seeds), redo)])
     return parameters.out
 
 
 def run_sweeps(parameters: Parameters) -> None:
     """Train and score the studies that `sweeps` declares, under `OUT/sweeps/`."""
     if not parameters.published and not _settled(parameters):
-        carry_out(parameters, None, plan_sweeps(parameters))
+        carry_out(parameters, plan_sweeps(parameters))
 
 
 def fetch(parameters: Parameters) -> list[str]:

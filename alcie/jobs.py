@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from alcie.config import Parameters
 from alcie.data import Dataset
 from alcie.errors import explain
-from alcie.held import read_held
-from alcie.identity import Manifest, first_phase_name, refuse_mixing
+from alcie.held import link, read_held
+from alcie.identity import Manifest, difference, first_phase_name, refuse_mixing
 from alcie.metrics.captions import Scorer
 from alcie.metrics.scoring import score_run
 from alcie.metrics.settings import BertScore
 from alcie.recipes import Recipe
-from alcie.runs import CHECKPOINT, collect_scores, is_finished, locked
+from alcie.runs import CHECKPOINT, collect_scores, empty, is_finished, locked, read_record
 from alcie.storage import drop_scratch, read_json, write_json, write_text
 
 if TYPE_CHECKING:
@@ -53,11 +53,22 @@ class Job:
     """Whether its selection reads embeddings."""
     siblings: tuple[str, ...]
     """The study's other runs with the same first phase."""
+    twins: tuple["Job", ...] = ()
+    """The same run in other sweeps, which take this one's files when it is done."""
 
     @property
     def folder(self) -> Path:
         """The run's folder."""
         return self.parameters.out / "runs" / self.recipe.name
+
+    @property
+    def first_phase(self) -> Path:
+        """Equal for a run and its siblings: their first phase's folder, less the digest that ends its name."""
+        return self.parameters.out / FIRST_PHASES / f"{self.recipe.model_name}-{self.recipe.seed}"
+
+    def stored_first_phases(self) -> list[Path]:
+        """Those folders, as far as they exist."""
+        return sorted(self.first_phase.parent.glob(f"{self.first_phase.name}-*"))
 
     @property
     def scorer(self) -> Scorer:
@@ -71,10 +82,12 @@ class Job:
         given = self.parameters
         return Trainer(self.recipe, self.dataset, given.device, given.cache, given.checkpoint_seconds)
 
-    def __call__(self) -> str | None:
+    def __call__(self, source: Path | None = None) -> str | None:
         """Carry the job out. Returns what went wrong, which is also left in the run's `error.txt`."""
         try:
             with locked(self.folder):
+                if source:
+                    self.take(source)
                 (self.folder / "error.txt").unlink(missing_ok=True)
                 drop_scratch(self.folder)
                 if is_finished(self.folder):  # Perhaps by another command, since this job was planned.
@@ -89,7 +102,22 @@ class Job:
             self.fail(f"{message}\n\n{traceback.format_exc()}")
             return message
         log.info("%s: finished and scored", self.recipe.name)
-        return None
+        failures = [f"{twin.folder}: {failure}" for twin in self.twins if (failure := twin(self.folder))]
+        return "; ".join(failures) or None
+
+    def is_like(self, manifest: Manifest) -> bool:
+        """Whether a manifest is that of this very run, in whichever study."""
+        named = all(manifest.get(key) == self.manifest[key] for key in ("model", "strategy", "seed"))
+        return named and not difference(manifest, self.manifest)
+
+    def take(self, source: Path) -> None:
+        """Take the files of `source`, if it holds this run finished. The caller holds this run's lock."""
+        stored = read_record(source / "manifest.json")
+        if stored.get("finished") and self.is_like(stored) and not is_finished(self.folder):
+            empty(self.folder)
+            skipped = shutil.ignore_patterns(".*", "manifest.json")
+            shutil.copytree(source, self.folder, ignore=skipped, copy_function=link, dirs_exist_ok=True)
+            write_json(self.folder / "manifest.json", stored)
 
     def fail(self, report: str) -> None:
         """Leave word for `alcie status`, if the disk takes it."""

@@ -1,24 +1,22 @@
 """From parameters to the jobs that are left, with every check that can be made before training."""
 
-import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from alcie.config import Parameters
 from alcie.data import Dataset, load_dataset, save
 from alcie.errors import AlcieError
-from alcie.held import link
-from alcie.identity import Manifest, difference, new_manifest, refuse_mixing, refuse_other_memory
-from alcie.jobs import FIRST_PHASES, Job
+from alcie.identity import Manifest, new_manifest, refuse_mixing, refuse_other_memory
+from alcie.jobs import Job
 from alcie.memory.selection import rehearse
 from alcie.metrics.scoring import is_scored
 from alcie.recipes import Choice, Recipe, recipes
 from alcie.runs import (
     CHECKPOINT,
     FORMAT,
-    LOCK,
     collect_scores,
+    empty,
     is_finished,
     is_running,
     locked,
@@ -106,14 +104,6 @@ def plan_study(
     return study
 
 
-def _empty(folder: Path) -> None:
-    with locked(folder):
-        (folder / "manifest.json").unlink(missing_ok=True)  # First, so that no half of a run looks finished.
-        for path in folder.iterdir():
-            if path.name != LOCK:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
 def open_study(study: Study) -> None:
     """Write the study's own files, and clear the runs that are to be redone."""
     parameters, out = study.parameters, study.parameters.out
@@ -130,21 +120,66 @@ def open_study(study: Study) -> None:
         save(study.dataset, out / "data")
     if study.redo:
         for job in study.jobs:
-            _empty(job.folder)
-            for first in out.glob(f"{FIRST_PHASES}/{job.recipe.model_name}-{job.recipe.seed}-*"):
+            with locked(job.folder):
+                empty(job.folder)
+            for first in job.stored_first_phases():
                 with locked(first):
                     (first / CHECKPOINT).unlink(missing_ok=True)
     collect_scores(out)
 
 
-def borrow(job: Job, out: Path) -> None:
-    """Where a sweep's run is one that the study in `out` has finished, take that in place of training again."""
-    source = out / "runs" / job.recipe.name
-    stored = read_record(source / "manifest.json")
-    begun = is_finished(job.folder) or is_running(job.folder)
-    if stored.get("finished") and not begun and not difference(stored, job.manifest):
-        _empty(job.folder)
-        with locked(job.folder):
-            skipped = shutil.ignore_patterns(".*", "manifest.json")
-            shutil.copytree(source, job.folder, ignore=skipped, copy_function=link, dirs_exist_ok=True)
-            write_json(job.folder / "manifest.json", stored)
+def finished_twins(studies: list[Study], out: Path) -> dict[Path, Path]:
+    """For each unfinished run of a sweep that the study in `out` or another sweep has finished: where that is.
+
+    The study itself takes none, so that a run of it that was deleted or cleared is trained again.
+    """
+    places = [out, *sorted(out.glob("sweeps/*/*"))]
+    found: dict[Path, Path] = {}
+    for job in (
+        job for study in studies if not study.redo and study.parameters.out != out for job in study.jobs
+    ):
+        for place in () if is_finished(job.folder) else places:
+            source = place / "runs" / job.recipe.name
+            if is_finished(source) and job.is_like(read_record(source / "manifest.json")):
+                found.setdefault(job.folder, source)
+    return found
+
+
+def borrow(studies: list[Study], out: Path) -> None:
+    """Take those finished runs in place of training them again."""
+    sources = finished_twins(studies, out)
+    for study in studies:
+        wanting = [job for job in study.jobs if job.folder in sources and not is_running(job.folder)]
+        for job in wanting:
+            with locked(job.folder):
+                job.take(sources[job.folder])
+        if wanting:
+            collect_scores(study.parameters.out)
+
+
+def fold_twins(jobs: list[Job]) -> list[Job]:
+    """One job for each distinct run, with the others as its twins. One that was begun is the one to train."""
+    groups: list[list[Job]] = []
+    for job in jobs:
+        group = next((group for group in groups if job.is_like(group[0].manifest)), None)
+        if group is None:
+            groups.append([job])
+        else:
+            group.append(job)
+    for group in groups:
+        group.sort(key=lambda job: not (job.folder / CHECKPOINT).is_file())
+    copies = {job.folder for group in groups for job in group[1:]}
+    return [
+        replace(
+            job,
+            twins=tuple(twins),
+            siblings=tuple(name for name in job.siblings if job.folder.with_name(name) not in copies),
+        )
+        for job, *twins in groups
+    ]
+
+
+def first_phases_first(jobs: list[Job]) -> list[Job]:
+    """Put one job of each first phase ahead, so that workers do not wait for a phase that another is training."""
+    leaders = {job.first_phase: job.folder for job in reversed(jobs)}
+    return sorted(jobs, key=lambda job: leaders[job.first_phase] != job.folder)

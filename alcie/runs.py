@@ -1,5 +1,6 @@
 """A study's folder and the runs in it. docs/outputs.md describes the files."""
 
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,6 +61,14 @@ def locked(folder: Path) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / LOCK):
         yield
+
+
+def empty(folder: Path) -> None:
+    """Delete a run's files. The caller holds its lock."""
+    (folder / "manifest.json").unlink(missing_ok=True)  # First, so that no half of a run looks finished.
+    for path in folder.iterdir():
+        if path.name != LOCK:
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def is_running(folder: Path) -> bool:

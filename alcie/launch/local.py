@@ -1,5 +1,6 @@
-"""Jobs on this machine: one worker for each GPU or group of cores."""
+"""Jobs on this machine: workers that share its cores and GPUs."""
 
+import logging
 import os
 import pickle
 import subprocess
@@ -16,8 +17,10 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from alcie.config import Launcher
-from alcie.errors import AlcieError
+from alcie.errors import require_gpu
 from alcie.jobs import Job
+
+log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
@@ -47,8 +50,7 @@ def _count_gpus(launcher: Launcher) -> int:
 def this_machine(launcher: Launcher, device: str) -> Layout:
     """The layout for the cores and GPUs that this process may use."""
     count = 0 if device == "cpu" else _count_gpus(launcher)
-    if device == "cuda" and not count:
-        raise AlcieError("device is cuda, but torch finds no GPU")
+    require_gpu(device, count > 0)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
     return layout(launcher, cpu_count(), visible.split(",")[:count])
 
@@ -68,7 +70,7 @@ def thread_count(threads: int) -> Iterator[None]:
 
 
 def worker_environment(number: int, shares: Layout) -> dict[str, str]:
-    """A worker sees one GPU at most, and the modules that its parent sees."""
+    """A worker sees its parent's modules, and one GPU at most: the GPUs are dealt out in turn."""
     names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
     own = dict.fromkeys(names, str(shares.threads))
     own |= {"ALCIE_WORKER": str(number), "PYTHONPATH": os.pathsep.join(sys.path)}
@@ -139,6 +141,7 @@ class _Pool:
 def run_locally(jobs: Sequence[Job], shares: Layout) -> list[str | None]:
     """Each job's failure, or None."""
     workers = min(shares.workers, len(jobs))
+    log.info("%d to train or score, %d at a time", len(jobs), workers)
     if workers == 1:
         with thread_count(shares.threads):
             return [job() for job in jobs]

@@ -38,9 +38,13 @@ class Task(submitit.helpers.Checkpointable):
             return None
 
 
-def _executor(launcher: Launcher, out: Path, cluster: str) -> Any:
-    if cluster == "slurm" and not shutil.which("sbatch"):
+def require_sbatch() -> None:
+    """Refuse a machine from which nothing can be submitted."""
+    if not shutil.which("sbatch"):
         raise AlcieError("launcher.kind is slurm, but sbatch is not on the PATH")
+
+
+def _executor(launcher: Launcher, out: Path, cluster: str) -> Any:
     executor = submitit.AutoExecutor(out / "slurm", cluster, slurm_max_num_timeout=_REQUEUES)
     optional = {
         "slurm_partition": launcher.partition,

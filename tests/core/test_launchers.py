@@ -8,7 +8,7 @@ import pytest
 import alcie
 from alcie import AlcieError
 from alcie.config import Launcher
-from alcie.launch.local import Layout, layout, worker_environment
+from alcie.launch.local import Layout, layout, this_machine, worker_environment
 from alcie.launch.slurm import run_on_slurm
 from alcie.planning import open_study, plan_study
 from alcie.recipes import Choice
@@ -27,6 +27,15 @@ def test_sixteen_cores_are_shared_out(given, gpus, expected):
 def test_each_worker_sees_its_own_gpu():
     shares = Layout(2, 1, ["3", "5"])
     assert [worker_environment(number, shares)["CUDA_VISIBLE_DEVICES"] for number in (0, 1)] == ["3", "5"]
+
+
+def test_fourteen_workers_share_one_gpu(monkeypatch):
+    monkeypatch.setattr("alcie.launch.local._count_gpus", lambda _: 1)
+    monkeypatch.setattr("alcie.launch.local.cpu_count", lambda: 16)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
+    shares = this_machine(Launcher(workers=14), "cuda")
+    assert shares == Layout(14, 1, ["3"])
+    assert {worker_environment(number, shares)["CUDA_VISIBLE_DEVICES"] for number in range(14)} == {"3"}
 
 
 def test_workers_give_the_same_results_and_outlive_one_that_dies(small, tmp_path, as_uninterrupted):
