@@ -18,13 +18,13 @@ from safetensors.numpy import save_file
 from tqdm.auto import tqdm
 
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
+from alcie.models.products import pack
+from alcie.models.sentences import token_states
 from alcie.storage import atomic
 
 MEMORY_BYTES = 2**27
 DISK_BYTES = 2**32
-_FORMAT = 2
-# Fewer tokens a batch leave the processor waiting for weights; more are wasted on filling up rare lengths.
-_BATCH_TOKENS = {"cpu": 192, "cuda": 2048}
+_FORMAT = 3
 _LONGEST = 512
 
 
@@ -123,34 +123,24 @@ class Encoder:
         finally:
             transformers.logging.set_verbosity(verbosity)
         refuse_mismatch(self._name, missing=[key for key in report["missing_keys"] if "pooler" not in key])
+        pack(model.requires_grad_(False))
         return (model.get_encoder() if config.is_encoder_decoder else model).to(self._device).eval()
 
     def _compute(self, texts: list[str]) -> dict[str, Embedded]:
-        """A matrix product's rounding depends on its shape, so a sentence always meets the same one:
-        a full batch of sentences of its own length, with no padding."""
         if not texts:
             return {}
-        tokens = dict(zip(texts, self._tokenizer(texts, truncation=True)["input_ids"], strict=True))
-        by_length = defaultdict(list)
-        for text, ids in tokens.items():
-            by_length[len(ids)].append(text)
-        batches = []
-        for length, group in by_length.items():
-            size = max(1, _BATCH_TOKENS[self._device] // length)
-            batches += [(group[start : start + size], size) for start in range(0, len(group), size)]
+        tokens = self._tokenizer(texts, truncation=True)["input_ids"]
         marks = (self._tokenizer.cls_token_id, self._tokenizer.sep_token_id)
-        embedded = {}
-        for batch, size in tqdm(batches, desc="BERTScore", unit="batch", delay=5, leave=False, disable=None):
-            ids = torch.tensor([tokens[batch[row % len(batch)]] for row in range(size)], device=self._device)
-            model = self._model
-            with torch.inference_mode():
-                states = model(ids, attention_mask=torch.ones_like(ids))[0]
-                vectors = torch.nn.functional.normalize(states, dim=-1).cpu().numpy()
-            for text, own in zip(batch, vectors, strict=False):
-                embedded[text] = Embedded(
-                    own.copy(), np.array([token not in marks for token in tokens[text]])
-                )
-        return embedded
+        states = token_states(self._model, tokens)
+        return {
+            texts[at]: Embedded(
+                torch.nn.functional.normalize(own, dim=-1).cpu().numpy(),
+                np.array([token not in marks for token in tokens[at]]),
+            )
+            for at, own in tqdm(
+                states, "BERTScore", len(texts), unit="text", delay=5, leave=False, disable=None
+            )
+        }
 
     def embed(self, texts: Iterable[str]) -> dict[str, Embedded]:
         """Each distinct text's embedding: from memory, else from disk, else from the model."""

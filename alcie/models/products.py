@@ -1,0 +1,71 @@
+"""Frozen linear layers through oneDNN, whose float32 product with prepared weights beats torch's default."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def available() -> bool:
+    """Whether this processor is of the kind on which packing was measured to pay."""
+    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _reorder(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight.detach().contiguous(), 256)  # A hint at the rows.
+
+
+def _multiply(inputs: Tensor, packed: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), packed, bias, "none", [], "")
+
+
+class PackedLinear(nn.Linear):
+    """A frozen layer that keeps a copy of its weight in oneDNN's layout, made when it is first needed.
+
+    On a GPU, under autocast and while its parameters are trained, it is a plain `nn.Linear`.
+    """
+
+    @cached_property
+    def forwards(self) -> Tensor:
+        """The packed weight."""
+        return _reorder(self.weight)
+
+    @cached_property
+    def backwards(self) -> Tensor:
+        """The packed transpose, which takes a gradient back to the inputs."""
+        return _reorder(self.weight.T)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        trained = self.weight.requires_grad or (self.bias is not None and self.bias.requires_grad)
+        single = inputs.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if trained or not (inputs.is_cpu and single and inputs.numel()):
+            return super().forward(inputs)
+        if inputs.requires_grad:
+            return _Product.apply(inputs, self)
+        return _multiply(inputs, self.forwards, self.bias)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, layer: PackedLinear) -> Tensor:
+        context.layer = layer
+        return _multiply(inputs, layer.forwards, layer.bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _multiply(gradient, context.layer.backwards), None
+
+
+def pack(model: nn.Module) -> None:
+    """Speed up a model's frozen linear layers, in place. Their weights must not change afterwards."""
+    for module in model.modules() if available() else ():
+        if type(module) is nn.Linear and not module.weight.requires_grad:
+            module.__class__ = PackedLinear
+
+
+def unpack(model: nn.Module) -> None:
+    """Undo `pack`."""
+    for module in model.modules():
+        if isinstance(module, PackedLinear):
+            module.__class__ = nn.Linear  # type: ignore[assignment]
