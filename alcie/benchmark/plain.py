@@ -3,7 +3,7 @@ of the equivalence tests.
 
 It has the library's models, batches, random streams and selection rules, and none of its shortcuts. Images are
 encoded at every step, padding goes through every layer, entropy takes a second pass, each batch is embedded, and
-selection happens inside the loop.
+selection happens inside the loop. Its linear layers are torch's own.
 """
 
 import copy
@@ -31,6 +31,7 @@ from alcie.models.blip2.t5 import scaled
 from alcie.models.devices import Device
 from alcie.models.embedders import fuse
 from alcie.models.ofa.config import PAD, START
+from alcie.models.products import unpack
 from alcie.models.towers import load_strictly, load_tokenizer, small_tower
 from alcie.optimiser import learning_rate
 from alcie.recipes import Recipe
@@ -71,10 +72,12 @@ class PlainRun:
         check_plain(recipe)
         self.recipe, self.dataset, self.device = recipe, dataset, device
         self.model: Any = build_captioner(recipe.model, recipe.seed, device)
+        unpack(self.model)
         self.tokens = self.model.tokenize(dataset.table["caption"].tolist())
         if recipe.selection in ("diversity", "hybrid"):
             embedder = recipe.embedder
             self.tower = small_tower(embedder.vision, embedder.image_size).to(device.name)
+            unpack(self.tower)
             self.reader = load_strictly(AutoModel, embedder.text).to(device.name).eval()
             self.tokenizer = load_tokenizer(embedder.text)
         self.buffer = Buffer(recipe.capacity(dataset))

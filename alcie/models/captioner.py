@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
@@ -23,6 +24,20 @@ class Caption(NamedTuple):
 
     text: str
     truncated: bool
+
+
+def pad_tokens(
+    tokens: Sequence[Sequence[int]], pad: int, device: torch.device
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The ids padded on the right, the places of the real ones counted row after row, and the lengths.
+
+    The places are found on the CPU, since indexing by a mask would wait for a GPU.
+    """
+    lengths, longest = torch.tensor([len(ids) for ids in tokens]), max(map(len, tokens))
+    padded = torch.tensor([[*ids, *[pad] * (longest - len(ids))] for ids in tokens])
+    real = (torch.arange(longest) < lengths[:, None]).flatten().nonzero()[:, 0]
+    padded, real, lengths = (part.to(device, non_blocking=True) for part in (padded, real, lengths))
+    return padded, real, lengths
 
 
 class Captioner(nn.Module, ABC):

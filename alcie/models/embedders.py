@@ -17,6 +17,8 @@ from alcie.models.devices import Device
 from alcie.models.encoding import image_features
 from alcie.models.features import Features
 from alcie.models.hub import revision
+from alcie.models.products import available, pack
+from alcie.models.sentences import token_states
 from alcie.models.towers import Tower, load_strictly, load_tokenizer, small_tower, tower_key
 
 _TEXTS = 8
@@ -58,7 +60,9 @@ class Embeddings:
         )
         self._clip = settings.kind == "openclip"
         image_key = clip_key(settings) if self._clip else tower_key(settings.vision, settings.image_size)
-        text_key = f"text {image_key if self._clip else revision(settings.text)} {device.make}"
+        reader = (
+            image_key if self._clip else f"{revision(settings.text)} end to end" + " packed" * available()
+        )
         self.images = image_features(
             table,
             image_key,
@@ -67,7 +71,9 @@ class Embeddings:
             self._device,
             cache,
         )
-        self.texts = Features(table["caption"].tolist(), text_key, self._embed_texts, cache)
+        self.texts = Features(
+            table["caption"].tolist(), f"text {reader} {device.make}", self._embed_texts, cache
+        )
         self._fused: dict[int, np.ndarray] = {}
 
     @cached_property
@@ -83,6 +89,7 @@ class Embeddings:
     @cached_property
     def _text_model(self) -> tuple[Any, Any]:
         model = load_strictly(AutoModel, self._settings.text).to(self._device.name).eval()
+        pack(model.requires_grad_(False))
         return model, load_tokenizer(self._settings.text)
 
     @torch.no_grad()
@@ -92,8 +99,8 @@ class Embeddings:
             clip = self._open_clip
             return _by_length(clip.tokenizer(captions).tolist(), lambda ids: clip.embed_texts(ids.to(device)))
         model, tokenizer = self._text_model
-        tokens = tokenizer(captions, truncation=True).input_ids
-        return _by_length(tokens, lambda ids: model(input_ids=ids.to(device)).last_hidden_state.mean(1))
+        states = dict(token_states(model, tokenizer(captions, truncation=True).input_ids))
+        return torch.stack([states[at].mean(0) for at in range(len(rows))]).cpu().numpy()
 
     def of_images(self, rows: np.ndarray) -> np.ndarray:
         """The class token of each image."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from alcie.errors import AlcieError
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
+from alcie.models.products import available, pack
 from alcie.storage import read_json
 
 
@@ -56,8 +57,8 @@ class Tower(nn.Module):
 
 
 def tower_key(name: str, size: tuple[int, int]) -> str:
-    """Names the weights and preprocessing of `small_tower`."""
-    return f"tower {revision(name)} bicubic {size[0]}x{size[1]}"
+    """Names the weights, preprocessing and kind of product of `small_tower`."""
+    return f"tower {revision(name)} bicubic {size[0]}x{size[1]}" + " packed" * available()
 
 
 def small_tower(name: str, size: tuple[int, int]) -> Tower:
@@ -74,4 +75,5 @@ def small_tower(name: str, size: tuple[int, int]) -> Tower:
         resized = np.stack([np.asarray(image.resize(size[::-1], Resampling.BICUBIC)) for image in images])
         return (torch.from_numpy(resized).permute(0, 3, 1, 2) / 255 - mean) / std
 
+    pack(model.requires_grad_(False))
     return Tower(model, preprocess, tower_key(name, size))

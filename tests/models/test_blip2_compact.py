@@ -60,17 +60,33 @@ def test_logits_and_gradients_are_those_of_transformers(case):
     assert max(gradient.abs().max() for gradient in ours) > 0.01
 
 
-@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize(("beams", "no_repeat"), [(1, 0), (3, 0), (1, 1), (1, 2), (1, 3)])
 @torch.no_grad()
-def test_captions_are_those_of_transformers(case, beams):
+def test_captions_are_those_of_transformers(case, beams, no_repeat):
     model, theirs, features, allowed = case
     unseen = sorted(set(range(theirs.config.vocab_size)) - set(allowed))
     theirs.lm_head.register_forward_hook(
         lambda _, __, logits: logits.index_fill(-1, torch.tensor(unseen, dtype=torch.long), -torch.inf)
     )
-    ids = theirs.generate(inputs_embeds=model.prefix(features), max_new_tokens=9, num_beams=beams)
+    options = {"max_new_tokens": 9, "num_beams": beams, "no_repeat_ngram_size": no_repeat}
+    ids = theirs.generate(inputs_embeds=model.prefix(features), **options)
     expected = [(model.tokenizer.decode(row, skip_special_tokens=True).strip(), 1 not in row) for row in ids]
-    assert model.generate(features, Decoding(max_new_tokens=9, beams=beams)) == expected
+    decoding = Decoding(max_new_tokens=9, beams=beams, no_repeat_ngram=no_repeat)
+    assert model.generate(features, decoding) == expected
+
+
+@pytest.mark.parametrize("vocabulary", ["full", "seen"])
+@torch.no_grad()
+def test_captions_that_would_loop_repeat_no_ngram(tiny, pictures, vocabulary):
+    model = compact(tiny, "flan", vocabulary=vocabulary)
+    model.meet(model.tokenize(CAPTIONS))
+    model.language.lm_head.weight[model.end] = 0  # So that captions run on.
+    features, found = model.encode(model.preprocess(pictures)), set()
+    for size in range(4):
+        decoding = Decoding(max_new_tokens=30, no_repeat_ngram=size)
+        assert (captions := model.generate(features, decoding)) == model.search(features, decoding)
+        found.add(tuple(captions))
+    assert len(found) == 4
 
 
 def test_captions_that_end_early_leave_the_others_as_they_were(tiny, pictures):
@@ -85,6 +101,9 @@ def test_captions_that_end_early_leave_the_others_as_they_were(tiny, pictures):
     captions = model.generate(features, decoding)
     assert captions[:3] == [(caption, False) for caption in CAPTIONS]
     assert captions == model.search(features, decoding)
+    for size in (1, 2):
+        varied = Decoding(max_new_tokens=12, no_repeat_ngram=size)
+        assert model.generate(features, varied) == model.search(features, varied)
     assert captions == [model.generate(row[None], decoding)[0] for row in features]
 
 
@@ -93,8 +112,9 @@ def test_the_seen_tokens_grow_and_are_saved(tiny):
     first, second = model.tokenize(["a red dress", "blue bag"])
     model.meet([first])
     model.meet([second])
+    assert restored.language.lm_head.tokens.tolist() == [model.end]
     set_weights(restored, trained_weights(model), "saved")
-    assert restored.language.lm_head.seen.nonzero()[:, 0].tolist() == sorted({*first, *second})
+    assert restored.language.lm_head.tokens.tolist() == sorted({*first, *second})
 
 
 def test_weights_of_another_model_are_refused(tiny):

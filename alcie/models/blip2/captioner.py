@@ -8,13 +8,12 @@ import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 from transformers.activations import NewGELUActivation
 
 from alcie.models.blip2 import t5
 from alcie.models.blip2.settings import Blip2Settings
-from alcie.models.captioner import Caption, Captioner, Prediction
+from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
 from alcie.models.towers import Tower
 from alcie.settings import Decoding
 
@@ -44,10 +43,18 @@ class SeenHead(nn.Module):
         super().__init__()
         self.weight = head.weight
         self.register_buffer("seen", torch.arange(len(head.weight)) == end)
+        self._listed: tuple[Tensor, int, Tensor] | None = None
+
+    @property
+    def tokens(self) -> Tensor:
+        """The seen ids, in order. Listing them waits for a GPU, so it is done only when they have changed."""
+        if not self._listed or self._listed[0] is not self.seen or self._listed[1] != self.seen._version:
+            self._listed = self.seen, self.seen._version, self.seen.nonzero()[:, 0]
+        return self._listed[2]
 
     def narrow(self, hidden: Tensor) -> Tensor:
         """Logits with one column for each seen token."""
-        return functional.linear(hidden, self.weight[self.seen])
+        return functional.linear(hidden, self.weight.index_select(0, self.tokens))
 
     def columns(self, ids: Tensor) -> Tensor:
         """Each token's column in `narrow`. An unseen token has none, and makes the loss fail."""
@@ -57,7 +64,15 @@ class SeenHead(nn.Module):
         """Logits over the whole vocabulary, as generation expects; unseen tokens cannot be chosen."""
         narrow = self.narrow(hidden)
         logits = narrow.new_full((*hidden.shape[:-1], len(self.seen)), -torch.inf)
-        return logits.index_copy_(-1, self.seen.nonzero()[:, 0], narrow)
+        return logits.index_copy_(-1, self.tokens, narrow)
+
+
+def _best(logits: Tensor, forbidden: Tensor) -> Tensor:
+    """Each row's highest column but for the forbidden ones. A -1 among these falls on a spare column."""
+    if forbidden.numel():
+        spare = functional.pad(logits, (0, 1), value=-torch.inf)
+        logits = spare.scatter_(1, forbidden % spare.shape[1], -torch.inf)
+    return logits.argmax(-1)
 
 
 class Blip2(Captioner):
@@ -131,39 +146,36 @@ class Blip2(Captioner):
         if not language.config.is_encoder_decoder:
             inputs = torch.cat([prefix, language.get_input_embeddings()(targets[:, :-1])], dim=1)
             hidden = language.base_model(inputs_embeds=inputs, use_cache=False).last_hidden_state
-            return hidden[:, prefix.shape[1] - 1 :][real]
+            return hidden[:, prefix.shape[1] - 1 :].flatten(0, 1)[real]
         encoded = language.encoder(inputs_embeds=prefix).last_hidden_state
         inputs = language.prepare_decoder_input_ids_from_labels(targets)
         if not language.training:
             return t5.teacher_forced(language, encoded, inputs, real)
         hidden = language.decoder(input_ids=inputs, encoder_hidden_states=encoded, use_cache=False)
-        return t5.scaled(language, hidden.last_hidden_state[real])
+        return t5.scaled(language, hidden.last_hidden_state.flatten(0, 1)[real])
 
     def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
-        device = features.device
-        padded = pad_sequence([torch.tensor(ids) for ids in tokens], batch_first=True).to(device)
-        lengths = torch.tensor([len(ids) for ids in tokens], device=device)
-        real = torch.arange(padded.shape[1], device=device) < lengths[:, None]
-        hidden, targets = self._hidden(self.prefix(features), padded, real), padded[real]
+        padded, real, lengths = pad_tokens(tokens, 0, features.device)
+        hidden, targets = self._hidden(self.prefix(features), padded, real), padded.flatten()[real]
         head = self.language.lm_head
         if isinstance(head, SeenHead):
             return Prediction(head.narrow(hidden), head.columns(targets), lengths)
         return Prediction(head(hidden), targets, lengths)
 
-    def _likeliest(self, hidden: Tensor) -> Tensor:
+    def _likeliest(self, hidden: Tensor, forbidden: Tensor) -> Tensor:
         head = self.language.lm_head
         if isinstance(head, SeenHead):
-            return head.seen.nonzero()[head.narrow(hidden).argmax(-1), 0]
-        return head(hidden).argmax(-1)
+            columns = head.columns(forbidden).where(forbidden >= 0, -1)
+            return head.tokens[_best(head.narrow(hidden), columns)]
+        return _best(head(hidden), forbidden)
 
     def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
-        if not self.language.config.is_encoder_decoder or decoding.beams > 1 or decoding.no_repeat_ngram:
+        if not self.language.config.is_encoder_decoder or decoding.beams > 1:
             return self.search(features, decoding)
-        assert decoding.max_new_tokens
+        limit, size = decoding.max_new_tokens, decoding.no_repeat_ngram
+        assert limit
         encoded = self.language.encoder(inputs_embeds=self.prefix(features)).last_hidden_state
-        return self._decode(
-            t5.greedy(self.language, encoded, self._likeliest, self.end, decoding.max_new_tokens)
-        )
+        return self._decode(t5.greedy(self.language, encoded, self._likeliest, self.end, limit, size))
 
     def search(self, features: Tensor, decoding: Decoding) -> list[Caption]:
         """Caption through transformers' own generation."""

@@ -20,13 +20,17 @@ from alcie.errors import AlcieError
 from alcie.models.blip2.captioner import Blip2, Bridge
 from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.hub import revision
+from alcie.models.products import pack
 from alcie.models.towers import Tower, load_part, load_strictly, load_tokenizer, small_tower
 
 
 def build(settings: Blip2Settings) -> Blip2:
     """The captioner that the settings name. New weights draw on torch's global generator."""
     parts = _real(settings.checkpoint) if settings.checkpoint else _compact(settings)
-    return Blip2(*parts, settings, {name: revision(name) for name, _ in settings.downloads()})
+    model = Blip2(*parts, settings, {name: revision(name) for name, _ in settings.downloads()})
+    if not settings.checkpoint:  # Two more copies of a full-size language model would not fit in memory.
+        pack(model.language)
+    return model
 
 
 def _real(name: str) -> tuple[Tower, Bridge, Any, Any]:

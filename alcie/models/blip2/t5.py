@@ -48,14 +48,13 @@ def _causal_bias(language: Any, length: int) -> Tensor:
     return bias + torch.full_like(bias, -torch.inf).triu(1)
 
 
-def teacher_forced(language: Any, encoded: Tensor, inputs: Tensor, real: Tensor) -> Tensor:
-    """The last state at each position where `real`, given the decoder's padded `inputs`."""
-    bias, at = _causal_bias(language, inputs.shape[1]), real.flatten().nonzero()[:, 0]
+def teacher_forced(language: Any, encoded: Tensor, inputs: Tensor, at: Tensor) -> Tensor:
+    """The last state at the places `at` of the decoder's padded `inputs`, counted row after row."""
+    bias = _causal_bias(language, inputs.shape[1])
 
     def pad(tokens: Tensor) -> Tensor:
-        return (
-            tokens.new_zeros(real.numel(), tokens.shape[1]).index_copy(0, at, tokens).unflatten(0, real.shape)
-        )
+        padded = tokens.new_zeros(inputs.numel(), tokens.shape[1])
+        return padded.index_copy(0, at, tokens).unflatten(0, inputs.shape)
 
     def attend_self(_: int, attention: Any, tokens: Tensor) -> Tensor:
         queries, keys, values = (pad(part(tokens)) for part in (attention.q, attention.k, attention.v))
@@ -65,13 +64,29 @@ def teacher_forced(language: Any, encoded: Tensor, inputs: Tensor, real: Tensor)
         mixed = _mix(attention, pad(attention.q(tokens)), attention.k(encoded), attention.v(encoded))
         return mixed.flatten(0, 1).index_select(0, at)
 
-    return _layers(language, inputs[real], attend_self, attend_image)
+    return _layers(language, inputs.flatten()[at], attend_self, attend_image)
+
+
+def _repeats(written: Tensor, size: int) -> Tensor:
+    """For each caption, the ids that would complete an n-gram of this size that it already has, among -1s."""
+    if not 0 < size <= written.shape[1]:
+        return written[:, :0]
+    grams, latest = written.unfold(1, size, 1), written[:, None, written.shape[1] - size + 1 :]
+    return grams[..., -1].where((grams[..., :-1] == latest).all(-1), -1)
 
 
 def greedy(
-    language: Any, encoded: Tensor, choose: Callable[[Tensor], Tensor], end: int, limit: int
+    language: Any,
+    encoded: Tensor,
+    choose: Callable[[Tensor, Tensor], Tensor],
+    end: int,
+    limit: int,
+    no_repeat_ngram: int,
 ) -> Tensor:
-    """[captions, limit] ids, padded with `end`. A caption leaves the batch as soon as it has ended."""
+    """[captions, limit] ids, padded with `end`. A caption leaves the batch as soon as it has ended.
+
+    `choose` takes each caption's last state and its forbidden ids, and gives its next id.
+    """
     attentions = [block.layer[1].EncDecAttention for block in language.decoder.block]
     image = [(attention.k(encoded), attention.v(encoded)) for attention in attentions]
     past = [(keys[:, :0], values[:, :0]) for keys, values in image]
@@ -88,16 +103,19 @@ def greedy(
     def attend_image(number: int, attention: Any, tokens: Tensor) -> Tensor:
         return _mix(attention, attention.q(tokens[:, None]), *image[number])[:, 0]
 
-    captions = torch.full((len(encoded), limit), end, device=encoded.device)
+    captions = torch.full((len(encoded), 1 + limit), end, device=encoded.device)
+    captions[:, 0] = language.config.decoder_start_token_id  # As in transformers, it counts in n-grams.
     running = torch.arange(len(encoded), device=encoded.device)
-    ids = torch.full_like(running, language.config.decoder_start_token_id)
-    for step in range(limit):
-        captions[running, step] = ids = choose(_layers(language, ids, attend_self, attend_image))
-        if not (going := ids != end).all():
-            running, ids = running[going], ids[going]
-            if not len(running):
-                break
+    for step in range(1, 1 + limit):
+        written = captions[running, :step]
+        hidden = _layers(language, written[:, -1], attend_self, attend_image)
+        captions[running, step] = ids = choose(hidden, _repeats(written, no_repeat_ngram))
+        going = (ids != end).nonzero()[:, 0]  # The step's one wait for a GPU.
+        if not len(going):
+            break
+        if len(going) < len(running):
+            running = running[going]
             image[:], past[:] = (
                 [(keys[going], values[going]) for keys, values in kept] for kept in (image, past)
             )
-    return captions
+    return captions[:, 1:]

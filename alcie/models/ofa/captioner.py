@@ -8,10 +8,10 @@ import torch
 from PIL.Image import Image, Resampling
 from tokenizers import ByteLevelBPETokenizer
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+from torch.nn import functional
 
 from alcie.errors import AlcieError
-from alcie.models.captioner import Caption, Captioner, Prediction
+from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
 from alcie.models.hub import locate, revision
 from alcie.models.ofa.checkpoint import (
     Normalisation,
@@ -68,12 +68,11 @@ class OfaCaptioner(Captioner):
         return [[*self.tokenizer.encode(f" {caption}").ids[:limit], END] for caption in captions]
 
     def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
-        rows = [torch.tensor([START, *ids]) for ids in tokens]
-        ids = pad_sequence(rows, batch_first=True, padding_value=PAD).to(features.device)
-        lengths = torch.tensor([len(row) for row in tokens], device=features.device)
-        real = torch.arange(ids.shape[1] - 1, device=features.device) < lengths[:, None]
-        states, _ = self.network.decode(ids[:, :-1], self._read(features))
-        return Prediction(self.network.logits(states[real]), ids[:, 1:][real], lengths)
+        targets, real, lengths = pad_tokens(tokens, PAD, features.device)
+        inputs = functional.pad(targets[:, :-1], (1, 0), value=START)
+        states, _ = self.network.decode(inputs, self._read(features))
+        logits = self.network.logits(states.flatten(0, 1).index_select(0, real))
+        return Prediction(logits, targets.flatten()[real], lengths)
 
     @torch.no_grad()
     def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
