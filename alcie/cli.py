@@ -27,7 +27,7 @@ app.add_typer(study_app, name="study")
 Params = Annotated[
     str,
     typer.Argument(
-        metavar="PARAMS", help="A YAML file, or a profile: quick, cpu, thesis, published, catalogue."
+        metavar="PARAMS", help="A YAML file, or a profile such as quick, cpu, thesis, published or catalogue."
     ),
 ]
 Out = Annotated[Path | None, typer.Option("--out", help="The folder of results. Default: results/<PARAMS>.")]
@@ -138,7 +138,7 @@ def score(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with a row for each caption.")],
     candidates: Annotated[str, typer.Option(metavar="COL", help="The column of captions to score.")],
     references: Annotated[str, typer.Option(metavar="COL", help="The column of true captions.")],
-    metrics: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all seven.")] = None,
+    metrics: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all but product_kind.")] = None,
     bertscore_model: Annotated[str | None, typer.Option(help="Default: FacebookAI/roberta-large.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print {metric: value}.")] = False,
 ) -> None:

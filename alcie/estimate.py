@@ -96,7 +96,8 @@ def _phases(job: Job) -> list[tuple[int, Work]]:
     for earlier, size in enumerate(sizes):
         share = 0.0
         if recipe.has_memory and earlier:
-            share = replay.share if replay.mode == "pooled" else replay.per_domain * earlier / replay.every
+            every = math.ceil(replay.every / training.batch_size) * training.batch_size  # Whole batches.
+            share = replay.share if replay.mode == "pooled" else replay.per_domain * earlier / every
         captioned = sum(held_out[: earlier + 1])
         if recipe.evaluation.all_domains:
             captioned = sum(held_out) * (1 if earlier else 2)

@@ -18,7 +18,7 @@ from alcie.metrics.captions import Scorer
 from alcie.metrics.scoring import score_run
 from alcie.metrics.settings import BertScore
 from alcie.recipes import Recipe
-from alcie.runs import CHECKPOINT, collect_scores, empty, is_finished, locked, read_record
+from alcie.runs import CHECKPOINT, collect_scores, empty, is_finished, locked, read_record, shown_name
 from alcie.storage import drop_scratch, read_json, write_json, write_text
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Job:
             message = explain(error) or f"{error!r} (see {self.folder / 'error.txt'})"
             self.fail(f"{message}\n\n{traceback.format_exc()}")
             return message
-        log.info("%s: finished and scored", self.recipe.name)
+        log.info("%s: finished and scored", shown_name(self.folder))
         failures = [f"{twin.folder}: {failure}" for twin in self.twins if (failure := twin(self.folder))]
         return "; ".join(failures) or None
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from alcie.runs import shown_name
 from alcie.storage import write_json
 
 log = logging.getLogger(__name__)
@@ -20,9 +21,9 @@ class Progress:
     def __init__(self, folder: Path, steps: list[int]) -> None:
         self._folder, self._steps, self._done = folder, steps, 0
         self._first: tuple[float, int] | None = None
-        self._written = 0.0
+        self._name, self._written = shown_name(folder), 0.0
         position = int(os.environ.get("ALCIE_WORKER", 0))
-        self._bar = tqdm(desc=folder.name, total=sum(steps), position=position, leave=False, disable=None)
+        self._bar = tqdm(desc=self._name, total=sum(steps), position=position, leave=False, disable=None)
 
     def _seconds_left(self) -> float | None:
         if self._first is None or self._done <= self._first[1]:
@@ -58,7 +59,7 @@ class Progress:
             )
             log.info(
                 "%s: learned %s, validation loss %.3f%s",
-                *(self._folder.name, phase["after_domain"], phase["validation_loss"], left),
+                *(self._name, phase["after_domain"], phase["validation_loss"], left),
             )
 
     def close(self) -> None:

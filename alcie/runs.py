@@ -101,6 +101,12 @@ def run_name(folder: Path, out: Path) -> str:
     return (folder.parents[1].relative_to(out) / folder.name).as_posix()
 
 
+def shown_name(folder: Path) -> str:
+    """The same for a progress line, which has only the run's folder to go by."""
+    swept = folder.match("sweeps/*/*/runs/*")
+    return run_name(folder, folder.parents[4]) if swept else folder.name
+
+
 def collect_scores(out: Path) -> None:
     """Write `OUT/scores.csv` from the runs' own files."""
     with locked(out):

@@ -55,8 +55,9 @@ def locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:
     """The position in `header` of each wanted column that is there."""
     if missing := lacking(header, wanted):
         names = " or ".join(map(repr, wanted.required[missing[0]]))
-        found = some([heading for heading in header if heading.strip()], most=30)
-        raise AlcieError(f"{path} has no column {names}; " + (f"it has {found}" if found else "it is empty"))
+        if not (found := some([heading for heading in header if heading.strip()], most=30)):
+            raise AlcieError(f"{path} holds no table: it is empty")
+        raise AlcieError(f"{path} has no column {names}; it has {found}")
     positions = {}
     for name, choices in {**wanted.required, **wanted.optional}.items():
         for choice in choices:

@@ -32,6 +32,8 @@ def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Tab
     """The wanted columns, with an account of how they were found."""
     suffix = path.suffix.lower()
     with reading(path):
+        if not path.stat().st_size:
+            raise AlcieError(f"{path} holds no table: it is empty")
         if suffix in _OTHER_SUFFIXES:
             raise AlcieError(f"{path}: {suffix} is not read; save it as CSV, xlsx, JSON Lines or Parquet")
         if suffix in (".xlsx", ".xlsm"):

@@ -84,8 +84,16 @@ def _overview(to: Path, found: Findings, rated: pd.DataFrame | None) -> Exhibit:
     else:
         pages = rated.drop_duplicates(ratings.PAGE)["participant"].value_counts()
         each = pages.min() if pages.nunique() == 1 else f"{pages.min()} to {pages.max()}"
-        lines.append(f"Pages answered: {pages.sum()}, or {each} a participant. All are included.")
-        written = findings.at_the_end(rated).query("caption != ''").groupby("image")
+        lines.append(
+            f"Pages answered: {pages.sum()}, or {each} a participant. Unfinished sessions count too."
+        )
+        late = findings.at_the_end(rated)
+        if early_only := len(pages) - late["participant"].nunique():
+            lines.append(
+                f"{counted(early_only, 'participant')} rated only captions of the early checkpoint, "
+                "which alone enter no table or figure."
+            )
+        written = late.query("caption != ''").groupby("image")
         if shared := int((written["caption"].nunique() < written["strategy"].nunique()).sum()):
             lines.append(
                 f"On {counted(shared, 'image')}, strategies wrote the same caption. Its rating counts for each, "

@@ -12,6 +12,7 @@ import pandas as pd
 from alcie import storage
 from alcie.data import open_image
 from alcie.errors import AlcieError
+from alcie.runs import read_record
 from alcie.study import database
 from alcie.study.database import Trial
 from alcie.study.ratings import counted
@@ -94,9 +95,7 @@ def _find_runs(out: Path, model: str | None, strategies: list[str], seed: int | 
         raise AlcieError(f"A user study compares 2 to 8 strategies, not {len(strategies)}.")
     finished: dict[tuple[str, int], Runs] = {}
     for file in sorted(out.glob("runs/*/manifest.json")):
-        manifest = storage.read_json(file)
-        if manifest["format"] > 1:
-            raise AlcieError(f"{file} has format {manifest['format']}, and this ALCIE reads 1: upgrade it.")
+        manifest = read_record(file)
         if manifest.get("finished"):
             group = finished.setdefault((manifest["model"], manifest["seed"]), {})
             group[manifest["strategy"]] = (file.parent, manifest)

@@ -8,7 +8,7 @@ from alcie.estimate import preview, work_left
 from alcie.experiment import plan_whole, run_whole
 from alcie.jobs import Job
 from alcie.recipes import Choice
-from alcie.runs import run_name
+from alcie.runs import run_name, shown_name
 from alcie.status import status
 from alcie.storage import read_csv
 
@@ -59,6 +59,17 @@ def test_a_study_and_its_sweeps_are_one_queue_with_first_phases_ahead(swept, tmp
         [("ofa-none-42", 3), ("sweeps/rate/rare/ofa-random-42", 1), ("ofa-random-42", 1)]
     ]
     assert counts == [1]
+
+
+def test_progress_tells_a_sweeps_run_from_the_studys(tmp_path):
+    names = [shown_name(tmp_path / place / "runs/ofa-none-42") for place in ("", "sweeps/rate/rare")]
+    assert names == ["ofa-none-42", "sweeps/rate/rare/ofa-none-42"]
+
+
+def test_the_estimate_replays_at_most_once_a_batch(small, tmp_path):
+    parameters = small(tmp_path, strategies=["random"], replay__every=1, training__batch_size=7)
+    (work,) = work_left(plan_whole(parameters, Choice(), False)[0].jobs, redo=False)
+    assert work.trained == pytest.approx(126 + 6 * (1 + 2))
 
 
 def test_a_dry_run_counts_a_shared_run_once(swept):

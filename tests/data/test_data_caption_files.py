@@ -42,3 +42,11 @@ def test_empty_candidates_score_nothing_and_empty_references_are_left_out(score,
 def test_a_file_with_no_references_is_refused(score, rows):
     with pytest.raises(AlcieError, match="no caption in the column 'reference'"):
         score(*rows)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "xlsx", "parquet"])
+def test_an_empty_file_is_called_empty_and_nothing_else(tmp_path, suffix, caplog):
+    (file := tmp_path / f"captions.{suffix}").touch()
+    with pytest.raises(AlcieError, match=r"holds no table: it is empty$"):
+        score_file(file, "generated", "reference", "rouge_l", None)
+    assert not caplog.text

@@ -54,6 +54,14 @@ def test_one_page_by_one_person_is_analysed_without_intervals(tmp_path):
     assert set(column(tmp_path, "user_study_tests", "verdict")) == {"Cannot be tested"}
 
 
+def test_someone_who_rated_only_the_early_checkpoint_is_not_said_to_count(tmp_path):
+    table = simulated_ratings(3, paired=True)
+    save_simulated(tmp_path, table.query("participant != 'simulated-3' or checkpoint == 'early'"))
+    note = analysis.draw(tmp_path, False)[0]
+    assert "2 participants" in note.source
+    assert "1 participant rated only captions of the early checkpoint" in note.note
+
+
 CLEAN = """participant,image,domain,phase,strategy,relevance,fluency,descriptiveness,novelty,preferred
 007,a,hats,1,random,4,5,3,2,1
 007,a,hats,1,mine,1,2,3,4,0
