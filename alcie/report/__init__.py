@@ -38,6 +38,7 @@ from alcie.report.findings import findings_note, headline_figure
 from alcie.report.page import write_page
 from alcie.report.published import write_published
 from alcie.report.results import Results, load_results
+from alcie.report.scorecard import scorecard_table
 
 __all__ = [
     "Results",
@@ -73,6 +74,7 @@ __all__ = [
     "retention_figure",
     "sample_figure",
     "score_tables",
+    "scorecard_table",
     "summary_tables",
     "sweep_exhibits",
     "time_figure",

@@ -25,7 +25,8 @@ def sweep_means(results: Results, sweep: str, metric: str) -> pd.DataFrame:
         counts = pd.DataFrame(study.data["per_domain"].values())
         seen = (counts["test_captions_seen"] * counts["test"]).sum() / counts["test"].sum()
         if metric in study.metrics:
-            tables.append(summarise(study, metric).assign(value=value, test_captions_seen=seen))
+            means = summarise(study, metric, "validation_retention")
+            tables.append(means.assign(value=value, test_captions_seen=seen))
     if not tables:
         raise Unavailable(f"no run of this sweep is scored with {metric_name(metric)} yet")
     return pd.concat(tables, ignore_index=True)
@@ -52,6 +53,8 @@ def _table(results: Results, sweep: str) -> Drawing:
         name: SUMMARY_COLUMNS[name]
         for name in ("Just learned", "ACC", "AF", "Retention", "Adjusted retention")
     }
+    if means["validation_retention"].notna().any():
+        columns["The same, on validation"] = ("validation_retention", "z.0%")
     table = by_series(means, columns, Value="value")
     if means["test_captions_seen"].nunique() > 1:
         table["Test captions seen in training"] = means["test_captions_seen"].map(percent)

@@ -15,6 +15,7 @@ from alcie.report import (
     experiments,
     figures,
     findings,
+    scorecard,
 )
 from alcie.report.exhibits import clear
 from alcie.report.page import assemble
@@ -34,6 +35,7 @@ OF_THE_STUDY = [
     experiments.other_strategies,
     comparison.hyperparameter_table,
     comparison.summary_tables,
+    scorecard.scorecard_table,
     comparison.cost_table,
     comparison.fault_table,
     differences.difference_table,

@@ -41,9 +41,9 @@ SUMMARY_COLUMNS = {
 }
 
 
-def summarise(results: Results, metric: str) -> pd.DataFrame:
+def summarise(results: Results, metric: str, *others: str) -> pd.DataFrame:
     """Each model and strategy's summaries of one metric, over seeds."""
-    values = [value for value, _ in SUMMARY_COLUMNS.values()]
+    values = [*(value for value, _ in SUMMARY_COLUMNS.values()), *others]
     return over_seeds(need(results.summaries, metric=metric), [*SERIES, "metric"], values)
 
 

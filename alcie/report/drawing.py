@@ -115,9 +115,9 @@ def source(results: Results, data: pd.DataFrame | None = None) -> str:
 
 
 def pick(table: pd.DataFrame, /, **wanted: Any) -> pd.DataFrame:
-    """The rows whose columns equal the given values, or are among them where a list is given."""
+    """The rows whose columns equal the given values, or are among them where several are given."""
     for column, value in wanted.items():
-        table = table[table[column].isin(value if isinstance(value, list) else [value])]
+        table = table[table[column].isin(value if isinstance(value, list | tuple) else [value])]
     return table
 
 
@@ -129,7 +129,7 @@ def need(table: pd.DataFrame, **wanted: Any) -> pd.DataFrame:
         table = pick(table, **{column: value})
         if table.empty:
             name = {"model": model_name, "strategy": strategy_name, "metric": metric_name}.get(column, str)
-            missing = " or ".join(map(name, value if isinstance(value, list) else [value]))
+            missing = " or ".join(map(name, value if isinstance(value, list | tuple) else [value]))
             raise Unavailable(f"the study has no scores for {missing}")
     return table
 

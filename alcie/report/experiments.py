@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from alcie.memory.settings import THESIS_STRATEGIES
 from alcie.report import marks
 from alcie.report.drawing import (
     SERIES,
@@ -28,7 +29,6 @@ from alcie.report.formats import Cell
 from alcie.report.results import CELL, RUN, Results
 from alcie.report.theme import in_order, metric_name, model_name, strategy_name
 
-THESIS_STRATEGIES = ["none", "random", "random_unbounded", "uncertainty", "diversity", "hybrid"]
 DELETION = {"random": "DEL+", "random_unbounded": "DEL-"}
 _THESIS_METRICS = ["bleu4", "bertscore_f1", "rouge_l", "meteor"]
 # Table numbers for those four metrics. The random tables pair DEL+ with DEL-; the others pair the models.

@@ -14,7 +14,15 @@ from alcie.storage import write_text
 # A section's exhibits are those whose names start with these, in this order. The last takes all the rest.
 _SECTIONS = {
     "Findings": ["headline", "findings"],
-    "Comparison": ["differences", "learning", "retention_against_time", "summary_", "cost", "caption_faults"],
+    "Comparison": [
+        "differences",
+        "scorecard",
+        "learning",
+        "retention_against_time",
+        "summary_",
+        "cost",
+        "caption_faults",
+    ],
     "Ablations": ["ablation"],
     "Set-up and data": ["table_4_", "figure_4_", "table_5_1$", "figure_5_1$", "leakage"],
     "Chapter 5": ["figure_5_", "table_5_"],

@@ -98,10 +98,14 @@ class Results:
 
     @cached_property
     def _matrices(self) -> dict[tuple[Any, ...], Matrix]:
+        return self._matrices_of("test")
+
+    def _matrices_of(self, split: str) -> dict[tuple[Any, ...], Matrix]:
         """By model, strategy, seed and metric: the untrained model's row, then the score matrix."""
         place = {domain: i for i, domain in enumerate(self.domains)}
         matrices: dict[tuple[Any, ...], Matrix] = {}
-        for *key, after, test, score in self._test[[*RUN, "metric", *CELL, "score"]].to_numpy(object):
+        rows = self.scores.loc[self.scores["split"] == split, [*RUN, "metric", *CELL, "score"]]
+        for *key, after, test, score in rows.to_numpy(object):
             if tuple(key) not in matrices:
                 matrices[tuple(key)] = np.full((len(place) + 1, len(place)), np.nan)
             if test not in place or after not in (*place, UNTRAINED):
@@ -114,12 +118,12 @@ class Results:
         controls = self.gather("controls.csv")
         if controls.empty:
             return {}
-        rows = controls[(controls["split"] == "test") & (controls["control"] == "wrong_domain")]
-        return dict(rows.set_index([*RUN, "metric", "test_domain"])["score"].to_dict())
+        rows = controls[controls["control"] == "wrong_domain"]
+        return dict(rows.set_index(["split", *RUN, "metric", "test_domain"])["score"].to_dict())
 
-    def _floor(self, key: tuple[Any, ...]) -> Matrix:
+    def _floor(self, key: tuple[Any, ...], split: str = "test") -> Matrix:
         default = published.BERTSCORE_FLOOR if self.published and key[-1] == "bertscore_f1" else np.nan
-        return np.array([self._floors.get((*key, domain), default) for domain in self.domains])
+        return np.array([self._floors.get((split, *key, domain), default) for domain in self.domains])
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -138,7 +142,14 @@ class Results:
 
     @cached_property
     def summaries(self) -> pd.DataFrame:
-        """A row for each run and metric: ACC, BWT, FWT, FM, AF, and retention of the earlier domains."""
+        """A row for each run and metric: ACC, BWT, FWT, FM, AF, and retention of the earlier domains.
+
+        All are of the test split but `validation_retention`, the adjusted retention to choose settings by.
+        """
+        validation = {
+            key: continual.kept(matrix[1:], self._floor(key, "validation"))
+            for key, matrix in self._matrices_of("validation").items()
+        }
         rows = [
             (
                 *key,
@@ -150,11 +161,12 @@ class Results:
                 continual.average_forgetting(matrix[1:]),
                 continual.kept(matrix[1:]),
                 continual.kept(matrix[1:], self._floor(key)),
+                validation.get(key, np.nan),
             )
             for key, matrix in self._matrices.items()
         ]
         numbers = ["just_learned", "ACC", "BWT", "FWT", "FM", "AF", "retention", "adjusted_retention"]
-        return pd.DataFrame(rows, columns=[*RUN, "metric", *numbers])
+        return pd.DataFrame(rows, columns=[*RUN, "metric", *numbers, "validation_retention"])
 
     @cached_property
     def sweeps(self) -> dict[str, dict[str, "Results"]]:
