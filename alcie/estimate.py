@@ -20,6 +20,7 @@ from alcie.jobs import Job
 from alcie.planning import finished_twins, fold_twins
 from alcie.recipes import Choice
 from alcie.runs import CHECKPOINT, is_finished, run_name
+from alcie.schedule import step_count
 
 _CHECKPOINT_COPIES = 8
 """Weights, the best epoch's and AdamW's two moments; twice while the file is being replaced."""
@@ -101,8 +102,7 @@ def _phases(job: Job) -> list[tuple[int, Work]]:
         captioned = sum(held_out[: earlier + 1])
         if recipe.evaluation.all_domains:
             captioned = sum(held_out) * (1 if earlier else 2)
-        steps = training.epochs * math.ceil(size / training.batch_size / training.accumulation)
-        phases.append((steps, Work(training.epochs * size * (1 + share), captioned)))
+        phases.append((step_count(size, training), Work(training.epochs * size * (1 + share), captioned)))
     return phases
 
 

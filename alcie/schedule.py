@@ -1,5 +1,6 @@
 """Everything about a phase that is known before it starts: its batches, and what is replayed with each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -39,6 +40,8 @@ class Schedule:
 
     steps: list[list[Lesson]]
     per_epoch: int
+    keep_best: bool
+    """Whether the phase ends with its best epoch, or its last."""
 
     @property
     def lessons(self) -> list[Lesson]:
@@ -53,6 +56,11 @@ class Schedule:
             "replay_events": sum(len(lesson.replayed) > 0 for lesson in self.lessons),
             "replayed": sum(len(lesson.replayed) for lesson in self.lessons),
         }
+
+
+def step_count(samples: int, training: Training) -> int:
+    """The optimiser steps of a phase."""
+    return training.epochs * math.ceil(samples / training.batch_size / training.accumulation)
 
 
 def plan_phase(
@@ -76,4 +84,5 @@ def plan_phase(
     size, group = len(cuts) + 1, training.accumulation
     epochs = [lessons[start : start + size] for start in range(0, len(lessons), size)]
     steps = [epoch[start : start + group] for epoch in epochs for start in range(0, size, group)]
-    return Schedule(steps, len(steps) // training.epochs)
+    keep_best = training.keep_best and not (stored and replay.keep_last)
+    return Schedule(steps, len(steps) // training.epochs, keep_best)

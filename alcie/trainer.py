@@ -1,6 +1,5 @@
 """One run in one process: features, then the loop, then the files."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -22,6 +21,7 @@ from alcie.progress import Progress
 from alcie.recipes import Recipe
 from alcie.records import write_records
 from alcie.runs import CHECKPOINT, locked
+from alcie.schedule import step_count
 from alcie.storage import write_json
 from alcie.timing import recording, timed
 from alcie.training import Phase, learn_and_caption, train
@@ -76,11 +76,8 @@ class Trainer:
         """Go on from the checkpoint at `path`, or else from `state`, with the clock running."""
         checkpoint = Checkpoint(path, self.learner.captioner, self._every, state)
         checkpoint.load()
-        training = self.recipe.training
         sizes = [len(self.learner.rows(phase.domains, "train")) for phase in self.phases]
-        steps = [
-            training.epochs * math.ceil(size / training.batch_size / training.accumulation) for size in sizes
-        ]
+        steps = [step_count(size, self.recipe.training) for size in sizes]
         with (
             closing(Progress(folder, steps)) as progress,
             checkpoint.holding_signals(),

@@ -49,7 +49,7 @@ def train(
                 log = phase_log(learner, schedule, state)
                 selector.fill(buffer, phase.name, log, stream(seed, Stream.SELECTION, number))
             state.used = sorted({*state.used, *selector.used})
-        close_phase(learner, phase, schedule, buffer, state)
+        close_phase(phase, schedule, buffer, state)
         checkpoint.save()
         progress.finished(state.phases[-1])
 
@@ -96,7 +96,7 @@ def learn(
         if finite and state.step % schedule.per_epoch == 0:
             state.validation.append(learner.validation_loss(validation))
             finite = math.isfinite(state.validation[-1])
-            if training.keep_best and state.validation[-1] < min(state.validation[:-1], default=math.inf):
+            if schedule.keep_best and state.validation[-1] < min(state.validation[:-1], default=math.inf):
                 checkpoint.best = trained_weights(captioner)
         if not finite:
             raise AlcieError(
@@ -164,11 +164,9 @@ def phase_log(learner: Learner, schedule: Schedule, state: State) -> Log:
     return Log(ids, np.array(state.losses), np.array(state.entropies), learner.lengths[ids], sizes)
 
 
-def close_phase(learner: Learner, phase: Phase, schedule: Schedule, buffer: Buffer, state: State) -> None:
+def close_phase(phase: Phase, schedule: Schedule, buffer: Buffer, state: State) -> None:
     """Record the phase and its buffer, and clear the state for the next."""
-    best = (
-        int(np.argmin(state.validation)) if learner.recipe.training.keep_best else len(state.validation) - 1
-    )
+    best = int(np.argmin(state.validation)) if schedule.keep_best else len(state.validation) - 1
     outcome = {"best_epoch": best + 1, "validation_loss": round(state.validation[best], 6)}
     state.phases.append({"after_domain": phase.name, **schedule.counts(), **outcome})
     state.buffers += [[phase.name, *entry] for entry in buffer]

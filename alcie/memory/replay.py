@@ -26,6 +26,11 @@ def spread(total: int, domains: int, step: int) -> list[int]:
     return np.bincount((step * total + np.arange(total)) % domains, minlength=domains).tolist()
 
 
+def pooled_share(progress: float, replay: Replay) -> float:
+    """Replayed samples for each new one, at a `progress` through the phase from 0 to 1."""
+    return replay.share * (replay.ramp + 1) * progress**replay.ramp
+
+
 def plan_replay(
     stored: Sequence[Sequence[int]], sizes: Sequence[int], replay: Replay, rng: np.random.Generator
 ) -> list[list[int]]:
@@ -36,7 +41,8 @@ def plan_replay(
         processed += size
         counts = [0] * len(stored)
         if stored and replay.mode == "pooled":
-            counts = spread(max(1, round(replay.share * size)), len(stored), step)
+            share = pooled_share((step + 0.5) / len(sizes), replay)
+            counts = spread(max(1, round(share * size)), len(stored), step)
         elif replay_due(processed, replay.every):
             counts, processed = [replay.per_domain] * len(stored), 0
         plan.append(stratified(stored, counts, rng))

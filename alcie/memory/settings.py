@@ -39,6 +39,10 @@ class Replay(Settings):
     """Periodic: the weight of the replay loss (4.18)."""
     share: float = Field(default=0.25, gt=0, le=4)
     """Pooled: replayed samples as a share of the batch size."""
+    ramp: float = Field(default=0, ge=0, le=4)
+    """Pooled: replay grows with a phase's progress to this power, and `share` is its mean. 0 is even."""
+    keep_last: bool = False
+    """End a phase that replays with its last epoch. The new domain's validation loss cannot see forgetting."""
 
 
 _WHOLE = {"scope": "domain"}

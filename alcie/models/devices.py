@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from alcie.errors import AlcieError
+from alcie.errors import require_gpu
 
 _HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -44,6 +44,5 @@ class Device:
 
 def choose_device(name: str, precision: str = "fp32") -> Device:
     """`auto` is CUDA where there is a GPU."""
-    if name == "cuda" and not torch.cuda.is_available():
-        raise AlcieError("device is cuda, but torch finds no GPU")
+    require_gpu(name, torch.cuda.is_available())
     return Device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu", precision)

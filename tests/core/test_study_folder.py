@@ -1,3 +1,4 @@
+import itertools
 import shutil
 
 import pytest
@@ -171,3 +172,25 @@ def test_joint_training_is_one_phase_on_everything(small, tmp_path):
     run = alcie.run(small(tmp_path, strategies=["joint"])) / "runs/ofa-joint-42"
     assert read_csv(run / "phases.csv")[["after_domain", "samples"]].values.tolist() == [["dresses", 126]]
     assert read_csv(run / "scores.csv")["test_domain"].nunique() == 3
+
+
+def test_keep_last_holds_only_in_phases_that_replay(small, tmp_path, monkeypatch):
+    worsening = itertools.count(1.0)
+    monkeypatch.setattr("alcie.learner.Learner.validation_loss", lambda *_: next(worsening))
+    last = {"label": "last", "selection": "random", "replay": {"keep_last": True}}
+    runs = alcie.run(small(tmp_path, strategies=["random", last])) / "runs"
+    assert list(read_csv(runs / "ofa-random-42/phases.csv")["best_epoch"]) == [1, 1, 1]
+    assert list(read_csv(runs / "ofa-last-42/phases.csv")["best_epoch"]) == [1, 3, 3]
+    weights = [(runs / f"ofa-{label}-42/model.safetensors").read_bytes() for label in ("random", "last")]
+    assert weights[0] != weights[1]
+
+
+def test_a_run_stored_before_a_parameter_existed_is_kept(small, moved):
+    path = moved / "runs/ofa-random-42/manifest.json"
+    manifest = read_json(path)
+    del manifest["parameters"]["replay"]["ramp"], manifest["parameters"]["replay"]["keep_last"]
+    write_json(path, manifest)
+    alcie.run(small(moved))
+    assert read_json(path) == manifest
+    with pytest.raises(AlcieError, match=r"replay\.ramp = 0"):
+        alcie.run(small(moved, replay__ramp=1))

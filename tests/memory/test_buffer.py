@@ -141,6 +141,17 @@ def test_pooled_replay_deals_a_quarter_of_each_batch_to_the_domains_in_turn():
     ]
 
 
+def test_a_ramp_moves_replay_to_the_end_of_a_phase():
+    plan = replays([range(50)], [16] * 4, mode="pooled", share=0.5, ramp=1)
+    assert [len(replayed) for replayed in plan] == [2, 6, 10, 14]
+
+
+@given(st.floats(0.25, 1), st.floats(0, 4))
+def test_a_ramp_leaves_the_mean_share_as_it_is(share, ramp):
+    plan = replays([range(200)], [32] * 50, mode="pooled", share=share, ramp=ramp)
+    assert sum(map(len, plan)) / (32 * 50) == pytest.approx(share, abs=0.02)
+
+
 @given(st.lists(st.integers(0, 9), max_size=4), st.integers(0, 5), st.booleans())
 def test_room_is_what_a_new_domain_gets(sizes, spare, balanced):
     domains = {str(at): dict.fromkeys(range(10 * at, 10 * at + size), 1.0) for at, size in enumerate(sizes)}
