@@ -20,7 +20,7 @@ models:
     width: 192
     heads: 6
     freeze_trunk: false
-    training: {epochs: 2, learning_rate: 0.0005}
+    training: {epochs: 5, learning_rate: 0.0005}
 memory: {capacity: 32}
 replay: {every: 48}
 embedder: {kind: small}

@@ -24,6 +24,7 @@ from alcie.learner import Learner
 from alcie.metrics.captions import Scorer
 from alcie.metrics.plain import score_plainly
 from alcie.models.devices import choose_device
+from alcie.models.products import pack, unpack
 from alcie.optimiser import Optimiser
 from alcie.parameters import load_parameters
 from alcie.recipes import recipes
@@ -78,6 +79,19 @@ def _score_both_ways(parameters: Parameters, captions: pd.DataFrame) -> tuple[fl
     return slow, fast, float((pd.DataFrame(scores) - pd.DataFrame(plain)).abs().max(axis=None))
 
 
+def _cold(parameters: Parameters, scratch: str) -> Parameters:
+    """The study in an empty folder with an empty cache, one run at a time on this process's threads."""
+    places = {"out": Path(scratch) / "study", "cache": Path(scratch) / "cache"}
+    launcher = {"launcher.workers": 1, "launcher.threads": torch.get_num_threads()}
+    return load_parameters(parameters, {**places, **launcher, "metrics": ["rouge_l"]})
+
+
+def _parts(study: Parameters, model: str) -> pd.DataFrame:
+    own = [recipe for recipe in recipes(study) if recipe.model_name == model]
+    parts = pd.DataFrame([read_json(study.out / "runs" / recipe.name / "timings.json") for recipe in own])
+    return parts.drop(columns="metrics").groupby([recipe.strategy for recipe in own], sort=False).mean()
+
+
 def race(parameters: Parameters, model: str) -> Race:
     """Run a model's study through the library, with empty caches, and then through the plain loop.
 
@@ -86,18 +100,16 @@ def race(parameters: Parameters, model: str) -> Race:
     for recipe in recipes(parameters):
         check_plain(recipe)
     with tempfile.TemporaryDirectory() as scratch, _threads(parameters):
-        out, device = Path(scratch) / "study", choose_device(parameters.device)
-        cold = {"out": out, "cache": Path(scratch) / "cache", "metrics": ["rouge_l"], "launcher.workers": 1}
-        study = load_parameters(parameters, cold | {"launcher.threads": torch.get_num_threads()})
+        study, device = _cold(parameters, scratch), choose_device(parameters.device)
         own = [recipe for recipe in recipes(study) if recipe.model_name == model]
         PlainRun(own[0], load_dataset(study.data), device)  # Neither side pays for imports or downloads.
         fast, _ = _timed(lambda: run(study, models=[model]))
         slow, (dataset, outcomes) = _timed(
             lambda: ((data := load_dataset(study.data)), [PlainRun(recipe, data, device)() for recipe in own])
         )
-        folders = [out / "runs" / recipe.name for recipe in own]
+        folders = [study.out / "runs" / recipe.name for recipe in own]
         captions = pd.concat(read_csv(path / "captions.csv").assign(run=path.name) for path in folders)
-        parts = pd.DataFrame([read_json(path / "timings.json") for path in folders])
+        parts = _parts(study, model)
         slow_scoring, fast_scoring, difference = _score_both_ways(parameters, captions)
     ids = dataset.table["id"].tolist()
     plain = {
@@ -110,8 +122,18 @@ def race(parameters: Parameters, model: str) -> Race:
         {"plain": [slow, slow_scoring], "alcie": [fast, fast_scoring]}, ["training and captioning", "scoring"]
     )
     seconds.loc["whole study"] = seconds.sum()
-    parts = parts.drop(columns="metrics").groupby([recipe.strategy for recipe in own], sort=False).mean()
     return Race(seconds.eval("ratio = plain / alcie"), parts, float(np.mean(same)), difference)
+
+
+def first_domain(parameters: Parameters, model: str) -> pd.DataFrame:
+    """The library's seconds by part on the first domain alone, with empty caches, a row a strategy.
+
+    The strategies share that domain's training, so many epochs can be afforded.
+    """
+    first = load_parameters(parameters, {"data.order": list(load_dataset(parameters.data).domains[:1])})
+    with tempfile.TemporaryDirectory() as scratch, _threads(parameters):
+        run(study := _cold(first, scratch), models=[model])
+        return _parts(study, model)
 
 
 def selection_shares(parts: pd.DataFrame) -> pd.DataFrame:
@@ -121,17 +143,18 @@ def selection_shares(parts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _multiply_peak(device: Any) -> float:
-    """The best FLOP/s among square products of several sizes."""
+    """The best FLOP/s among square products of several sizes, by `torch.mm` or with packed weights."""
 
-    def rate(size: int) -> float:
+    def rate(size: int, packed: bool) -> float:
         left, right, result = (torch.randn(size, size, device=device.name) for _ in range(3))
+        pack(layer := torch.nn.Linear(size, size, bias=False, device=device.name).requires_grad_(False))
+        multiply = partial(layer, left) if packed else partial(torch.mm, left, right, out=result)
+        multiply()
         repeats = max(1, 2**31 // size**3)
-        seconds, _ = _timed(
-            lambda: ([torch.mm(left, right, out=result) for _ in range(repeats)], device.wait())
-        )
+        seconds, _ = _timed(lambda: ([multiply().shape for _ in range(repeats)], device.wait()))
         return 2 * size**3 * repeats / seconds
 
-    return max(rate(size) for size in (256, 512, 1024) for _ in range(3))
+    return max(rate(size, packed) for size in (256, 512, 1024) for packed in (False, True) for _ in range(3))
 
 
 def utilisation(parameters: Parameters, steps: int = 10) -> pd.DataFrame:
@@ -152,9 +175,11 @@ def utilisation(parameters: Parameters, steps: int = 10) -> pd.DataFrame:
             batch = dataset.rows(dataset.domains[0], "train")[: recipe.training.batch_size]
             once = partial(step, learner, Optimiser(learner.captioner, recipe.training, 1, device), batch)
             once()
+            seconds = np.median([_timed(once)[0] for _ in range(steps)])
+            unpack(learner.captioner)  # The counter knows only torch's own products.
             with FlopCounterMode(display=False) as counter:
                 once()
-            rate = counter.get_total_flops() / np.median([_timed(once)[0] for _ in range(steps)])
+            rate = counter.get_total_flops() / seconds
             rows[name] = {
                 "step GFLOP/s": rate / 1e9,
                 "peak GFLOP/s": peak / 1e9,
@@ -163,7 +188,15 @@ def utilisation(parameters: Parameters, steps: int = 10) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
+def _least_upkeep(strategy: str, scale: int) -> float:
+    """The best of up to five tries, while they have taken under five seconds: short timings are noisy."""
+    tries: list[float] = []
+    while len(tries) < 5 and sum(tries) < 5:
+        tries.append(upkeep_seconds(strategy, scale))
+    return min(tries)
+
+
 def scaling(strategies: list[str], scale: int = 10) -> pd.DataFrame:
     """The seconds of selection and buffer upkeep on simulated logs, at the thesis's size and at `scale` times it."""
-    seconds = {name: [upkeep_seconds(name, size) for size in (1, scale)] for name in strategies}
+    seconds = {name: [_least_upkeep(name, size) for size in (1, scale)] for name in strategies}
     return pd.DataFrame(seconds, ["thesis", "scaled"]).T.eval("ratio = scaled / thesis")

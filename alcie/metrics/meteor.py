@@ -1,8 +1,10 @@
 """nltk's METEOR, with each sentence split, each word looked up and each pair aligned once."""
 
+import io
 from collections.abc import Sequence
 from functools import lru_cache
 from types import SimpleNamespace
+from typing import Any
 
 from nltk import PorterStemmer, word_tokenize
 from nltk.corpus.reader import WordNetCorpusReader
@@ -22,6 +24,13 @@ class _English(WordNetCorpusReader):
 
     def map_wn(self, version: str = "wordnet") -> None:
         return None
+
+    def open(self, file: str) -> Any:
+        """An index is read whole, since nltk's own streams are slow to give lines."""
+        if not file.startswith("index."):
+            return super().open(file)
+        with super().open(file) as stream:
+            return io.StringIO(stream.read())
 
 
 class Meteor:

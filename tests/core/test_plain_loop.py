@@ -41,7 +41,8 @@ def test_the_speed_notebook_runs(small, tmp_path, monkeypatch):
     monkeypatch.setattr("alcie.benchmark.measure.upkeep_seconds", lambda _, scale: scale)
     parameters = small(tmp_path, models=OFA, strategies=["random", "uncertainty"], **SHORT)
     notebook = nbformat.read(Path(__file__).parents[2] / "notebooks/speed.ipynb", 4)
-    names = {"profile": parameters, "out": tmp_path, "data_path": None}
+    names = {"profile": parameters, "out": tmp_path, "data_path": None, "race_sizes": {}}
+    names["selection_sizes"] = {"ofa": {"training.epochs": 3}}
     for cell in notebook.cells:
         if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", ()):
             exec(cell.source, names)
@@ -50,4 +51,5 @@ def test_the_speed_notebook_runs(small, tmp_path, monkeypatch):
         pytest.approx(1, abs=0.05),
         pytest.approx(0, abs=1e-5),
     )
-    assert list(race.parts.index) == ["random", "uncertainty"]
+    assert list(race.parts.index) == list(names["parts"]["ofa"].index) == ["random", "uncertainty"]
+    assert (names["parts"]["ofa"]["entropy"] > 0).tolist() == [False, True]
