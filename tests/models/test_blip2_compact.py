@@ -107,13 +107,15 @@ def test_captions_that_end_early_leave_the_others_as_they_were(tiny, pictures):
     assert captions == [model.generate(row[None], decoding)[0] for row in features]
 
 
-def test_the_seen_tokens_grow_and_are_saved(tiny):
-    model, restored = (compact(tiny, "flan", vocabulary="seen") for _ in range(2))
-    first, second = model.tokenize(["a red dress", "blue bag"])
-    model.meet([first])
-    model.meet([second])
-    assert restored.language.lm_head.tokens.tolist() == [model.end]
-    set_weights(restored, trained_weights(model), "saved")
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_the_seen_tokens_grow_and_are_saved(tiny, mode):
+    with mode():
+        model, restored = (compact(tiny, "flan", vocabulary="seen") for _ in range(2))
+        first, second = model.tokenize(["a red dress", "blue bag"])
+        model.meet([first])
+        model.meet([second])
+        assert restored.language.lm_head.tokens.tolist() == [model.end]
+        set_weights(restored, trained_weights(model), "saved")
     assert restored.language.lm_head.tokens.tolist() == sorted({*first, *second})
 
 

@@ -48,6 +48,8 @@ class SeenHead(nn.Module):
     @property
     def tokens(self) -> Tensor:
         """The seen ids, in order. Listing them waits for a GPU, so it is done only when they have changed."""
+        if self.seen.is_inference():  # Such a tensor does not count its changes.
+            return self.seen.nonzero()[:, 0]
         if not self._listed or self._listed[0] is not self.seen or self._listed[1] != self.seen._version:
             self._listed = self.seen, self.seen._version, self.seen.nonzero()[:, 0]
         return self._listed[2]
