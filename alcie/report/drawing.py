@@ -106,11 +106,11 @@ def source(results: Results, data: pd.DataFrame | None = None) -> str:
         others = "".join(
             f"; {seeds} for {', '.join(names)}" for seeds, names in groups.items() if seeds != usual
         )
-        parts.append(f"{model_name(model)} ({own[0].manifest['description']}): {usual}{others}.")
+        parts.append(f"{model_name(model)} is {own[0].manifest['description']}: {usual}{others}.")
     if data is not None and "metric" in data and runs:
         scorers = read_json(runs[0].folder / "scoring.json")["metrics"]
         named = [metric for metric in in_order(data["metric"]) if "bertscore" in metric and metric in scorers]
-        parts += [f"BERTScore: {scorers[metric]}." for metric in named[:1]]
+        parts += [f"Scorer: {scorers[metric]}." for metric in named[:1]]
     return " ".join(parts)
 
 

@@ -36,7 +36,7 @@ def test_a_table_comes_in_three_formats_that_name_its_source(whole_study, name):
     for suffix in ("csv", "md", "tex"):
         text = (whole_study / "figures" / f"{name}.{suffix}").read_text("utf-8")
         assert "simulated numbers (synthetic), split by product" in text
-        assert name == "table_5_1" or "(simulated): seeds 1, 2." in text or "(simulated): seed 1." in text
+        assert name == "table_5_1" or "is simulated: seeds 1, 2." in text or "is simulated: seed 1." in text
 
 
 @pytest.mark.parametrize("name", FIGURES)

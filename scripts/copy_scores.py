@@ -1,0 +1,33 @@
+"""Copy what `alcie report` needs of a study, and no image, caption or weight, so that the copy can be published.
+
+python scripts/copy_scores.py results/cpu figures/cpu && alcie report figures/cpu
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+OF_A_STUDY = ["study.json", "data/summary.json", "scores.csv"]
+OF_A_RUN = ["manifest.json", "scoring.json", "timings.json", "scores.csv", "controls.csv", "phases.csv"]
+OF_A_MAIN_RUN = ["items.csv", "buffer.csv"]
+"""No table of a sweep reads these."""
+
+
+def copy_scores(source: Path, target: Path) -> None:
+    """Copy the study in `source`, with its sweeps and their scored runs."""
+    if not (source / "study.json").is_file():
+        sys.exit(f"{source} is not a study's folder: it has no study.json")
+    for study in [source, *source.glob("sweeps/*/*/")]:
+        names = OF_A_RUN + OF_A_MAIN_RUN * (study == source)
+        runs = [path.parent for path in study.glob("runs/*/scoring.json")]
+        for path in [*(study / name for name in OF_A_STUDY), *(run / name for run in runs for name in names)]:
+            if path.is_file():
+                copy = target / path.relative_to(source)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    copy_scores(*map(Path, sys.argv[1:]))
