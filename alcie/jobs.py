@@ -29,9 +29,9 @@ FIRST_PHASES = ".first_phases"
 
 
 @lru_cache(maxsize=1)
-def shared_scorer(metrics: tuple[str, ...], bertscore: BertScore, cache: Path | None) -> Scorer:
+def shared_scorer(metrics: tuple[str, ...], bertscore: BertScore, cache: Path | None, device: str) -> Scorer:
     """One scorer for all of a process's runs, since they share most of their sentences."""
-    return Scorer(metrics, bertscore, cache)
+    return Scorer(metrics, bertscore, cache, device)
 
 
 def score(folder: Path, scorer: Scorer) -> None:
@@ -73,7 +73,8 @@ class Job:
     @property
     def scorer(self) -> Scorer:
         """What scores it."""
-        return shared_scorer(tuple(self.parameters.metrics), self.parameters.bertscore, self.parameters.cache)
+        given = self.parameters
+        return shared_scorer(tuple(given.metrics), given.bertscore, given.cache, given.device)
 
     def trainer(self) -> "Trainer":
         """Load the model."""

@@ -88,8 +88,10 @@ class Trainer:
     def first_phase(self, path: Path, folder: Path) -> State:
         """The first phase up to selection, which is trained once for all of a seed's strategies."""
         with locked(path.parent), self.resumed(path, folder) as (checkpoint, progress):
+            reached = checkpoint.state.step, len(checkpoint.state.captions)
             learn_and_caption(self.learner, self.phases[0], Buffer(None), checkpoint, progress)
-            checkpoint.save()
+            if (checkpoint.state.step, len(checkpoint.state.captions)) != reached:
+                checkpoint.save()
             return checkpoint.state
 
     def train(self, folder: Path, state: State | None) -> State:

@@ -104,15 +104,15 @@ def f1(similarity: np.ndarray, candidate_words: np.ndarray, reference_words: np.
 class BertScorer:
     """F1 of pairs, raw and rescaled. The model is loaded when the first pair needs it."""
 
-    def __init__(self, settings: BertScore, cache: Path | None) -> None:
-        self._settings, self._cache = settings, cache
+    def __init__(self, settings: BertScore, cache: Path | None, device: str) -> None:
+        self._settings, self._cache, self._device = settings, cache, device
         self._scores: OrderedDict[tuple[str, str], float] = OrderedDict()
 
     @cached_property
     def _encoder(self) -> "Encoder":
         from alcie.metrics.encoder import Encoder
 
-        return Encoder(self._settings.model, layer(self._settings), self._cache)
+        return Encoder(self._settings.model, layer(self._settings), self._cache, self._device)
 
     @cached_property
     def _baseline(self) -> float:

@@ -45,16 +45,18 @@ class Targets:
 class Scorer:
     """Scores captions against one reference each. Make one for a whole study.
 
-    `cache` is a folder where BERTScore's embeddings are shared with other processes.
+    `cache` is a folder where BERTScore's embeddings are shared with other processes, and `device` is where they are made.
     """
 
-    def __init__(self, metrics: Iterable[str], bertscore: BertScore, cache: Path | None = None) -> None:
+    def __init__(
+        self, metrics: Iterable[str], bertscore: BertScore, cache: Path | None = None, device: str = "auto"
+    ) -> None:
         self.metrics = tuple(dict.fromkeys(metrics))
         if unknown := [metric for metric in self.metrics if metric not in METRICS]:
             raise AlcieError(f"Unknown metric '{unknown[0]}'. The metrics are {', '.join(METRICS)}")
         self.bertscore = bertscore
         self._bleu, self._rouge_l, self._cider = Bleu(), RougeL(), Cider()
-        self._bert = bert.BertScorer(bertscore, cache)
+        self._bert = bert.BertScorer(bertscore, cache, device)
 
     @cached_property
     def _meteor(self) -> "Meteor":

@@ -17,6 +17,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from tqdm.auto import tqdm
 
+from alcie.models.devices import choose_device
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
 from alcie.models.products import pack
 from alcie.models.sentences import token_states
@@ -89,9 +90,9 @@ class _Shelf:
 class Encoder:
     """A model's first `layer` layers."""
 
-    def __init__(self, model: str, layer: int, cache: Path | None) -> None:
+    def __init__(self, model: str, layer: int, cache: Path | None, device: str = "auto") -> None:
         self._name, self._layer = model, layer
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._device = choose_device(device).name
         self._held: OrderedDict[str, Embedded] = OrderedDict()
         self._held_bytes = 0
         # All that decides an embedding's last bits.

@@ -116,3 +116,9 @@ def test_a_damaged_or_cleared_cache_changes_no_score(untrained, tmp_path, monkey
     assert scores(scorer, 1) == expected[0]
     shutil.rmtree(tmp_path / "bertscore")
     assert scores(scorer, 2) == expected[1]
+
+
+def test_device_cpu_keeps_bertscore_off_a_gpu(untrained, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    scores, _ = Scorer(["bertscore_f1"], untrained, device="cpu").score(["a dress"], ["a dress"])
+    assert scores["bertscore_f1"] == pytest.approx(1, abs=1e-5)
