@@ -45,7 +45,7 @@ class Targets:
 class Scorer:
     """Scores captions against one reference each. Make one for a whole study.
 
-    `cache` is a folder where BERTScore's embeddings are shared with other processes, and `device` is where they are made.
+    `cache` is a folder where BERTScore's embeddings are shared with other processes. They are made on `device`.
     """
 
     def __init__(
