@@ -60,6 +60,11 @@ STRATEGIES: dict[str, dict[str, Any]] = {
         "memory": {"policy": "balanced", **_WHOLE},
         "replay": {"mode": "pooled"},
     },
+    "ramped_replay": {
+        "selection": "reservoir",
+        "memory": {"policy": "balanced", **_WHOLE},
+        "replay": {"mode": "pooled", "share": 0.4375, "ramp": 2, "keep_last": True},
+    },
     "reservoir": {"selection": "reservoir", "memory": _WHOLE},
     "herding": {"selection": "herding", "memory": _WHOLE},
     "uncertainty_whole": {"selection": "uncertainty", "memory": _WHOLE},

@@ -140,3 +140,12 @@ def test_the_manual_names_every_parameter():
 
     manual = " ".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [name for name in names(Settings) if not re.search(rf"[`.]{name}`|\b{name}: ", manual)] == []
+
+
+def test_the_evidence_profile_extends_the_study_of_cpu():
+    cpu, evidence = (
+        {recipe.name: recipe for recipe in recipes(load_parameters(name))} for name in ("cpu", "evidence")
+    )
+    shared = cpu.keys() & evidence.keys()
+    assert len(shared) == 18 and all(cpu[name] == evidence[name] for name in shared)
+    assert load_parameters("cpu").data == load_parameters("evidence").data
