@@ -11,7 +11,7 @@ import pandas as pd
 from alcie.report import exhibits, published
 from alcie.report.exhibits import Exhibit
 from alcie.report.formats import Cell
-from alcie.report.results import Results
+from alcie.report.results import RUN, Results
 from alcie.report.theme import in_order, metric_name, model_name, strategy_name, theme
 from alcie.storage import read_json
 
@@ -95,6 +95,11 @@ def source(results: Results, data: pd.DataFrame | None = None) -> str:
     if data is not None and keys:
         shown = set(data[keys].itertuples(index=False, name=None))
         runs = [run for run in runs if tuple(run.key[key] for key in keys) in shown]
+    if data is not None and "metric" in data:  # A metric may have been added for some runs only.
+        scored = set(
+            pick(results.summaries, metric=list(data["metric"]))[RUN].itertuples(index=False, name=None)
+        )
+        runs = [run for run in runs if tuple(run.key.values()) in scored]
     parts = [f"Measured on the test split. {data_source(results)}"]
     for model in in_order(run.key["model"] for run in runs):
         own = [run for run in runs if run.key["model"] == model]

@@ -14,6 +14,7 @@ from alcie.report.results import JOINT, Results
 from alcie.report.theme import in_order, metric_name, model_name, strategy_name
 
 _SELECTIONS = ["random", "uncertainty", "diversity", "hybrid"]
+_REFERENCES = ["none", "balanced_replay", "ramped_replay", JOINT]
 
 
 def _retention(means: pd.DataFrame) -> tuple[str, str]:
@@ -44,7 +45,7 @@ def _sentences(results: Results) -> Iterator[str]:
         if len(selections := pick(own, strategy=_SELECTIONS)) > 1:
             others = [
                 f"; {strategy_name(row['strategy'])} has {row['ACC']:.3f}"
-                for row in pick(own, strategy=["none", "balanced_replay", JOINT]).to_dict("records")
+                for row in pick(own, strategy=_REFERENCES).to_dict("records")
             ]
             yield (
                 f"{model_name(model)}, mean {name} at the end (ACC): the thesis's bounded selections range "

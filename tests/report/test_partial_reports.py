@@ -116,3 +116,10 @@ def test_a_damaged_folder_is_refused_by_name(tmp_path, file, content, message):
     path.unlink() if content is None else path.write_text(content)
     with pytest.raises(AlcieError, match=message):
         report.build_report(tmp_path)
+
+
+def test_a_table_names_only_the_seeds_that_have_its_metric(tmp_path):
+    write_study(tmp_path, ["random"], seeds=[1], metrics=["rouge_l", "bertscore_f1"])
+    write_run(tmp_path, "blip2", "random", 2)
+    rouge, bert = report.summary_tables(report.load_results(tmp_path))
+    assert "seeds 1, 2." in rouge.source and "seed 1." in bert.source
