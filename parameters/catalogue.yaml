@@ -13,7 +13,7 @@ models:
     layers: 1
     width: 384
     dropout: 0
-strategies: [balanced_replay]  # Untuned; docs/results.md has one seed of it.
+strategies: [ramped_replay]  # The recommended memory: see docs/results.md.
 training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
 memory: {capacity: 0.166}   # A sixth of the training data.
 embedder: {kind: small}
