@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-OF_A_STUDY = ["study.json", "data/summary.json", "scores.csv"]
+OF_A_STUDY = ["study.json", "data/summary.json"]
 OF_A_RUN = ["manifest.json", "scoring.json", "timings.json", "scores.csv", "controls.csv", "phases.csv"]
 OF_A_MAIN_RUN = ["items.csv", "buffer.csv"]
 """No table of a sweep reads these."""
