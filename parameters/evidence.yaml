@@ -19,7 +19,7 @@ strategies:
   [none, random, random_unbounded, uncertainty, diversity, hybrid,
    joint, balanced_replay, ramped_replay, herding, uncertainty_whole, diversity_whole, hybrid_whole,
    {label: ramped_herding, selection: herding, memory: {policy: balanced},
-    replay: {mode: pooled, share: 0.625, ramp: 2, keep_last: true}}]
+    replay: {mode: pooled, share: 0.5, ramp: 3, keep_last: true}}]
 seeds: [42, 123, 456]
 memory: {capacity: 280}
 replay: {every: 48}

@@ -63,7 +63,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
     "ramped_replay": {
         "selection": "reservoir",
         "memory": {"policy": "balanced", **_WHOLE},
-        "replay": {"mode": "pooled", "share": 0.625, "ramp": 2, "keep_last": True},
+        "replay": {"mode": "pooled", "share": 0.5, "ramp": 3, "keep_last": True},
     },
     "reservoir": {"selection": "reservoir", "memory": _WHOLE},
     "herding": {"selection": "herding", "memory": _WHOLE},
