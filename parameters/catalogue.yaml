@@ -13,7 +13,7 @@ models:
     layers: 1
     width: 384
     dropout: 0
-strategies: [ramped_replay]  # The recommended memory: see docs/results.md.
+strategies: [steady_replay]  # Recommended by docs/results.md. With many categories, ramped_replay costs less.
 training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
 memory: {capacity: 0.166}   # A sixth of the training data.
 embedder: {kind: small}

@@ -1,7 +1,7 @@
 # The study on real photographs, at a size for a laptop: compact models, and the titles of Fashion Product Images.
 # docs/data.md says where to get the data, and docs/results.md what this costs and scores.
 #
-#   alcie reproduce cpu --set data.path=FOLDER --set 'seeds=[42]'       12 runs, each a few minutes on one core
+#   alcie reproduce cpu --set data.path=FOLDER       36 runs, each about 5 minutes on one core before scoring
 name: cpu
 data:
   train_per_domain: 280     # Dresses have no more.

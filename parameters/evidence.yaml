@@ -1,6 +1,6 @@
 # The references and ablations behind docs/results.md, on the BLIP-2 of `cpu`. It extends that profile's folder.
 #
-#   alcie reproduce evidence --set data.path=FOLDER --out results/cpu
+#   alcie reproduce evidence --set data.path=FOLDER --out results/cpu      each run takes about 5 minutes on one core
 name: cpu
 data:
   train_per_domain: 280
@@ -17,9 +17,10 @@ models:
     training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
 strategies:
   [none, random, random_unbounded, uncertainty, diversity, hybrid,
-   joint, balanced_replay, ramped_replay, herding, uncertainty_whole, diversity_whole, hybrid_whole,
-   {label: ramped_herding, selection: herding, memory: {policy: balanced},
-    replay: {mode: pooled, share: 0.5, ramp: 3, keep_last: true}}]
+   joint, herding, uncertainty_whole, diversity_whole, hybrid_whole,
+   balanced_replay, ramped_replay, steady_replay,
+   {label: half_weight_replay, selection: steady_replay, replay: {weight: 0.5}},
+   {label: frequent_replay, selection: steady_replay, replay: {weight: 1}}]
 seeds: [42, 123, 456]
 memory: {capacity: 280}
 replay: {every: 48}

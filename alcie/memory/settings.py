@@ -65,6 +65,11 @@ STRATEGIES: dict[str, dict[str, Any]] = {
         "memory": {"policy": "balanced", **_WHOLE},
         "replay": {"mode": "pooled", "share": 0.5, "ramp": 3, "keep_last": True},
     },
+    "steady_replay": {
+        "selection": "reservoir",
+        "memory": {"policy": "balanced", **_WHOLE},
+        "replay": {"mode": "periodic", "every": 1, "weight": 0.75, "keep_last": True},
+    },
     "reservoir": {"selection": "reservoir", "memory": _WHOLE},
     "herding": {"selection": "herding", "memory": _WHOLE},
     "uncertainty_whole": {"selection": "uncertainty", "memory": _WHOLE},

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pandas as pd
 
+from alcie.memory.settings import THESIS_STRATEGIES
 from alcie.report import marks, published
 from alcie.report.ablations import overrides, sweep_means, sweep_source
 from alcie.report.comparison import RETENTION, floor_note, summarise
@@ -14,7 +15,7 @@ from alcie.report.results import JOINT, Results
 from alcie.report.theme import in_order, metric_name, model_name, strategy_name
 
 _SELECTIONS = ["random", "uncertainty", "diversity", "hybrid"]
-_REFERENCES = ["none", "balanced_replay", "ramped_replay", JOINT]
+_REFERENCES = ["none", "balanced_replay", "ramped_replay", "steady_replay", JOINT]
 
 
 def _retention(means: pd.DataFrame) -> tuple[str, str]:
@@ -84,13 +85,32 @@ def _replay_sweep(results: Results, metric: str) -> tuple[str, pd.DataFrame] | N
     return None
 
 
+def _comparable(means: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The rows to draw, and a note of the added strategies whose lone seed would stand among means."""
+    means = means[means["strategy"] != JOINT]
+    lone = (means["seeds"] == 1) & (means["seeds"].max() > 1) & ~means["strategy"].isin(THESIS_STRATEGIES)
+    names = [
+        f"{strategy_name(strategy)} ({model_name(model)})"
+        for model, strategy in means.loc[lone, ["model", "strategy"]].to_numpy()
+    ]
+    return means[~lone], f" Left to the tables, with one seed: {'; '.join(names)}." * bool(names)
+
+
+def _fewer_seeds(results: Results, metric: str) -> str:
+    """BERTScore's seeds, if it was scored for fewer than `metric`."""
+    some, every = (pick(results.summaries, metric=name)["seed"].unique() for name in ("bertscore_f1", metric))
+    return f" BERTScore is of seed{'s' * (len(some) > 1)} {', '.join(map(str, some))} only." * (
+        len(some) < len(every)
+    )
+
+
 @exhibit("headline", "How much of the earlier domains is left at the end?", figure=True)
 def headline_figure(results: Results) -> Drawing:
     """Retention by strategy; BERTScore's with and without its floor; and retention by replay rate."""
     metric = lead(results)
     means = summarise(results, metric)
     value, words = _retention(means)
-    means = means[means["strategy"] != JOINT]
+    means, remarks = _comparable(means)
     if means[value].isna().all():
         raise Unavailable("retention is undefined: it needs an earlier domain that was learned")
     labels, axis = in_order(means["strategy"]), f"{words.capitalize()} of {metric_name(metric)}"
@@ -104,7 +124,8 @@ def headline_figure(results: Results) -> Drawing:
     axes[0, 0].set(title="By strategy", xlabel=axis)
     key, data, origin = marks.model_key(in_order(means["model"])), [means], source(results, means)
     if semantic:
-        data.append(bert := pick(summarise(results, "bertscore_f1"), strategy=labels))
+        data.append(bert := summarise(results, "bertscore_f1").merge(means[["model", "strategy"]]))
+        remarks += _fewer_seeds(results, metric)
         panel, origin = axes[0, 1], source(results, pd.concat(data))
         for row, level in zip(bert.to_dict("records"), marks.levels(bert, labels), strict=True):
             panel.plot([row["adjusted_retention"], row["retention"]], [level] * 2, color="#cccccc", zorder=1)
@@ -126,4 +147,4 @@ def headline_figure(results: Results) -> Drawing:
         panel.set_xlim(min(ends), max(ends))
     marks.legend(axes[0, 0], key)
     note = f"{RETENTION}{floor_note(results)} {published.SLIP if results.published else marks.BARS}"
-    return Drawing(figure, pd.concat(data), note, origin)
+    return Drawing(figure, pd.concat(data), note + remarks, origin)

@@ -19,6 +19,7 @@ _STRATEGIES = {
     "herding": ("Herding", "#332288"),
     "balanced_replay": ("Balanced replay", "#d55e00"),
     "ramped_replay": ("Ramped replay", "#b2182b"),
+    "steady_replay": ("Steady replay", "#6a3d9a"),
     "joint": ("Joint training", "#000000"),
 }
 _SPARE_COLOURS = ("#999933", "#44aa99", "#aa4499", "#661100", "#6699cc", "#ddcc77", "#cc6677", "#117733")

@@ -11,6 +11,7 @@ from report.thesis_numbers import FIGURES, TABLES
 from alcie import report
 from alcie.errors import AlcieError
 from alcie.report.exhibits import saved
+from alcie.report.findings import headline_figure
 from alcie.storage import read_csv, read_json, write_csv, write_json
 
 
@@ -40,6 +41,23 @@ def test_one_domain_has_scores_and_no_forgetting(tmp_path):
     report.build_report(write_study(tmp_path, ["random"], seeds=[1], domains=["hats"]))
     assert {"table_a_4", "figure_5_2", "findings"} <= drawn(tmp_path)
     assert not {"figure_5_3", "figure_5_4", "figure_5_5", "headline", "table_5_15"} & drawn(tmp_path)
+
+
+def test_the_headline_says_what_has_fewer_seeds(tmp_path):
+    write_study(tmp_path, ["random"], seeds=[1], metrics=["rouge_l", "bertscore_f1"])
+    write_run(tmp_path, "blip2", "herding", 1)
+    write_run(tmp_path, "blip2", "none", 1)
+
+    def headline():
+        drawing = headline_figure.__wrapped__(report.load_results(tmp_path))
+        return set(drawing.data["strategy"]), drawing.note
+
+    shown, note = headline()
+    assert shown == {"none", "random", "herding"} and "Left to" not in note and "only" not in note
+    write_run(tmp_path, "blip2", "random", 2)
+    shown, note = headline()
+    assert shown == {"none", "random"}
+    assert note.endswith("with one seed: Herding (BLIP-2). BERTScore is of seed 1 only.")
 
 
 def test_a_study_with_no_finished_run_says_so(tmp_path):
