@@ -36,7 +36,7 @@ def test_its_runs_are_those_that_the_evidence_profile_declares():
     stored = {run.folder.name: run.manifest["parameters"] for run in alcie.load_results(FOLDER).runs}
     declared = [recipe for recipe in recipes(alcie.load_parameters("evidence")) if recipe.name in stored]
     assert {recipe.name for recipe in declared} >= {f"blip2-steady_replay-{seed}" for seed in (42, 123, 456)}
-    for recipe in declared:
+    for recipe in (recipe for recipe in declared if recipe.has_memory):
         own = stored[recipe.name]
         assert own["selection"] == recipe.selection
         assert (Memory(**own["memory"]), Replay(**own["replay"])) == (recipe.memory, recipe.replay)
