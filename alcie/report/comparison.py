@@ -19,6 +19,7 @@ from alcie.report.drawing import (
     pick,
     recorded,
     save,
+    source,
 )
 from alcie.report.exhibits import clear
 from alcie.report.experiments import slug
@@ -138,7 +139,8 @@ def costs(results: Results) -> pd.DataFrame:
 @exhibit("cost", "What each strategy costs")
 def cost_table(results: Results) -> Drawing:
     """Seconds by part."""
-    means = over_seeds(costs(results), SERIES, ["training_time", "relative", *TRAINING_PARTS, *_OTHER_PARTS])
+    timed = costs(results)
+    means = over_seeds(timed, SERIES, ["training_time", "relative", *TRAINING_PARTS, *_OTHER_PARTS])
     columns = {"Training time": ("training_time", ",.1f"), "Times no memory": ("relative", ".2f")}
     table = by_series(means, columns)
     for part in (*TRAINING_PARTS, *_OTHER_PARTS):
@@ -147,7 +149,7 @@ def cost_table(results: Results) -> Drawing:
         "Seconds a run. Training time adds the columns from Steps to Selection. Shared work is charged "
         f"in full to each. Times depend on the machine and on what else it was doing. {SPREAD}"
     )
-    return Drawing(table, means, note)
+    return Drawing(table, means, note, source(results, timed))
 
 
 @exhibit("caption_faults", "Captions that are cut off or loop")

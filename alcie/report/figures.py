@@ -17,6 +17,7 @@ from alcie.report.drawing import (
     over_seeds,
     pick,
     recorded,
+    source,
 )
 from alcie.report.experiments import DELETION, THESIS_STRATEGIES, buffer_counts
 from alcie.report.results import JOINT, RUN, Results
@@ -245,4 +246,5 @@ def time_figure(results: Results) -> Drawing:
         marks.from_zero([panel])
     axes[0, 0].set_ylabel(f"Floor-adjusted {metric_name(metric)} retention")
     marks.legend(axes[0, 0], marks.strategy_key(in_order(means["strategy"])))
-    return Drawing(figure, means, f"{RETENTION} Training time includes selection and replay. {marks.BARS}")
+    note = f"{RETENTION} Training time includes selection and replay. {marks.BARS}"
+    return Drawing(figure, means, note, source(results, runs.merge(means[SERIES])))

@@ -10,7 +10,9 @@ from report.thesis_numbers import FIGURES, TABLES
 
 from alcie import report
 from alcie.errors import AlcieError
+from alcie.report.comparison import cost_table
 from alcie.report.exhibits import saved
+from alcie.report.figures import time_figure
 from alcie.report.findings import headline_figure
 from alcie.storage import read_csv, read_json, write_csv, write_json
 
@@ -58,6 +60,15 @@ def test_the_headline_says_what_has_fewer_seeds(tmp_path):
     shown, note = headline()
     assert shown == {"none", "random"}
     assert note.endswith("with one seed: Herding (BLIP-2). BERTScore is of seed 1 only.")
+
+
+def test_exhibits_of_time_name_only_the_seeds_that_were_timed(tmp_path):
+    write_study(tmp_path, ["none", "random"], seeds=[1, 2])
+    for path in tmp_path.glob("runs/*-1/timings.json"):
+        path.unlink()
+    results = report.load_results(tmp_path)
+    for exhibit in (cost_table, time_figure):
+        assert exhibit.__wrapped__(results).source.endswith(": seed 2.")
 
 
 def test_a_study_with_no_finished_run_says_so(tmp_path):
