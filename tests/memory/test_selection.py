@@ -34,7 +34,7 @@ def study(name, sizes, capacity, batch=8, epochs=2, seed=0):
     memory = Memory(**{"capacity": capacity, **named.get("memory", {})})
     buffer, replay = (
         Buffer(memory.capacity, memory.policy == "balanced"),
-        Replay(every=1, **named.get("replay", {})),
+        Replay(**{"every": 1, **named.get("replay", {})}),
     )
     selector = Selector(name, strategies.SELECTIONS[named["selection"]], {}, memory, POINTS.__getitem__)
     for domain, size in enumerate(sizes):
