@@ -11,14 +11,16 @@ from typing import Any
 _HOMES = {
     "AlcieError": "errors",
     "Batch": "memory.batch",
-    "Parameters": "config",
-    "caption": "usage.captioning",
-    "learn": "usage.teaching",
-    "load_parameters": "parameters",
+    "Captioner": "models.captioner",
+    "ModelSettings": "models.settings",
+    "Parameters": "config.schema",
+    "caption": "runner.captioning",
+    "learn": "runner.learning",
+    "load_parameters": "config.loading",
     "load_results": "report.results",
-    "notebook_parameters": "parameters",
-    "run": "experiment",
-    "run_sweeps": "experiment",
+    "notebook_parameters": "config.loading",
+    "run": "runner.study",
+    "run_sweeps": "runner.study",
 }
 __all__ = list(_HOMES)
 

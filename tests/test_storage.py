@@ -6,25 +6,25 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from alcie import storage
+from alcie.base import files
 
 AWKWARD = st.text("=+-@' \t\r\n\",07aé\ufeff", max_size=5) | st.sampled_from(["NA", "nan", "True", "1e5"])
 
 
 def test_a_file_is_replaced_only_once_it_is_whole(tmp_path):
     file = tmp_path / "new" / "a.json"
-    storage.write_json(file, {"caption": "crêpe"})
-    with storage.atomic(file) as scratch:
+    files.write_json(file, {"caption": "crêpe"})
+    with files.atomic(file) as scratch:
         scratch.write_text("[1]")
-        assert storage.read_json(file) == {"caption": "crêpe"}
-    assert storage.read_json(file) == [1]
+        assert files.read_json(file) == {"caption": "crêpe"}
+    assert files.read_json(file) == [1]
     assert list(file.parent.iterdir()) == [file]
 
 
 @pytest.mark.parametrize("failure", [OSError, KeyboardInterrupt])
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, failure):
-    storage.write_text(file := tmp_path / "a.txt", "old")
-    with pytest.raises(failure), storage.atomic(file) as scratch:
+    files.write_text(file := tmp_path / "a.txt", "old")
+    with pytest.raises(failure), files.atomic(file) as scratch:
         scratch.write_text("half")
         raise failure
     assert file.read_text() == "old"
@@ -32,17 +32,17 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, failure)
 
 
 def test_two_writers_do_not_mix(tmp_path):
-    with storage.atomic(file := tmp_path / "a.txt") as scratch:
+    with files.atomic(file := tmp_path / "a.txt") as scratch:
         scratch.write_text("slow")
-        storage.write_text(file, "quick and longer")
+        files.write_text(file, "quick and longer")
     assert file.read_text() == "slow"
 
 
 def test_what_a_killed_writer_left_is_removed_and_nothing_else(tmp_path):
-    with storage.atomic(file := tmp_path / "a.partial.txt") as scratch:
+    with files.atomic(file := tmp_path / "a.partial.txt") as scratch:
         scratch.write_text("whole")
     scratch.write_text("half")
-    storage.drop_scratch(tmp_path)
+    files.drop_scratch(tmp_path)
     assert list(tmp_path.iterdir()) == [file]
 
 
@@ -51,8 +51,8 @@ def test_what_a_killed_writer_left_is_removed_and_nothing_else(tmp_path):
 def test_a_table_comes_back_exactly_and_holds_no_formula(tmp_path_factory, rows):
     file = tmp_path_factory.getbasetemp() / "round_trip.csv"
     table = pd.DataFrame(rows, columns=["id", "=note", "score"])
-    storage.write_csv(file, table)
-    pd.testing.assert_frame_equal(storage.read_csv(file, text=("=note",)), table, check_exact=True)
+    files.write_csv(file, table)
+    pd.testing.assert_frame_equal(files.read_csv(file, text=("=note",)), table, check_exact=True)
     with file.open(newline="", encoding="utf-8") as lines:
         cells = [cell for row in csv.reader(lines) for cell in row[:2]]
     assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
@@ -60,12 +60,12 @@ def test_a_table_comes_back_exactly_and_holds_no_formula(tmp_path_factory, rows)
 
 def test_negative_numbers_stay_numbers_and_the_callers_table_is_untouched(tmp_path):
     table = pd.DataFrame({"caption": ["-10% off"], "score": [-0.5], "mixed": pd.Series([-2], dtype=object)})
-    storage.write_csv(tmp_path / "a.csv", table)
+    files.write_csv(tmp_path / "a.csv", table)
     assert (tmp_path / "a.csv").read_bytes() == b"caption,score,mixed\r\n'-10% off,-0.5,-2\r\n"
     assert table["caption"][0] == "-10% off"
 
 
 @pytest.mark.parametrize("captions", [[], [""], ["a", " ", "", "b"]])
 def test_blank_captions_keep_their_rows(tmp_path, captions):
-    storage.write_csv(tmp_path / "a.csv", pd.DataFrame({"caption": captions}))
-    assert storage.read_csv(tmp_path / "a.csv")["caption"].tolist() == captions
+    files.write_csv(tmp_path / "a.csv", pd.DataFrame({"caption": captions}))
+    assert files.read_csv(tmp_path / "a.csv")["caption"].tolist() == captions

@@ -7,7 +7,7 @@ import pandas as pd
 import papermill
 import pytest
 
-from alcie.bundled import bundled
+from alcie.base.bundled import bundled
 
 TUTORIAL = bundled("notebooks") / "tutorial.ipynb"
 

@@ -13,24 +13,24 @@ import pandas as pd
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from alcie.base.files import read_csv, read_json
 from alcie.benchmark.plain import PlainRun, check_plain
 from alcie.benchmark.upkeep import upkeep_seconds
-from alcie.checkpoints import State
-from alcie.config import Parameters
+from alcie.config.loading import load_parameters
+from alcie.config.runs import run_settings
+from alcie.config.schema import Parameters
 from alcie.data import load_dataset
-from alcie.experiment import run
-from alcie.launch.local import this_machine, thread_count
-from alcie.learner import Learner
 from alcie.metrics.captions import Scorer
 from alcie.metrics.plain import score_plainly
 from alcie.models.devices import choose_device
-from alcie.models.products import pack, unpack
-from alcie.optimiser import Optimiser
-from alcie.parameters import load_parameters
-from alcie.recipes import recipes
-from alcie.schedule import Lesson
-from alcie.storage import read_csv, read_json
-from alcie.training import backpropagate
+from alcie.models.packing import pack, unpack
+from alcie.runner.local import this_machine, thread_count
+from alcie.runner.study import run
+from alcie.training.checkpoints import State
+from alcie.training.learner import Learner
+from alcie.training.loop import backpropagate
+from alcie.training.optimiser import Optimiser
+from alcie.training.schedule import Lesson
 
 SELECTION = ["entropy", "embedding", "clustering", "selection"]
 
@@ -87,7 +87,7 @@ def _cold(parameters: Parameters, scratch: str) -> Parameters:
 
 
 def _parts(study: Parameters, model: str) -> pd.DataFrame:
-    own = [recipe for recipe in recipes(study) if recipe.model_name == model]
+    own = [recipe for recipe in run_settings(study) if recipe.model_name == model]
     parts = pd.DataFrame([read_json(study.out / "runs" / recipe.name / "timings.json") for recipe in own])
     return parts.drop(columns="metrics").groupby([recipe.strategy for recipe in own], sort=False).mean()
 
@@ -97,11 +97,11 @@ def race(parameters: Parameters, model: str) -> Race:
 
     Both take one run at a time, on the same threads.
     """
-    for recipe in recipes(parameters):
+    for recipe in run_settings(parameters):
         check_plain(recipe)
     with tempfile.TemporaryDirectory() as scratch, _threads(parameters):
         study, device = _cold(parameters, scratch), choose_device(parameters.device)
-        own = [recipe for recipe in recipes(study) if recipe.model_name == model]
+        own = [recipe for recipe in run_settings(study) if recipe.model_name == model]
         PlainRun(own[0], load_dataset(study.data), device)  # Neither side pays for imports or downloads.
         fast, _ = _timed(lambda: run(study, models=[model]))
         slow, (dataset, outcomes) = _timed(
@@ -168,10 +168,10 @@ def utilisation(parameters: Parameters, steps: int = 10) -> pd.DataFrame:
 
     with tempfile.TemporaryDirectory() as cache, _threads(parameters):
         peak = _multiply_peak(device)
-        for name, recipe in {recipe.model_name: recipe for recipe in recipes(parameters)}.items():
+        for name, recipe in {recipe.model_name: recipe for recipe in run_settings(parameters)}.items():
             learner = Learner(recipe, dataset, device, Path(cache))
             train = learner.rows(dataset.domains, "train")
-            learner.captioner.train().meet([learner.tokens[row] for row in train])
+            learner.captioner.train().extend_vocabulary([learner.tokens[row] for row in train])
             batch = dataset.rows(dataset.domains[0], "train")[: recipe.training.batch_size]
             once = partial(step, learner, Optimiser(learner.captioner, recipe.training, 1, device), batch)
             once()

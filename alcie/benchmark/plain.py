@@ -17,10 +17,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
 
+from alcie.config.runs import RunSettings
 from alcie.data import Dataset
 from alcie.data.images import open_image
 from alcie.errors import AlcieError
-from alcie.learner import build_captioner
 from alcie.memory.batch import Batch
 from alcie.memory.buffer import Buffer
 from alcie.memory.replay import stratified
@@ -31,11 +31,11 @@ from alcie.models.blip2.t5 import scaled
 from alcie.models.devices import Device
 from alcie.models.embedders import fuse
 from alcie.models.ofa.config import PAD, START
-from alcie.models.products import unpack
+from alcie.models.packing import unpack
 from alcie.models.towers import load_strictly, load_tokenizer, small_tower
-from alcie.optimiser import learning_rate
-from alcie.recipes import Recipe
-from alcie.schedule import Stream, stream
+from alcie.training.learner import build_captioner
+from alcie.training.optimiser import learning_rate
+from alcie.training.schedule import Stream, stream
 
 IGNORED = -100
 
@@ -49,7 +49,7 @@ class Outcome:
     validation_losses: dict[str, float] = field(default_factory=dict)
 
 
-def check_plain(recipe: Recipe) -> None:
+def check_plain(recipe: RunSettings) -> None:
     """Refuse a recipe that the plain loop would not follow."""
     model, training, memory = recipe.model, recipe.training, recipe.memory
     needs = {
@@ -68,7 +68,7 @@ def check_plain(recipe: Recipe) -> None:
 class PlainRun:
     """One run of one of the thesis's six strategies."""
 
-    def __init__(self, recipe: Recipe, dataset: Dataset, device: Device) -> None:
+    def __init__(self, recipe: RunSettings, dataset: Dataset, device: Device) -> None:
         check_plain(recipe)
         self.recipe, self.dataset, self.device = recipe, dataset, device
         self.model: Any = build_captioner(recipe.model, recipe.seed, device)
@@ -153,7 +153,7 @@ class PlainRun:
         """Train on one domain, keep the best epoch, and return its validation loss."""
         model, recipe, training = self.model, self.recipe, self.recipe.training
         rows, validation = self.dataset.rows(domain, "train"), self.dataset.rows(domain, "validation")
-        model.meet([self.tokens[row] for row in (*rows, *validation)])
+        model.extend_vocabulary([self.tokens[row] for row in (*rows, *validation)])
         order, selecting, replaying = (
             stream(recipe.seed, purpose, phase) for purpose in (Stream.ORDER, Stream.SELECTION, Stream.REPLAY)
         )

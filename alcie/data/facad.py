@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.base.files import read_json
 from alcie.data.catalogue import FIELDS, Catalogue
 from alcie.data.headers import Wanted, check_rows
 from alcie.data.records import json_records
 from alcie.data.sampling import tolerated
 from alcie.data.tables import read_columns, reading
 from alcie.errors import AlcieError
-from alcie.storage import read_json
 
 META = "meta_all*.json"
 HDF5 = "*_IMAGES*.hdf5"

@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.base.files import unprotect
 from alcie.data.domains import some
 from alcie.data.headers import Table, Wanted, check_rows, fold, lacking, locate, text_encoding
 from alcie.errors import AlcieError
-from alcie.storage import unprotect
 
 HEADER_WITHIN = 100
 _SEPARATORS = ",\t;|"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
-from alcie import storage
+from alcie.base import files
 from alcie.data.dataset import Dataset
 from alcie.data.images import LOCATOR, open_image, stored
 from alcie.data.splits import SPLITS, lots
@@ -46,7 +46,7 @@ def _unpack(locator: str, folder: Path, digest: str) -> Path:
     suffix = (Image.open(io.BytesIO(content)).format or "") if isinstance(content, bytes) else "png"
     file = folder / f"{digest[:20]}.{suffix.lower()}"
     if not file.exists():
-        with storage.atomic(file) as scratch:
+        with files.atomic(file) as scratch:
             if isinstance(content, bytes):
                 scratch.write_bytes(content)
             else:
@@ -67,7 +67,7 @@ def export(dataset: Dataset, file: Path) -> None:
             f"{folder.name}/{_unpack(image, folder, digest).name}" if LOCATOR.fullmatch(image) else image
             for image, digest in zip(dataset.table["image"], dataset.table["digest"], strict=True)
         ]
-        storage.write_csv(file, dataset.table[EXPORTED].assign(image=images))
+        files.write_csv(file, dataset.table[EXPORTED].assign(image=images))
     except OSError as error:
         raise AlcieError(f"cannot write {file}: {error.strerror}") from error
 
@@ -88,14 +88,14 @@ def save(dataset: Dataset, folder: Path) -> None:
         if not (folder / name).exists():
             small = open_image(image)
             small.thumbnail((SAMPLE_SIDE, SAMPLE_SIDE))
-            with storage.atomic(folder / name) as scratch:
+            with files.atomic(folder / name) as scratch:
                 small.save(scratch, quality=90)
     # The fingerprint ignores paths, so the tables are compared too: after a move the locators differ.
     tables = {"catalogue": dataset.table[EXPORTED], "samples": samples[["id", "domain", "caption", "file"]]}
     for name, table in tables.items():
         file = folder / f"{name}.csv"
-        if not file.exists() or storage.read_csv(file).to_dict("list") != table.to_dict("list"):
-            storage.write_csv(file, table)
+        if not file.exists() or files.read_csv(file).to_dict("list") != table.to_dict("list"):
+            files.write_csv(file, table)
     file, summary = folder / "summary.json", dataset.summary()
-    if not file.exists() or storage.read_json(file) != summary:
-        storage.write_json(file, summary)
+    if not file.exists() or files.read_json(file) != summary:
+        files.write_json(file, summary)

@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
+from alcie.base.settings import Settings
 from alcie.data.drawn import MOST_PRODUCTS
-from alcie.settings import Settings
 
 
 class Columns(Settings):

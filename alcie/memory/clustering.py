@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from scipy.cluster.vq import kmeans2
 
-from alcie.timing import timed
+from alcie.base.timing import timed
 
 _SMALL = 64
 
@@ -14,9 +14,9 @@ _SMALL = 64
 def kmeans(points: np.ndarray, k: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Each point's cluster, and that cluster's centre (3.61). Identical points may leave fewer than k."""
     first: dict[bytes, int] = {}
-    twins = np.array([first.setdefault(point.tobytes(), len(first)) for point in points])
+    duplicates = np.array([first.setdefault(point.tobytes(), len(first)) for point in points])
     if k >= len(first):
-        return twins, points
+        return duplicates, points
     if len(points) <= _SMALL:
         # On a batch, scikit-learn spends several times longer on set-up and threads than SciPy does in all.
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # An empty cluster is allowed.

@@ -104,7 +104,7 @@ class Selector:
         return {int(sample) for sample in chosen}, scores
 
 
-def rehearse(
+def try_selection(
     label: str,
     select: Selection,
     arguments: dict[str, Any],

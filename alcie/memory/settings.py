@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator
 
-from alcie.settings import Settings
+from alcie.base.settings import Settings
 
 
 class Memory(Settings):

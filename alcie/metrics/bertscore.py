@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from alcie.base.files import read_json
 from alcie.errors import AlcieError
 from alcie.metrics.overlap import PAIRS, Scores, averaged
 from alcie.metrics.settings import BertScore
 from alcie.models.hub import loading, locate, revision
-from alcie.storage import read_json
 
 if TYPE_CHECKING:
     from alcie.metrics.encoder import Encoder

@@ -17,11 +17,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from tqdm.auto import tqdm
 
+from alcie.base.files import atomic
 from alcie.models.devices import choose_device
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
-from alcie.models.products import pack
+from alcie.models.packing import pack
 from alcie.models.sentences import token_states
-from alcie.storage import atomic
 
 MEMORY_BYTES = 2**27
 DISK_BYTES = 2**32

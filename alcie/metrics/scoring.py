@@ -11,12 +11,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.errors import AlcieError
 from alcie.metrics.bertscore import baseline_file
 from alcie.metrics.captions import BERTSCORES, Scorer
 from alcie.metrics.controls import Cell, Dataset, control_rows, shuffled
 from alcie.metrics.settings import METRICS
-from alcie.storage import read_csv, read_json, write_csv, write_json
 
 _CELL = ["split", "after_domain", "test_domain"]
 _SCORES = ["split", "metric", "after_domain", "test_domain", "score"]

@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeInt
 
-from alcie.settings import Settings
+from alcie.base.settings import Settings
 
 METRICS = (
     "bleu4",

@@ -1,14 +1,17 @@
 """The interface between a model and the training loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from alcie.settings import Decoding
+from alcie.models.settings import Decoding
+
+Inputs = Tensor | Mapping[str, Any]
+"""A batch of images as a captioner takes them: cached features, or whatever its `preprocess` gives."""
 
 
 class Prediction(NamedTuple):
@@ -43,35 +46,36 @@ def pad_tokens(
 class Captioner(nn.Module, ABC):
     """A model that learns to caption.
 
-    Images go through `preprocess`, then `encode`, which is the frozen part and so can be cached. A
-    checkpoint holds the parameters that require a gradient, and the persistent buffers. `train()` must leave
+    With a `feature_key`, images go through `preprocess` and then `encode`, the frozen part, whose rows have one
+    shape and are cached. Without one, `predict` and `generate` take what `preprocess` gives, which may be a dict.
+    A checkpoint holds the parameters that require a gradient, and the persistent buffers. `train()` must leave
     frozen parts in evaluation mode.
     """
 
-    feature_key: str
+    feature_key: str | None = None
     """Names the weights and preprocessing behind `encode`: equal keys give equal features."""
-    revisions: dict[str, str]
+    revisions: Mapping[str, str] = {}
     """The revision of each pretrained part, for the manifest."""
 
     @abstractmethod
-    def preprocess(self, images: Sequence[Image]) -> Tensor:
+    def preprocess(self, images: Sequence[Image]) -> Any:
         """RGB images to a batch of pixels, on the CPU."""
 
-    @abstractmethod
     def encode(self, pixels: Tensor) -> Tensor:
-        """Pixels to features, one row an image. Where nothing is frozen, the pixels themselves."""
+        """Pixels to features, one row an image."""
+        return pixels
 
     @abstractmethod
     def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
         """Target ids, cut to `max_tokens`, each list closed by the end token."""
 
     @abstractmethod
-    def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
+    def predict(self, features: Any, tokens: Sequence[Sequence[int]]) -> Prediction:
         """Predict each token from the image and the tokens before it."""
 
     @abstractmethod
-    def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
+    def generate(self, features: Any, decoding: Decoding) -> list[Caption]:
         """Caption a batch. `decoding.max_new_tokens` is set."""
 
-    def meet(self, tokens: Sequence[Sequence[int]]) -> None:
+    def extend_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
         """Hear of a domain's training and validation captions, just before learning it."""

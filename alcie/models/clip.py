@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from alcie.config import Embedder
 from alcie.models.hub import loading, locate, revision
+from alcie.models.settings import Embedder
 from alcie.models.towers import Tower
 
 

@@ -10,15 +10,15 @@ import pandas as pd
 import torch
 from transformers import AutoModel
 
-from alcie.config import Embedder
 from alcie.errors import AlcieError
 from alcie.models.clip import clip_key, load_clip
 from alcie.models.devices import Device
 from alcie.models.encoding import image_features
 from alcie.models.features import Features
 from alcie.models.hub import revision
-from alcie.models.products import available, pack
+from alcie.models.packing import available, pack
 from alcie.models.sentences import token_states
+from alcie.models.settings import Embedder
 from alcie.models.towers import Tower, load_strictly, load_tokenizer, small_tower, tower_key
 
 _TEXTS = 8

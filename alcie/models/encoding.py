@@ -11,6 +11,7 @@ from torch import Tensor
 
 from alcie.data.images import inspect, open_image
 from alcie.errors import AlcieError
+from alcie.models.captioner import Captioner, Inputs
 from alcie.models.devices import Device
 from alcie.models.features import Features
 
@@ -63,3 +64,14 @@ def as_input(features: np.ndarray, device: Device) -> Tensor:
     """Stored features as a model takes them."""
     tensor = torch.from_numpy(features).to(device.name)
     return tensor.float() if tensor.is_floating_point() else tensor
+
+
+def open_inputs(locators: Sequence[str], captioner: Captioner, device: Device) -> Inputs:
+    """Images as a captioner takes them, with no cache."""
+    if captioner.feature_key is not None:
+        size = min(BATCH, len(locators))
+        return as_input(encode_images(locators, captioner.preprocess, captioner.encode, device, size), device)
+    inputs = captioner.preprocess([open_image(locator) for locator in locators])
+    if isinstance(inputs, Tensor):
+        return inputs.to(device.name)
+    return {key: part.to(device.name) if isinstance(part, Tensor) else part for key, part in inputs.items()}

@@ -10,8 +10,8 @@ import numpy as np
 from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
-from alcie.storage import atomic, read_json, write_json
-from alcie.timing import timed
+from alcie.base.files import atomic, read_json, write_json
+from alcie.base.timing import timed
 
 FORMAT = 1
 SHARD = 128

@@ -9,10 +9,10 @@ import transformers
 from PIL.Image import Image, Resampling
 from torch import Tensor, nn
 
+from alcie.base.files import read_json
 from alcie.errors import AlcieError
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
-from alcie.models.products import available, pack
-from alcie.storage import read_json
+from alcie.models.packing import available, pack
 
 
 def load_part(loader: Any, name: str, **options: Any) -> Any:

@@ -7,9 +7,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
+from alcie.base.files import atomic
 from alcie.errors import AlcieError
 from alcie.models.hub import refuse_mismatch
-from alcie.storage import atomic
 
 
 def _changing(model: nn.Module) -> dict[str, Tensor]:

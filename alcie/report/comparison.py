@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.base.files import read_json
 from alcie.report import published
 from alcie.report.drawing import (
     SERIES,
@@ -25,7 +26,6 @@ from alcie.report.exhibits import clear
 from alcie.report.experiments import slug
 from alcie.report.results import RUN, Results
 from alcie.report.theme import in_order, metric_name, model_name
-from alcie.storage import read_json
 
 # What a strategy can change. Features, captioning and metrics cost every strategy the same.
 TRAINING_PARTS = ["training", "validation", "replay", "entropy", "embedding", "clustering", "selection"]

@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
+from alcie.base.files import read_csv
 from alcie.report import marks
 from alcie.report.drawing import Drawing, Unavailable, data_source, domain_name, exhibit, percent, pick
 from alcie.report.results import Results
-from alcie.storage import read_csv
 
 _SPLITS = ["train", "validation", "test"]
 

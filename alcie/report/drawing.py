@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from alcie.base.files import read_json
 from alcie.report import exhibits, published
 from alcie.report.exhibits import Exhibit
 from alcie.report.formats import Cell
 from alcie.report.results import RUN, Results
 from alcie.report.theme import in_order, metric_name, model_name, strategy_name, theme
-from alcie.storage import read_json
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.base.files import read_csv
 from alcie.report.dataset import samples, thumbnail
 from alcie.report.drawing import Drawing, Gallery, Unavailable, domain_name, exhibit, need, pick, save
 from alcie.report.experiments import DELETION
 from alcie.report.formats import Cell
 from alcie.report.results import JOINT, Results
 from alcie.report.theme import in_order, model_name, strategy_name
-from alcie.storage import read_csv
 
 # The thesis's four transitions, as positions in the order: the image's domain, and the last one learned.
 _TRANSITIONS = [(1, 3), (2, 5), (1, 4), (0, 3)]

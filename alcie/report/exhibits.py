@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 from PIL import Image
 
+from alcie.base.files import atomic, read_csv, write_csv, write_json, write_text
 from alcie.report import formats
 from alcie.report.formats import Cell, Grid
 from alcie.report.theme import theme
-from alcie.runs import FORMAT, read_record
-from alcie.storage import atomic, read_csv, write_csv, write_json, write_text
+from alcie.store.folders import FORMAT, read_manifest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -190,7 +190,7 @@ def saved(out: Path) -> list[Exhibit]:
     """Everything saved under `out`, by name, with numbers in numeric order."""
     exhibits = []
     for path in (out / "figures" / "index").glob("*.json"):
-        entry = read_record(path)
+        entry = read_manifest(path)
         del entry["format"]
         if grid := entry.get("grid"):
             entry["grid"] = Grid(grid["columns"], [[Cell(**cell) for cell in row] for row in grid["rows"]])

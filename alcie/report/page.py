@@ -5,11 +5,11 @@ from pathlib import Path
 
 import jinja2
 
+from alcie.base.files import write_text
 from alcie.report.exhibits import Exhibit, saved
 from alcie.report.formats import markdown_text
 from alcie.report.results import load_results
 from alcie.report.theme import in_order
-from alcie.storage import write_text
 
 # A section's exhibits are those whose names start with these, in this order. The last takes all the rest.
 _SECTIONS = {

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.errors import AlcieError
-from alcie.runs import FORMAT, read_record
-from alcie.storage import read_csv, read_json, write_csv, write_json
+from alcie.store.folders import FORMAT, read_manifest
 
 _FOLDER = Path(__file__).with_name("thesis")
 SOURCE = (
@@ -57,7 +57,7 @@ def write_published(out: Path | str) -> None:
     """Fill `out` with the thesis's printed numbers, marked as published."""
     out = Path(out)
     study = out / "study.json"
-    if not read_record(study).get("published") and any(
+    if not read_manifest(study).get("published") and any(
         path.exists() for path in (study, out / "runs", out / "scores.csv")
     ):
         raise AlcieError(f"{out} holds measured results. Give the published numbers a folder of their own.")

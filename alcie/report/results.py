@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from alcie.base.files import read_csv, read_json
 from alcie.errors import AlcieError
 from alcie.metrics import continual
 from alcie.metrics.continual import Matrix
 from alcie.report import published
 from alcie.report.theme import in_order
-from alcie.runs import UNTRAINED, read_record, refuse_mixed_scorers
-from alcie.storage import read_csv, read_json
+from alcie.store.folders import UNTRAINED, read_manifest, refuse_mixed_scorers
 
 RUN = ["model", "strategy", "seed"]
 CELL = ["after_domain", "test_domain"]
@@ -212,10 +212,10 @@ def load_results(folder: Path | str) -> Results:
     folder = Path(folder)
     if not _is_study(folder):
         raise AlcieError(f"{folder} is not a study's folder: it needs study.json and data/summary.json.")
-    study, data = read_record(folder / "study.json"), _read(folder / "data" / "summary.json", read_json)
+    study, data = read_manifest(folder / "study.json"), _read(folder / "data" / "summary.json", read_json)
     manifests = sorted(folder.glob("runs/*/manifest.json"))
     runs = [
-        Run(path.parent, read_record(path)) for path in manifests if path.with_name("scoring.json").exists()
+        Run(path.parent, read_manifest(path)) for path in manifests if path.with_name("scoring.json").exists()
     ]
     runs = sorted((run for run in runs if run.manifest.get("finished")), key=lambda run: run.key["seed"])
     refuse_mixed_scorers((run.folder for run in runs), {})

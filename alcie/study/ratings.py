@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from alcie import storage
+from alcie.base import files
 from alcie.errors import AlcieError
 from alcie.study import database
 from alcie.study.database import DIMENSIONS
@@ -79,7 +79,7 @@ def export(out: Path, to: Path | None = None) -> str:
         raise AlcieError(
             f"{file} is not an earlier export of this study: move it, or name another with --to."
         )
-    storage.write_csv(file, table)
+    files.write_csv(file, table)
     finished = table.groupby("participant")["finished"].max()
     return (
         f"{file}: {len(table)} rows from {counted(len(finished), 'participant')}, {finished.sum()} finished."

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from alcie import storage
+from alcie.base import files
 from alcie.errors import AlcieError
 from alcie.study import ratings
 from alcie.study.database import DIMENSIONS
@@ -58,5 +58,5 @@ def save_simulated(out: Path, table: pd.DataFrame) -> Path:
     file = ratings.path(out)
     if file.exists() and not ratings.read(file)["simulated"].all():
         raise AlcieError(f"{file} holds real ratings: simulate into another folder.")
-    storage.write_csv(file, table.assign(simulated=1))
+    files.write_csv(file, table.assign(simulated=1))
     return file

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from alcie import storage
+from alcie.base import files as storage
 from alcie.data import open_image
 from alcie.errors import AlcieError
-from alcie.runs import read_record
+from alcie.store.folders import read_manifest
 from alcie.study import database
 from alcie.study.database import Trial
 from alcie.study.ratings import counted
@@ -95,7 +95,7 @@ def _find_runs(out: Path, model: str | None, strategies: list[str], seed: int | 
         raise AlcieError(f"A user study compares 2 to 8 strategies, not {len(strategies)}.")
     finished: dict[tuple[str, int], Runs] = {}
     for file in sorted(out.glob("runs/*/manifest.json")):
-        manifest = read_record(file)
+        manifest = read_manifest(file)
         if manifest.get("finished"):
             group = finished.setdefault((manifest["model"], manifest["seed"]), {})
             group[manifest["strategy"]] = (file.parent, manifest)

@@ -1,6 +1,6 @@
 import pytest
 
-from alcie.storage import read_csv
+from alcie.base.files import read_csv
 
 
 @pytest.mark.parametrize(

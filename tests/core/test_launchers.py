@@ -7,13 +7,13 @@ import pytest
 
 import alcie
 from alcie import AlcieError
-from alcie.config import Launcher
-from alcie.launch.local import Layout, layout, this_machine, worker_environment
-from alcie.launch.slurm import run_on_slurm
-from alcie.planning import open_study, plan_study
-from alcie.recipes import Choice
-from alcie.runs import locked
-from alcie.status import run_status
+from alcie.config.runs import Choice
+from alcie.config.schema import Launcher
+from alcie.runner.local import Layout, layout, this_machine, worker_environment
+from alcie.runner.planning import open_study, plan_study
+from alcie.runner.slurm import run_on_slurm
+from alcie.store.folders import locked
+from alcie.store.status import run_status
 
 
 @pytest.mark.parametrize(
@@ -30,8 +30,8 @@ def test_each_worker_sees_its_own_gpu():
 
 
 def test_fourteen_workers_share_one_gpu(monkeypatch):
-    monkeypatch.setattr("alcie.launch.local._count_gpus", lambda _: 1)
-    monkeypatch.setattr("alcie.launch.local.cpu_count", lambda: 16)
+    monkeypatch.setattr("alcie.runner.local._count_gpus", lambda _: 1)
+    monkeypatch.setattr("alcie.runner.local.cpu_count", lambda: 16)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     shares = this_machine(Launcher(workers=14), "cuda")
     assert shares == Layout(14, 1, ["3"])

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from alcie import AlcieError, load_parameters, notebook_parameters
-from alcie.parameters import parse_assignments, sweep_studies, widen
-from alcie.recipes import recipes
-from alcie.settings import Settings
+from alcie.base.settings import Settings
+from alcie.config.loading import parse_assignments, sweep_studies, widen
+from alcie.config.runs import run_settings
 
 ROOT = Path(__file__).parents[2]
 CLEAN = "models:\n  ofa: {}\nstrategies: [none, random]\nmemory:\n  capacity: 10\ntraining: {learning_rate: 0.00005}\n"
@@ -77,14 +77,16 @@ def test_overrides_are_dotted_keys_with_yaml_values():
     overrides = parse_assignments(["seeds=[1, 2]", "memory.capacity=null", "models.ofa.training.epochs=7"])
     parameters = load_parameters("quick", overrides)
     assert (parameters.seeds, parameters.memory.capacity) == ([1, 2], None)
-    assert {recipe.model_name for recipe in recipes(parameters) if recipe.training.epochs == 7} == {"ofa"}
+    assert {recipe.model_name for recipe in run_settings(parameters) if recipe.training.epochs == 7} == {
+        "ofa"
+    }
 
 
 def test_an_override_of_training_beats_the_models_own_unless_that_is_overridden_too():
     def epochs(source, overrides):
         return {
             recipe.model_name: recipe.training.epochs
-            for recipe in recipes(load_parameters(source, overrides))
+            for recipe in run_settings(load_parameters(source, overrides))
         }
 
     assert epochs("cpu", {"training.epochs": 1}) == {"blip2": 1, "ofa": 1}
@@ -110,7 +112,7 @@ def test_a_variant_overrides_the_study_for_itself_alone(small):
         "replay": {"every": 2},
         "arguments": {"probability": 1},
     }
-    plain, often, unbounded = recipes(small("out", strategies=["random", variant, "random_unbounded"]))
+    plain, often, unbounded = run_settings(small("out", strategies=["random", variant, "random_unbounded"]))
     assert (plain.replay.every, often.replay.every) == (8, 2)
     assert (often.name, often.arguments) == ("ofa-often-42", {"probability": 1})
     assert (often.memory.capacity, unbounded.memory.capacity) == (8, None)
@@ -118,7 +120,7 @@ def test_a_variant_overrides_the_study_for_itself_alone(small):
 
 def test_options_add_a_strategy_or_seed_that_is_not_listed(small):
     parameters, choice = widen(small("out"), None, ["Herding"], [7])
-    assert [recipe.name for recipe in recipes(parameters) if choice.holds(recipe)] == ["ofa-herding-7"]
+    assert [recipe.name for recipe in run_settings(parameters) if choice.holds(recipe)] == ["ofa-herding-7"]
 
 
 def test_a_sweep_is_a_study_for_each_value(small):
@@ -144,7 +146,8 @@ def test_the_manual_names_every_parameter():
 
 def test_the_evidence_profile_extends_the_study_of_cpu():
     cpu, evidence = (
-        {recipe.name: recipe for recipe in recipes(load_parameters(name))} for name in ("cpu", "evidence")
+        {recipe.name: recipe for recipe in run_settings(load_parameters(name))}
+        for name in ("cpu", "evidence")
     )
     shared = cpu.keys() & evidence.keys()
     assert len(shared) == 18 and all(cpu[name] == evidence[name] for name in shared)

@@ -6,11 +6,11 @@ import nbformat
 import pytest
 
 import alcie
+from alcie.base.files import read_csv
 from alcie.benchmark.plain import PlainRun
+from alcie.config.runs import run_settings
 from alcie.data import load_dataset
 from alcie.models.devices import Device
-from alcie.recipes import recipes
-from alcie.storage import read_csv
 
 OFA = {"ofa": {"image_size": 32, "width": 32, "heads": 2, "merges": 1000}}
 T5 = {"vocabulary": "seen", "encoder_layers": 1, "decoder_layers": 1}
@@ -23,7 +23,7 @@ SHORT = {"data__order": ["accessories", "bottoms"], "training__accumulation": 1,
 )
 def test_the_library_equals_the_plain_loop(small, tmp_path, models, strategy):
     parameters = small(tmp_path, models=models, strategies=[strategy], training__learning_rate=0.002, **SHORT)
-    (recipe,), dataset = recipes(parameters), load_dataset(parameters.data)
+    (recipe,), dataset = run_settings(parameters), load_dataset(parameters.data)
     folder, ids = alcie.run(parameters) / "runs" / recipe.name, dataset.table["id"]
     plain = PlainRun(recipe, dataset, Device())()
 

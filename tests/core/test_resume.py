@@ -7,10 +7,11 @@ import pytest
 import torch
 
 import alcie
-from alcie import AlcieError, training
-from alcie.checkpoints import Checkpoint
-from alcie.optimiser import Optimiser
-from alcie.status import run_status
+from alcie import AlcieError
+from alcie.store.status import run_status
+from alcie.training import loop as training
+from alcie.training.checkpoints import Checkpoint
+from alcie.training.optimiser import Optimiser
 
 RUN = "ofa-hybrid-42"
 

@@ -3,14 +3,14 @@
 import pytest
 
 import alcie
-from alcie.checkpoints import Checkpoint
-from alcie.estimate import preview, work_left
-from alcie.experiment import plan_whole, run_whole
-from alcie.jobs import Job
-from alcie.recipes import Choice
-from alcie.runs import run_name, shown_name
-from alcie.status import status
-from alcie.storage import read_csv
+from alcie.base.files import read_csv
+from alcie.config.runs import Choice
+from alcie.runner.estimate import preview, work_left
+from alcie.runner.jobs import Job
+from alcie.runner.study import plan_whole, run_whole
+from alcie.store.folders import run_name, shown_name
+from alcie.store.status import status
+from alcie.training.checkpoints import Checkpoint
 
 SWEEPS = {
     "rate": {"values": {"same": {"replay.every": 8}, "rare": {"replay.every": 40}}},
@@ -52,10 +52,10 @@ def test_a_run_that_sweeps_share_is_trained_once(swept, trained, tmp_path, as_un
 
 def test_a_study_and_its_sweeps_are_one_queue_with_first_phases_ahead(swept, tmp_path, monkeypatch):
     queues, counts = [], []
-    monkeypatch.setattr("alcie.launch.local._count_gpus", lambda _: counts.append(1) or 1)
-    monkeypatch.setattr("alcie.launch.local.run_locally", lambda jobs, shares: queues.append(jobs) or [])
+    monkeypatch.setattr("alcie.runner.local._count_gpus", lambda _: counts.append(1) or 1)
+    monkeypatch.setattr("alcie.runner.local.run_locally", lambda jobs, shares: queues.append(jobs) or [])
     run_whole(swept(launcher__workers=14), redo=True)
-    assert [[(run_name(job.folder, tmp_path), len(job.twins)) for job in jobs] for jobs in queues] == [
+    assert [[(run_name(job.folder, tmp_path), len(job.duplicates)) for job in jobs] for jobs in queues] == [
         [("ofa-none-42", 3), ("sweeps/rate/rare/ofa-random-42", 1), ("ofa-random-42", 1)]
     ]
     assert counts == [1]

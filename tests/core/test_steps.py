@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import get_scheduler
 
+from alcie.base.timing import recording, timed
+from alcie.config.training import Training
 from alcie.memory.settings import Replay
 from alcie.models.devices import Device
-from alcie.optimiser import Optimiser, learning_rate
-from alcie.schedule import plan_phase
-from alcie.settings import Training
-from alcie.timing import recording, timed
+from alcie.training.optimiser import Optimiser, learning_rate
+from alcie.training.schedule import plan_phase
 
 
 @pytest.mark.parametrize("name", ["linear", "constant", "cosine", "cosine_with_restarts"])
@@ -42,7 +42,7 @@ def test_memory_changes_neither_the_batches_nor_the_steps(rows, size, accumulati
 
 def test_an_inner_part_is_not_counted_for_the_outer(monkeypatch):
     readings, seconds = iter([0, 1, 3, 7, 15]), {}
-    monkeypatch.setattr("alcie.timing.time.perf_counter", lambda: next(readings))
+    monkeypatch.setattr("alcie.base.timing.time.perf_counter", lambda: next(readings))
     with recording(seconds, lambda: None), timed("training"), timed("replay"):
         pass
     assert seconds == {"training": 2 + 8, "replay": 4}

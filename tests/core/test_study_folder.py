@@ -5,9 +5,9 @@ import pytest
 
 import alcie
 from alcie import AlcieError
-from alcie.planning import plan_study
-from alcie.recipes import Choice
-from alcie.storage import read_csv, read_json, write_json
+from alcie.base.files import read_csv, read_json, write_json
+from alcie.config.runs import Choice
+from alcie.runner.planning import plan_study
 
 
 def stamps(out):
@@ -176,7 +176,7 @@ def test_joint_training_is_one_phase_on_everything(small, tmp_path):
 
 def test_keep_last_holds_only_in_phases_that_replay(small, tmp_path, monkeypatch):
     worsening = itertools.count(1.0)
-    monkeypatch.setattr("alcie.learner.Learner.validation_loss", lambda *_: next(worsening))
+    monkeypatch.setattr("alcie.training.learner.Learner.validation_loss", lambda *_: next(worsening))
     last = {"label": "last", "selection": "random", "replay": {"keep_last": True}}
     runs = alcie.run(small(tmp_path, strategies=["random", last])) / "runs"
     assert list(read_csv(runs / "ofa-random-42/phases.csv")["best_epoch"]) == [1, 1, 1]

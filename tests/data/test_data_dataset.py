@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from data.shops import HEADER, as_text, by_id, load, picture, refusal, shop_rows, write_shop, write_table
 
-from alcie import storage
+from alcie.base import files
 from alcie.data import Data, describe, export, headers, load_dataset, save
 from alcie.errors import AlcieError
 
@@ -144,9 +144,9 @@ def test_an_export_is_safe_in_a_spreadsheet_and_reads_back_the_same(shop, rows, 
 def test_a_studys_data_folder_is_written_once(clean, tmp_path):
     folder = tmp_path / "data"
     save(clean, folder)
-    assert storage.read_json(folder / "summary.json")["per_domain"]["tops"]["train"] == 4
-    assert storage.read_csv(folder / "catalogue.csv")["id"].tolist() == clean.table["id"].tolist()
-    samples = storage.read_csv(folder / "samples.csv")
+    assert files.read_json(folder / "summary.json")["per_domain"]["tops"]["train"] == 4
+    assert files.read_csv(folder / "catalogue.csv")["id"].tolist() == clean.table["id"].tolist()
+    samples = files.read_csv(folder / "samples.csv")
     assert [by_id(clean, "split")[name] for name in samples["id"]] == ["test", "test"]
     assert all((folder / file).is_file() for file in samples["file"])
     written = {file: file.stat().st_ino for file in folder.rglob("*")}

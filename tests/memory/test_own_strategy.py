@@ -14,7 +14,7 @@ import yaml
 
 import alcie
 from alcie import report
-from alcie.bundled import bundled
+from alcie.base.bundled import bundled
 from alcie.memory.settings import Replay
 
 BESIDE = """
@@ -143,7 +143,7 @@ def test_a_mistake_stops_the_study_before_anything_is_written(moved, selection, 
 
 
 def test_the_notebooks_of_reproduce_find_the_file_too(moved, monkeypatch):
-    from alcie import notebooks
+    from alcie.runner import notebooks
 
     cell = "import alcie\nprint(*(own.label for own in alcie.notebook_parameters(globals()).strategies))"
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
@@ -162,8 +162,8 @@ def test_the_notebooks_of_reproduce_find_the_file_too(moved, monkeypatch):
 def test_the_loss_adds_the_weighted_replay_loss_4_18(replay, halvings):
     import torch
 
-    from alcie.schedule import Lesson
-    from alcie.training import backpropagate
+    from alcie.training.loop import backpropagate
+    from alcie.training.schedule import Lesson
 
     def predict(rows):  # Row r is one token of probability 2 ** -r, so its loss is r ln 2.
         right = 0.5 ** torch.tensor(rows)

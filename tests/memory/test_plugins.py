@@ -8,8 +8,8 @@ import sys
 import cloudpickle
 import pytest
 
+from alcie.base.plugins import import_own, look_beside, send_by_value, source_digest
 from alcie.errors import AlcieError
-from alcie.memory.plugins import import_selection, look_beside, send_by_value, source_digest
 
 MINE = '''
 import functools, re, threading
@@ -109,10 +109,10 @@ def write(tmp_path, forget):
 def changes_digest(write, forget):
     def changes(old, new, files=FILES, **where):
         write(files, **where)
-        before = source_digest(import_selection("mine:select"))
+        before = source_digest(import_own("mine:select", "selection"))
         forget()
         write(files, old, new, **where)
-        return source_digest(import_selection("mine:select")) != before
+        return source_digest(import_own("mine:select", "selection")) != before
 
     return changes
 
@@ -172,10 +172,10 @@ def test_an_installed_strategys_own_helpers_count(changes_digest, tmp_path):
 
 def test_the_digest_is_the_same_after_use_and_in_another_process_and_folder(write, tmp_path, batch_of):
     write(FILES)
-    select = import_selection("mine:select")
+    select = import_own("mine:select", "selection")
     select(batch_of([1, 2]), 1)
     write(FILES, folder=tmp_path / "moved")
-    code = "from alcie.memory.plugins import *; print(source_digest(import_selection('mine:select')))"
+    code = "from alcie.base.plugins import *; print(source_digest(import_own(*['mine:select', 'selection'])))"
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     printed = subprocess.check_output(
         [sys.executable, "-P", "-c", code], cwd=tmp_path / "moved", env=environment
@@ -185,12 +185,12 @@ def test_the_digest_is_the_same_after_use_and_in_another_process_and_folder(writ
 
 def test_code_imported_before_an_edit_does_not_pass_for_the_edited_code(write, forget, caplog):
     write({"mine.py": SIMPLE})
-    stale = import_selection("mine:select")
+    stale = import_own("mine:select", "selection")
     write({"mine.py": SIMPLE}, "first", "second")
     digest = source_digest(stale)
     assert "mine.py has changed since it was imported" in caplog.text
     forget()
-    assert source_digest(import_selection("mine:select")) != digest
+    assert source_digest(import_own("mine:select", "selection")) != digest
 
 
 def test_a_function_with_no_source_file_has_a_digest():
@@ -207,7 +207,7 @@ def test_a_queued_job_runs_the_code_that_was_planned(write, forget):
         "late.py": FILES["late.py"],
     }
     write(files)
-    send_by_value(select := import_selection("mine:select"))
+    send_by_value(select := import_own("mine:select", "selection"))
     job = cloudpickle.dumps(select)
     forget()
     write(files, "15", "1000")
@@ -219,7 +219,7 @@ def test_a_queued_job_runs_the_code_that_was_planned(write, forget):
 )
 def test_a_selection_is_found_beside_the_parameter_file(write, tmp_path, path):
     write({"kit/mine.py": SIMPLE})
-    assert import_selection(path.format(tmp_path))(None, 1) == "first"
+    assert import_own(path.format(tmp_path), "selection")(None, 1) == "first"
 
 
 @pytest.mark.parametrize(
@@ -239,13 +239,13 @@ def test_a_selection_is_found_beside_the_parameter_file(write, tmp_path, path):
 def test_a_failing_import_says_why_in_one_line(write, path, text, message):
     write({"mine.py": text, "select.py": text})
     with pytest.raises(AlcieError, match=message) as error:
-        import_selection(path)
+        import_own(path, "selection")
     assert "\n" not in str(error.value)
 
 
 def test_another_folders_module_of_the_same_name_is_not_taken_in_silence(write, tmp_path):
     write({"mine.py": SIMPLE})
-    import_selection("mine:select")
+    import_own("mine:select", "selection")
     write({"mine.py": SIMPLE}, "first", "second", folder=tmp_path / "other")
     with pytest.raises(AlcieError, match="has the name of another module"):
-        import_selection("mine:select")
+        import_own("mine:select", "selection")

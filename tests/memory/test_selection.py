@@ -12,7 +12,7 @@ from alcie.errors import AlcieError
 from alcie.memory import strategies
 from alcie.memory.buffer import Buffer
 from alcie.memory.replay import plan_replay
-from alcie.memory.selection import Log, Selector, rehearse
+from alcie.memory.selection import Log, Selector, try_selection
 from alcie.memory.settings import STRATEGIES, Memory, Replay
 
 STORING = [name for name in STRATEGIES if name not in ("none", "joint")]
@@ -131,7 +131,7 @@ def test_what_deletion_leaves_of_a_herd_is_the_smaller_herd():
     ],
 )
 def test_a_strategy_is_charged_for_what_it_reads(name, used):
-    assert rehearse(name, strategies.SELECTIONS[name], {}, Memory(), 8, [17]) == used
+    assert try_selection(name, strategies.SELECTIONS[name], {}, Memory(), 8, [17]) == used
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_a_strategy_is_charged_for_what_it_reads(name, used):
 )
 def test_a_mistake_shows_in_the_trial(select, arguments, message):
     with pytest.raises(AlcieError, match=f"^The strategy 'mine' .*{message}"):
-        rehearse("mine", select, arguments, Memory(), 8, [17])
+        try_selection("mine", select, arguments, Memory(), 8, [17])
 
 
 def test_the_trial_has_the_studys_own_batch_sizes():
@@ -167,8 +167,8 @@ def test_the_trial_has_the_studys_own_batch_sizes():
         calls.append((len(batch.ids), k))
         return [], batch.losses
 
-    rehearse("mine", note, {}, Memory(), 8, [16, 21, 3])
-    rehearse("mine", note, {}, Memory(scope="domain"), 8, [21, 9_000])
+    try_selection("mine", note, {}, Memory(), 8, [16, 21, 3])
+    try_selection("mine", note, {}, Memory(scope="domain"), 8, [21, 9_000])
     assert calls == [(8, 4), (5, 3), (3, 2), (256, 128), (21, 11)]
 
 

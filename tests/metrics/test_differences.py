@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from alcie.base.files import read_csv, write_csv, write_json
 from alcie.errors import AlcieError
 from alcie.metrics.statistics import paired_difference
 from alcie.report import difference_figure, difference_table, load_results
 from alcie.report.differences import verdicts
-from alcie.storage import read_csv, write_csv, write_json
 
 DOMAINS = ["bags", "shoes"]
 CELLS = [("test", "bags", "bags"), ("validation", "shoes", "bags"), *(("test", "shoes", d) for d in DOMAINS)]

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.errors import AlcieError
 from alcie.metrics import controls, scoring
 from alcie.metrics.captions import Scorer
 from alcie.metrics.plain import score_plainly
 from alcie.metrics.scoring import is_scored, score_run
 from alcie.metrics.settings import METRICS, BertScore
-from alcie.storage import read_csv, read_json, write_csv, write_json
 
 CAPTIONS = {
     ("bags", "train"): ["red bag", "big blue bag", "small green leather bag"],

@@ -8,8 +8,8 @@ from alcie.errors import AlcieError
 from alcie.models.blip2.loading import build
 from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.losses import token_losses
+from alcie.models.settings import Decoding
 from alcie.models.weights import set_weights, trained_weights
-from alcie.settings import Decoding
 
 CAPTIONS = ["a red dress", "blue shoes with a black and green bag", "white"]
 OPTIONS = [
@@ -36,7 +36,7 @@ def case(request, tiny, pictures):
     language, options = request.param
     model = compact(tiny, language, **options)
     tokens = model.tokenize(CAPTIONS)
-    model.meet(tokens)
+    model.extend_vocabulary(tokens)
     theirs = T5ForConditionalGeneration.from_pretrained(
         tiny[language],
         num_layers=options.get("encoder_layers", 2),
@@ -79,7 +79,7 @@ def test_captions_are_those_of_transformers(case, beams, no_repeat):
 @torch.no_grad()
 def test_captions_that_would_loop_repeat_no_ngram(tiny, pictures, vocabulary):
     model = compact(tiny, "flan", vocabulary=vocabulary)
-    model.meet(model.tokenize(CAPTIONS))
+    model.extend_vocabulary(model.tokenize(CAPTIONS))
     model.language.lm_head.weight[model.end] = 0  # So that captions run on.
     features, found = model.encode(model.preprocess(pictures)), set()
     for size in range(4):
@@ -112,8 +112,8 @@ def test_the_seen_tokens_grow_and_are_saved(tiny, mode):
     with mode():
         model, restored = (compact(tiny, "flan", vocabulary="seen") for _ in range(2))
         first, second = model.tokenize(["a red dress", "blue bag"])
-        model.meet([first])
-        model.meet([second])
+        model.extend_vocabulary([first])
+        model.extend_vocabulary([second])
         assert restored.language.lm_head.tokens.tolist() == [model.end]
         set_weights(restored, trained_weights(model), "saved")
     assert restored.language.lm_head.tokens.tolist() == sorted({*first, *second})

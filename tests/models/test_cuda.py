@@ -6,14 +6,14 @@ import pytest
 import torch
 
 import alcie
-from alcie.checkpoints import Checkpoint
-from alcie.learner import build_captioner
+from alcie.base.files import read_csv, read_json
 from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.devices import Device
 from alcie.models.ofa.settings import OfaSettings
+from alcie.models.settings import Decoding
 from alcie.models.weights import read_tensors
-from alcie.settings import Decoding
-from alcie.storage import read_csv, read_json
+from alcie.training.checkpoints import Checkpoint
+from alcie.training.learner import build_captioner
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 KINDS = ["opt", "t5", "compact", "ofa"]
@@ -61,7 +61,7 @@ def test_a_gpu_gives_the_cpus_logits_and_captions(tiny, pictures, monkeypatch, k
     for device in (Device("cpu"), Device("cuda")):
         captioner = build_captioner(model_settings(tiny, kind), 0, device).eval()
         tokens = captioner.tokenize([" ".join(["red dress"] * (1 + n % 3)) for n in range(len(pictures))])
-        captioner.meet(tokens)
+        captioner.extend_vocabulary(tokens)
         features = captioner.encode(captioner.preprocess(pictures).to(device.name))
         logits = captioner.predict(features, tokens).logits.cpu()
         found.append((logits, captioner.generate(features, Decoding(max_new_tokens=6, **search))))

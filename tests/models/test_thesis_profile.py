@@ -12,12 +12,12 @@ import torch
 from PIL import Image
 
 import alcie
-from alcie.learner import build_captioner
+from alcie.base.files import read_csv
+from alcie.config.loading import parse_assignments
+from alcie.config.runs import run_settings
 from alcie.models.devices import Device
 from alcie.models.weights import read_tensors, trained_weights
-from alcie.parameters import parse_assignments
-from alcie.recipes import recipes
-from alcie.storage import read_csv
+from alcie.training.learner import build_captioner
 
 TABLE_4_1 = {
     "training.learning_rate": (5e-5, 5e-5),
@@ -36,7 +36,7 @@ TABLE_4_1 = {
 
 
 def test_every_row_of_table_4_1():
-    planned = recipes(alcie.load_parameters("thesis"))
+    planned = run_settings(alcie.load_parameters("thesis"))
     runs = [recipe.parameters() for recipe in planned if (recipe.strategy, recipe.seed) == ("hybrid", 42)]
     found = {row: tuple(run[row.split(".")[0]][row.split(".")[1]] for run in runs) for row in TABLE_4_1}
     assert found == TABLE_4_1 and len(planned) == 2 * 6 * 3

@@ -10,8 +10,8 @@ import nbformat
 import papermill
 
 import alcie
-from alcie.experiment import run_whole
-from alcie.notebooks import execute_notebooks
+from alcie.runner.notebooks import execute_notebooks
+from alcie.runner.study import run_whole
 
 NOTEBOOKS = Path(__file__).resolve().parents[2] / "notebooks"
 

@@ -5,9 +5,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 from typer.testing import CliRunner
 
-from alcie import notebooks
 from alcie.cli import app
 from alcie.errors import AlcieError
+from alcie.runner import notebooks
 
 OPENING = "import alcie\nfrom alcie import report\nparameters = alcie.notebook_parameters(globals())"
 METADATA = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}

@@ -14,10 +14,10 @@ from xml.etree import ElementTree
 import nbformat
 import pytest
 
-from alcie.experiment import JUST_RUN
+from alcie.base.files import read_csv
 from alcie.report import build
 from alcie.report.exhibits import saved
-from alcie.storage import read_csv
+from alcie.runner.study import JUST_RUN
 
 ROOT = Path(__file__).resolve().parents[2]
 NOTEBOOKS = sorted(ROOT.glob("notebooks/[0-9]*.ipynb"))

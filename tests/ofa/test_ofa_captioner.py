@@ -18,7 +18,7 @@ from alcie.models.ofa.captioner import build
 from alcie.models.ofa.checkpoint import read_tokenizer
 from alcie.models.ofa.config import END, UNKNOWN
 from alcie.models.ofa.settings import OfaSettings
-from alcie.settings import Decoding
+from alcie.models.settings import Decoding
 
 CAPTIONS = ["a red dress", "blue shoes with a black and green bag", "white"]
 COLOURS = {"mean": [0.4, 0.5, 0.6], "std": [0.2, 0.3, 0.4]}

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from alcie.storage import write_csv, write_json
+from alcie.base.files import write_csv, write_json
 
 DOMAINS = ["bags", "shoes", "tops"]
 FLOOR, FRESH = 0.2, 0.6

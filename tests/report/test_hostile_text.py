@@ -14,9 +14,9 @@ from markdown_it import MarkdownIt
 from report.simulated import write_study
 
 from alcie import report
+from alcie.base.files import read_csv
 from alcie.report import formats
 from alcie.report.exhibits import saved
-from alcie.storage import read_csv
 
 CAPTION = r"=1+1 <script>alert(1)</script> a|b &amp; 50% $x^{2$ \input{x} **b** [l](u) #1 ~_"
 DOMAINS = ["=SUM(A1) & 5% $\\oops{$", "<script>x</script>|", "007"]

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import alcie
+from alcie.config.runs import run_settings
 from alcie.memory.settings import Memory, Replay
-from alcie.recipes import recipes
 
 FOLDER = Path(__file__).resolve().parents[2] / "figures" / "cpu"
 CELL = ["model", "strategy", "seed", "split", "after_domain", "test_domain"]
@@ -34,7 +34,7 @@ def test_it_holds_no_photograph_or_caption():
 
 def test_its_runs_are_those_that_the_evidence_profile_declares():
     stored = {run.folder.name: run.manifest["parameters"] for run in alcie.load_results(FOLDER).runs}
-    declared = [recipe for recipe in recipes(alcie.load_parameters("evidence")) if recipe.name in stored]
+    declared = [recipe for recipe in run_settings(alcie.load_parameters("evidence")) if recipe.name in stored]
     assert {recipe.name for recipe in declared} >= {f"blip2-steady_replay-{seed}" for seed in (42, 123, 456)}
     for recipe in (recipe for recipe in declared if recipe.has_memory):
         own = stored[recipe.name]

@@ -8,11 +8,11 @@ import pytest
 from report.simulated import write_study
 from report.thesis_numbers import FIGURES, SCORE_TABLES, TABLES
 
+from alcie.base.files import read_csv
 from alcie.errors import AlcieError
 from alcie.report import write_published
 from alcie.report.exhibits import saved
 from alcie.report.published import printed_cells
-from alcie.storage import read_csv
 
 ROOT = Path(__file__).resolve().parents[2]
 # ACC and AF of BERTScore-F1, worked out from the thesis's tables apart from this code: BLIP-2's, then OFA's.

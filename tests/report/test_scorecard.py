@@ -3,7 +3,7 @@ import pytest
 from report.simulated import FLOOR, FRESH, write_study
 
 from alcie import load_results, report
-from alcie.storage import read_csv, write_csv
+from alcie.base.files import read_csv, write_csv
 
 
 def scorecard(folder):

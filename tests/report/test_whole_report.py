@@ -5,8 +5,8 @@ from bs4 import BeautifulSoup
 from PIL import Image
 from report.thesis_numbers import FIGURES, TABLES
 
+from alcie.base.files import read_csv
 from alcie.report.exhibits import saved
-from alcie.storage import read_csv
 
 # Over seeds 1 and 2: the score just after learning, and later scores by strategy. The floor is 0.2.
 FRESH, SPREAD = 0.615, 0.005 * 2**0.5

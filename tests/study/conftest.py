@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from alcie import storage
+from alcie.base import files
 from alcie.study import stimuli, web
 from alcie.study.database import DIMENSIONS
 
@@ -33,12 +33,12 @@ def results(tmp_path):
             domain = domains[number // (products * 2)]
             rows.append((f"{number:03}", str(file), "a reference", domain, f"product {number // 2}", "test"))
         catalogue = pd.DataFrame(rows, columns=["id", "image", "caption", "domain", "product", "split"])
-        storage.write_csv(out / "data" / "catalogue.csv", catalogue)
+        files.write_csv(out / "data" / "catalogue.csv", catalogue)
         data = {"name": "swatches", "synthetic": True, "split_by": "product", "domains": list(domains)}
         for index, strategy in enumerate(strategies):
             run = out / "runs" / f"blip2-{strategy}-42"
             manifest = {"format": 1, "model": "blip2", "strategy": strategy, "seed": 42, "finished": True}
-            storage.write_json(run / "manifest.json", manifest | {"data": data})
+            files.write_json(run / "manifest.json", manifest | {"data": data})
             captions = [
                 ("test", after, row.domain, row.id, caption(index, phase, int(row.id)), row.caption)
                 for phase, after in enumerate(domains)
@@ -46,7 +46,7 @@ def results(tmp_path):
                 if domains.index(row.domain) <= phase
             ]
             columns = ["split", "after_domain", "test_domain", "id", "caption", "reference"]
-            storage.write_csv(run / "captions.csv", pd.DataFrame(captions, columns=columns))
+            files.write_csv(run / "captions.csv", pd.DataFrame(captions, columns=columns))
         return out
 
     return write
@@ -103,7 +103,7 @@ def serving():
 
     @contextmanager
     def serve(out, port=0):
-        code = "from alcie.study.cli import app; app()"
+        code = "from alcie.cli.ratings import app; app()"
         command = [sys.executable, "-c", code, "serve", str(out), "--port", str(port)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:

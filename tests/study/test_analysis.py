@@ -1,6 +1,6 @@
 import pytest
 
-from alcie import storage
+from alcie.base import files
 from alcie.errors import AlcieError
 from alcie.report.exhibits import saved
 from alcie.study import analysis, ratings
@@ -8,7 +8,7 @@ from alcie.study.simulation import save_simulated, simulated_ratings
 
 
 def column(out, name, heading):
-    return storage.read_csv(out / "figures" / f"{name}.csv")[heading].tolist()
+    return files.read_csv(out / "figures" / f"{name}.csv")[heading].tolist()
 
 
 def test_published_gives_the_printed_tables_and_ignores_ratings(tmp_path):

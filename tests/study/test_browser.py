@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from alcie import storage
+from alcie.base import files
 from alcie.study import ratings, stimuli
 from alcie.study.database import DIMENSIONS
 
@@ -79,7 +79,7 @@ def test_the_export_equals_what_was_entered_despite_a_reload_and_a_kill(results,
         answer(page, [5, 6])
         expect(page.get_by_role("heading", name="Thank you")).to_be_visible()
     ratings.export(study)
-    table = storage.read_csv(ratings.path(study))
+    table = files.read_csv(ratings.path(study))
     assert len(table) == 18
     assert {
         row["caption"]: [row[n] for n in (*DIMENSIONS, "preferred")] for _, row in table.iterrows()

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from alcie import storage
+from alcie.base import files
 from alcie.errors import AlcieError
 from alcie.study import database, ratings, stimuli
 
@@ -84,7 +84,7 @@ def test_bad_options_are_named_and_write_nothing(results, options, message):
 def test_an_unfinished_run_is_not_used(results):
     out = results()
     file = out / "runs/blip2-random-42/manifest.json"
-    storage.write_json(file, storage.read_json(file) | {"finished": False})
+    files.write_json(file, files.read_json(file) | {"finished": False})
     with pytest.raises(AlcieError, match="lacks finished runs"):
         stimuli.build(out)
 

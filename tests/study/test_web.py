@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from alcie import storage
+from alcie.base import files
 from alcie.errors import AlcieError
 from alcie.study import database, ratings, simulation, statistics, stimuli, web
 from alcie.study.database import DIMENSIONS
@@ -106,10 +106,10 @@ def test_export_keeps_text_as_text_and_replaces_only_its_own_file(study, visitor
     assert "6 rows from 1 participant, 0 finished" in ratings.export(study)
     file = ratings.path(study)
     assert "'=1+1" in file.read_text(encoding="utf-8")
-    assert storage.read_csv(file)["comment"][0] == '=1+1\n"é"\'); DROP TABLE answers'
+    assert files.read_csv(file)["comment"][0] == '=1+1\n"é"\'); DROP TABLE answers'
     with pytest.raises(AlcieError, match="real ratings"):
         simulation.save_simulated(study, simulation.simulated_ratings(2))
-    storage.write_csv(file, ratings.collected(study).assign(participant="on paper"))
+    files.write_csv(file, ratings.collected(study).assign(participant="on paper"))
     for target in (file, database.path(study), database.folder(study)):
         with pytest.raises(AlcieError, match="not an earlier export"):
             ratings.export(study, target)
@@ -119,7 +119,7 @@ def test_export_keeps_text_as_text_and_replaces_only_its_own_file(study, visitor
 def test_an_export_too_early_to_analyse_can_be_renewed(study, visitor):
     person = visitor(study).consent()
     person.post("/answer", person.form())
-    storage.write_csv(ratings.path(study), ratings.collected(study).assign(checkpoint="early"))
+    files.write_csv(ratings.path(study), ratings.collected(study).assign(checkpoint="early"))
     with pytest.raises(AlcieError, match="late checkpoint"):
         ratings.read(ratings.path(study))
     assert "3 rows" in ratings.export(study)

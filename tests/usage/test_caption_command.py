@@ -4,7 +4,7 @@ import pytest
 from tiny_checkpoints import edit_json, edit_tensors
 
 import alcie
-from alcie.storage import read_csv
+from alcie.base.files import read_csv
 
 
 @pytest.mark.parametrize("model", ["blip2", "ofa"])

@@ -7,9 +7,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import alcie
-from alcie import training
-from alcie.launch.local import thread_count
-from alcie.storage import read_csv, read_json
+from alcie.base.files import read_csv, read_json
+from alcie.runner.local import thread_count
+from alcie.training import loop as training
 
 RESULTS = ["captions.csv", "scores.csv", "buffer.csv", "phases.csv", "held.csv", "model.safetensors"]
 
@@ -90,7 +90,7 @@ def test_an_eighth_domain_on_top(lesson, study, shops, command, tmp_path):
 
 
 def test_a_lesson_cut_short_resumes_to_the_same_bytes(lesson, shops, tmp_path, monkeypatch):
-    monkeypatch.setattr("alcie.checkpoints.Checkpoint.poll", lambda checkpoint: checkpoint.save())
+    monkeypatch.setattr("alcie.training.checkpoints.Checkpoint.poll", lambda checkpoint: checkpoint.save())
     backpropagate, calls = training.backpropagate, []
 
     def failing_once(*arguments):

@@ -14,8 +14,8 @@ from transformers.activations import NewGELUActivation
 from alcie.models.blip2 import t5
 from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
+from alcie.models.settings import Decoding
 from alcie.models.towers import Tower
-from alcie.settings import Decoding
 
 
 class Bridge(nn.Module):
@@ -132,7 +132,7 @@ class Blip2(Captioner):
             [*(unknown if token == self.end else token for token in ids[:limit]), self.end] for ids in encoded
         ]
 
-    def meet(self, tokens: Sequence[Sequence[int]]) -> None:
+    def extend_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
         if isinstance(self.language.lm_head, SeenHead):
             self.language.lm_head.seen[sorted({token for ids in tokens for token in ids})] = True
 

@@ -25,7 +25,7 @@ from alcie.models.ofa.config import END, PAD, START, UNKNOWN, OfaConfig
 from alcie.models.ofa.generation import search
 from alcie.models.ofa.network import STRIDE, Context, Ofa
 from alcie.models.ofa.settings import OfaSettings
-from alcie.settings import Decoding
+from alcie.models.settings import Decoding
 
 PROMPT = " what does the image describe?"
 _COMPACT_POSITIONS = 256

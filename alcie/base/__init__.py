@@ -1,0 +1,1 @@
+"""What every package may use: settings, files, logs, timing, and finding a user's own code."""

@@ -1,0 +1,78 @@
+"""The commands that run a study, and look at one."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from alcie.cli.options import DryRun, Folder, Out, Params, Set, load
+
+app = typer.Typer()
+
+
+@app.command()
+def reproduce(source: Params, out: Out = None, assignments: Set = None, dry_run: DryRun = False) -> None:
+    """Run the whole study, then every notebook, then write the report."""
+    from alcie.runner.notebooks import execute_notebooks
+    from alcie.runner.study import run_whole
+
+    parameters = load(source, out, assignments)
+    if dry_run:
+        return run(source, out, assignments, dry_run=True)
+    run_whole(parameters)
+    page = execute_notebooks(parameters)
+    typer.echo(f"Report:             {page}\nTables and figures: {page.with_name('figures')}")
+    return typer.echo(f"Scores:             {page.with_name('scores.csv')}")
+
+
+@app.command()
+def run(
+    source: Params,
+    out: Out = None,
+    assignments: Set = None,
+    model: Annotated[list[str] | None, typer.Option(help="Only this model. May be repeated.")] = None,
+    strategy: Annotated[list[str] | None, typer.Option(help="Only this strategy. May be repeated.")] = None,
+    seed: Annotated[list[int] | None, typer.Option(help="Only this seed. May be repeated.")] = None,
+    redo: Annotated[bool, typer.Option("--redo", help="Train finished runs again.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Submit to Slurm, and return at once.")] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Train and score, resuming whatever was begun. With no choice of runs, the sweeps too."""
+    from alcie.config.loading import widen
+    from alcie.runner.estimate import preview
+    from alcie.runner.study import run_whole
+
+    parameters, choice = widen(load(source, out, assignments), model, strategy, seed)
+    if dry_run:
+        return typer.echo(preview(parameters, choice, redo))
+    run_whole(parameters, choice, redo, detach)
+    return typer.echo(
+        f"alcie status {parameters.out}" if detach else f"Scores: {parameters.out / 'scores.csv'}"
+    )
+
+
+@app.command()
+def report(
+    folder: Folder, out: Annotated[Path | None, typer.Option(help="Write here, and only read DIR.")] = None
+) -> None:
+    """Redraw the tables, figures and report from saved scores."""
+    from alcie.report import build_report
+
+    typer.echo(build_report(folder, out))
+
+
+@app.command()
+def fetch(source: Params, out: Out = None, assignments: Set = None) -> None:
+    """Download every model and corpus that a study needs, for machines with no network."""
+    from alcie.runner import study
+
+    for name in study.fetch(load(source, out, assignments)):
+        typer.echo(name)
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Show which runs are finished, running, failed or waiting."""
+    from alcie.store.status import status as describe
+
+    typer.echo(describe(folder))

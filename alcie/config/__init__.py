@@ -1,0 +1,1 @@
+"""The parameters' schema and loading, and from them each run's settings."""

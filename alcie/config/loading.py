@@ -1,0 +1,149 @@
+"""Reading parameters: from a file or profile, from overrides, and from a notebook."""
+
+import ast
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from alcie.base.bundled import bundled
+from alcie.base.plugins import look_beside
+from alcie.base.validation import validate
+from alcie.config.runs import Choice, run_settings
+from alcie.config.schema import Models, Parameters, Strategy
+from alcie.config.yaml_values import parse
+from alcie.errors import AlcieError
+
+MOST_BYTES = 1_000_000
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, Any]:
+    """`--set KEY=VALUE` arguments as overrides."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise AlcieError(f"--set takes KEY=VALUE, not '{assignment}'")
+        overrides[key.strip()] = parse(value, f"--set {key}")
+    return overrides
+
+
+def _read(source: str | Path) -> dict[str, Any]:
+    profiles = {path.stem: path for path in sorted(bundled("parameters").glob("*.yaml"))}
+    path = Path(source) if Path(source).is_file() else profiles.get(str(source))
+    if path is None:
+        close = difflib.get_close_matches(str(source), profiles, n=1) or profiles
+        raise AlcieError(f"'{source}' is neither a parameter file nor a profile ({', '.join(close)})")
+    if path.stat().st_size > MOST_BYTES:
+        raise AlcieError(f"{source} is over {MOST_BYTES:,} bytes, the limit for a parameter file")
+    values = parse(path.read_bytes(), str(source))
+    if not isinstance(values, dict):
+        raise AlcieError(f"{source} must hold `key: value` lines")
+    look_beside(path)
+    return {"name": path.stem, "out": Path("results") / path.stem, **values}
+
+
+def _override(values: Any, keys: list[str], value: Any, whole: str) -> Any:
+    if not keys:
+        return value
+    if isinstance(values, BaseModel):
+        values = dict(values)
+    if not isinstance(values, dict | None):
+        raise AlcieError(f"'{whole}' cannot be set by itself; set the whole value that holds it")
+    values = values or {}
+    return {**values, keys[0]: _override(values.get(keys[0]), keys[1:], value, whole)}
+
+
+def load_parameters(
+    source: str | Path | Parameters, overrides: Mapping[str, Any] | None = None
+) -> Parameters:
+    """Parameters from a YAML file, a bundled profile's name, or other parameters.
+
+    `overrides` has dotted keys, as `--set` does: `{"memory.capacity": 100, "out": "results/small"}`.
+    """
+    return _resolve(dict(source) if isinstance(source, Parameters) else _read(source), overrides or {})
+
+
+def _for_every_model(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """An override of `training` must beat the models' own settings, or it would do nothing in silence."""
+    keys = {key.split(".")[1] for key in overrides if key.startswith("training.")}
+    if isinstance(overrides.get("training"), dict):
+        keys |= overrides["training"].keys()
+    if keys:
+        for name, model in validate(Models, values.get("models", {}), "models").chosen().items():
+            kept = {key: value for key, value in model.training.items() if key not in keys}
+            values = _override(values, ["models", name, "training"], kept, "training")
+    return values
+
+
+def _resolve(values: dict[str, Any], overrides: Mapping[str, Any]) -> Parameters:
+    values = _for_every_model(values, overrides)
+    for key, value in overrides.items():
+        values = _override(values, key.split("."), value, key)
+    parameters = validate(Parameters, values)
+    run_settings(parameters)  # Each model's and each strategy's overrides must be valid too.
+    sweep_studies(parameters)
+    return parameters
+
+
+def widen(
+    parameters: Parameters, models: list[str] | None, strategies: list[str] | None, seeds: list[int] | None
+) -> tuple[Parameters, Choice]:
+    """The runs that `--model`, `--strategy` and `--seed` name. A strategy or seed that is not listed is added."""
+    chosen = parameters.models.chosen()
+    known = {label.lower(): label for label in chosen}
+    models = [known.get(model.lower(), model) for model in models or ()]
+    if unknown := [model for model in models if model not in chosen]:
+        raise AlcieError(f"--model: the parameters have no model '{unknown[0]}', only {', '.join(chosen)}")
+    listed, labels = {strategy.label.lower(): strategy for strategy in parameters.strategies}, []
+    for name in strategies or ():
+        strategy = listed.get(name.lower()) or validate(Strategy, name, "--strategy")
+        labels.append(listed.setdefault(strategy.label.lower(), strategy).label)
+    more = {
+        "strategies": list(listed.values()),
+        "seeds": list(dict.fromkeys([*parameters.seeds, *(seeds or ())])),
+    }
+    return load_parameters(parameters, more), Choice(models or None, labels or None, seeds or None)
+
+
+def sweep_studies(parameters: Parameters) -> list[Parameters]:
+    """A study for each value of each sweep, in its own sub-folder."""
+    studies = []
+    for name, sweep in parameters.sweeps.items():
+        models = parameters.models.chosen()
+        if unknown := set(sweep.models or ()) - dict(parameters.models).keys():
+            raise AlcieError(f"sweeps.{name}.models: unknown model '{min(unknown)}'")
+        base = {
+            **dict(parameters),
+            "sweeps": {},
+            "models": {model: models[model] for model in sweep.models or models if model in models},
+            "strategies": sweep.strategies or parameters.strategies,
+            "seeds": sweep.seeds or parameters.seeds,
+        }
+        absent = tuple(f"models.{model}." for model, _ in parameters.models if model not in base["models"])
+        for value, given in sweep.values.items() if base["models"] else ():
+            overrides = {key: setting for key, setting in given.items() if not key.startswith(absent)}
+            try:
+                studies.append(_resolve(base | {"out": parameters.out / "sweeps" / name / value}, overrides))
+            except AlcieError as error:
+                raise AlcieError(f"sweeps.{name}.values.{value}: {error}") from None
+    return studies
+
+
+def notebook_parameters(namespace: Mapping[str, Any]) -> Parameters:
+    """A notebook's parameters, from its `globals()`: its own `profile` and `out`, or what papermill injected.
+
+    papermill only warns about a name that it does not know; here that is an error.
+    """
+    cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
+    assignments = [
+        node for cell in cells[-1:] for node in ast.parse(cell).body if isinstance(node, ast.Assign)
+    ]
+    injected = {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in assignments}
+    if not injected:
+        return load_parameters(namespace["profile"], {"out": namespace["out"]})
+    if "profile" not in injected and injected.keys() & {"models", "published"}:  # A whole file came with -f.
+        return _resolve(injected, {})
+    return load_parameters(injected.pop("profile", namespace["profile"]), injected)

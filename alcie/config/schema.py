@@ -1,0 +1,207 @@
+"""The parameters of a study, typed and validated."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    SerializeAsAny,
+    field_validator,
+    model_validator,
+)
+
+from alcie.base.settings import Settings
+from alcie.config.training import Training
+from alcie.data.settings import Data
+from alcie.memory.settings import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
+from alcie.metrics.settings import METRICS, BertScore
+from alcie.models.kinds import model_settings
+from alcie.models.settings import Decoding, Embedder, ModelSettings
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    names = [str(getattr(value, "label", value)).lower() for value in values]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"'{twice[0]}' is listed twice")
+    return values
+
+
+def check_label(label: str, signs: str = "_.+-") -> str:
+    """Labels become folder names."""
+    if not re.fullmatch(rf"[A-Za-z0-9][A-Za-z0-9{signs}]{{0,59}}", str(label)):
+        raise ValueError(
+            f"the label '{label!s:.80}' names a folder, so it must start with a letter or digit, "
+            f"and hold at most 60 ASCII letters, digits and {' '.join(signs)}"
+        )
+    return label
+
+
+Label = Annotated[str, AfterValidator(check_label)]
+Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(_distinct)]
+
+
+class Models(Settings):
+    """The captioners of a study, by label. Null leaves one out."""
+
+    model_config = ConfigDict(extra="allow")
+
+    blip2: SerializeAsAny[ModelSettings] | None = None
+    ofa: SerializeAsAny[ModelSettings] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_kind(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for label in _distinct(list(given)):
+            check_label(label, "_+-")  # A full stop would break dotted keys.
+        return {label: None if own is None else model_settings(label, own) for label, own in given.items()}
+
+    def chosen(self) -> dict[str, ModelSettings]:
+        """The settings of each model that takes part, by label."""
+        return {label: settings for label, settings in self if settings is not None}
+
+
+class Strategy(Settings):
+    """A way to fill and replay the memory. In a parameter file, a bare name stands for itself."""
+
+    label: Label
+    """Its name in all outputs."""
+    selection: str | Callable[..., Any]
+    """A strategy's name, an import path (`module:function`) or, in Python, the function."""
+    arguments: dict[str, Any] = {}
+    """Keyword arguments of the selection."""
+    memory: dict[str, Any] = {}
+    """Overrides of `memory`."""
+    replay: dict[str, Any] = {}
+    """Overrides of `replay`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, given: Any) -> Any:
+        if isinstance(given, str) or callable(given):
+            given = {"selection": given}
+        if not isinstance(given, dict):
+            return given
+        selection = given.get("selection", given.get("label"))
+        if isinstance(selection, str) and not set(selection) & set(".:"):
+            selection = selection.lower()
+            if selection not in STRATEGIES:
+                raise ValueError(
+                    f"unknown strategy '{selection}'; use {', '.join(STRATEGIES)} or an import path"
+                )
+        name = selection if isinstance(selection, str) else getattr(selection, "__name__", "")
+        return {"label": name.replace(":", ".").rpartition(".")[2], **given, "selection": selection}
+
+    @model_validator(mode="after")
+    def _label_is_honest(self) -> Self:
+        if self.label in STRATEGIES and self.selection != self.label:
+            raise ValueError(f"the label '{self.label}' belongs to a built-in strategy; choose another")
+        return self
+
+
+class Evaluation(Settings):
+    """What is captioned after each phase."""
+
+    all_domains: bool = False
+    """Also caption the domains still to come, and all of them before any training: FWT needs this."""
+    validation: bool = True
+    """Caption the validation images as well as the test images."""
+
+
+class Launcher(Settings):
+    """How runs go side by side. No part of a run's identity."""
+
+    kind: Literal["local", "slurm"] = "local"
+    workers: PositiveInt | None = None
+    """At most this many runs at once. Null: one for each GPU or group of `threads` cores; on Slurm, no cap."""
+    threads: PositiveInt | None = None
+    """Cores for each run. Null: all of them, shared among the workers; on Slurm, 4."""
+    partition: str | None = None
+    account: str | None = None
+    gpus: int = Field(default=0, ge=0, le=1)
+    """Slurm: GPUs for each run, which uses one device."""
+    minutes: PositiveInt = 240
+    """Slurm: wall time. A run that needs more is requeued, and resumes."""
+    memory_gb: PositiveInt | None = None
+    """Slurm: memory for each run."""
+
+
+class Sweep(Settings):
+    """One ablation: a small study for each value."""
+
+    values: dict[Label, dict[str, Any]] = Field(min_length=1)
+    """A folder name for each value, with its overrides by dotted key."""
+    models: list[str] | None = None
+    strategies: Annotated[list[Strategy], AfterValidator(_distinct)] | None = None
+    seeds: Seeds | None = None
+    """Null, for these three: as in the study."""
+
+
+def _default_cache() -> Path:
+    return Path(os.environ.get("ALCIE_CACHE") or Path.home() / ".cache" / "alcie")
+
+
+class Parameters(Settings):
+    """A whole study: every model, with every strategy, for every seed."""
+
+    name: str = "study"
+    out: Path = Field(default_factory=lambda given: Path("results") / given.get("name", "study"))
+    """The folder of results."""
+    published: bool = False
+    """Draw the thesis's printed numbers, and train nothing."""
+    data: Data = Data()
+    models: Models = Models()
+    strategies: Annotated[list[Strategy], Field(min_length=1), AfterValidator(_distinct)] = Field(
+        default=list(THESIS_STRATEGIES), validate_default=True
+    )
+    seeds: Seeds = [42]
+    training: Training = Training()
+    decoding: Decoding = Decoding()
+    evaluation: Evaluation = Evaluation()
+    memory: Memory = Memory()
+    replay: Replay = Replay()
+    embedder: Embedder = Embedder()
+    metrics: Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)] = list(METRICS)
+    bertscore: BertScore = BertScore()
+    sweeps: dict[Label, Sweep] = {}
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    cache: Path | None = Field(default_factory=_default_cache)
+    """The folder of cached features and embeddings. Null turns the cache off."""
+    checkpoint_seconds: NonNegativeFloat = 300
+    """Time between checkpoints."""
+    launcher: Launcher = Launcher()
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _known_metrics(cls, metrics: Any) -> Any:
+        if not isinstance(metrics, list):
+            return metrics
+        if unknown := [metric for metric in metrics if str(metric).lower() not in METRICS]:
+            raise ValueError(f"unknown metric '{unknown[0]}'; use {', '.join(METRICS)}")
+        return [metric.lower() for metric in metrics]
+
+    @field_validator("cache", mode="before")
+    @classmethod
+    def _off_is_null(cls, cache: Any) -> Any:
+        return None if str(cache).lower() in ("off", "no", "false", "none") else cache
+
+    @field_validator("out", "cache")
+    @classmethod
+    def _expand_home(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
+
+    @model_validator(mode="after")
+    def _has_a_model(self) -> Self:
+        if not self.published and not self.models.chosen():
+            raise ValueError(
+                "models must hold at least one; `ofa: {}` takes the defaults, and null leaves one out"
+            )
+        return self

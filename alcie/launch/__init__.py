@@ -1,1 +1,0 @@
-"""Running jobs side by side: in local processes, or on Slurm."""

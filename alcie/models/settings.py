@@ -1,0 +1,66 @@
+"""The parameters that all captioners share, and those of the embedder."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from alcie.base.settings import Settings, added
+
+if TYPE_CHECKING:
+    from alcie.models.captioner import Captioner
+
+
+class Decoding(Settings):
+    """How captions are generated."""
+
+    max_new_tokens: PositiveInt | None = None
+    """Null: the longest training caption, with its end token."""
+    beams: PositiveInt = 1
+    """1 is greedy decoding."""
+    no_repeat_ngram: NonNegativeInt = 0
+    """Forbid repeating an n-gram of this size; 0 allows any."""
+    batch_size: PositiveInt = 128
+    """Images captioned at once."""
+
+
+class ModelSettings(Settings):
+    """What every entry of `models` may hold. A kind of captioner is a subclass, with its own keys and `build`."""
+
+    kind: str | None = added(None)
+    """A built-in kind, or `file.py:Name`. Null: the label."""
+    max_tokens: int = Field(default=128, ge=2)
+    """Training captions are cut to this many tokens, the end token included."""
+    training: dict[str, Any] = {}
+    """Overrides of `training` for this model."""
+
+    def build(self) -> "Captioner":
+        """The captioner, on the CPU. New weights draw on torch's global generator."""
+        raise NotImplementedError(f"{type(self).__name__} must define build()")
+
+    def describe(self) -> str:
+        """A short phrase for the footer of a table."""
+        return type(self).__name__
+
+    def downloads(self) -> list[tuple[str, bool]]:
+        """Each pretrained part's hub name or folder, and whether its weights are needed."""
+        return []
+
+
+class Embedder(Settings):
+    """The image and text embeddings behind diversity, hybrid, herding and the nearest-neighbour control."""
+
+    kind: Literal["openclip", "small"] = "openclip"
+    clip: str = "timm/vit_base_patch32_clip_224.openai"
+    """OpenCLIP: a hub name or folder in OpenCLIP's format. The default is OpenAI's ViT-B/32."""
+    vision: str = "facebook/dinov2-small"
+    """Small: the vision tower. Where the compact BLIP-2 has the same tower and size, they share features."""
+    image_size: tuple[PositiveInt, PositiveInt] = (126, 98)
+    """Small: height and width in pixels."""
+    text: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """Small: the text encoder, as wide as the tower."""
+
+    def downloads(self) -> list[tuple[str, bool]]:
+        """Each pretrained part, and whether its weights are needed."""
+        return [
+            (name, True) for name in ([self.clip] if self.kind == "openclip" else [self.vision, self.text])
+        ]

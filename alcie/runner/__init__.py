@@ -1,0 +1,1 @@
+"""Which runs are due, and where they run: here, or on Slurm."""

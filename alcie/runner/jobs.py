@@ -1,0 +1,154 @@
+"""A job: one run of a study, taken from wherever it stands to its scores, in whichever process."""
+
+import logging
+import shutil
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from alcie.base.files import drop_scratch, read_json, write_json, write_text
+from alcie.config.runs import RunSettings
+from alcie.config.schema import Parameters
+from alcie.data import Dataset
+from alcie.errors import explain
+from alcie.metrics.captions import Scorer
+from alcie.metrics.scoring import score_run
+from alcie.metrics.settings import BertScore
+from alcie.store.data import link, stored_data
+from alcie.store.folders import (
+    CHECKPOINT,
+    collect_scores,
+    empty,
+    is_finished,
+    locked,
+    read_manifest,
+    shown_name,
+)
+from alcie.store.manifests import Manifest, difference, first_phase_name, refuse_mixing
+
+if TYPE_CHECKING:
+    from alcie.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+FIRST_PHASES = ".first_phases"
+
+
+@lru_cache(maxsize=1)
+def shared_scorer(metrics: tuple[str, ...], bertscore: BertScore, cache: Path | None, device: str) -> Scorer:
+    """One scorer for all of a process's runs, since they share most of their sentences."""
+    return Scorer(metrics, bertscore, cache, device)
+
+
+def score(folder: Path, scorer: Scorer) -> None:
+    """Score a finished run from its own files."""
+    score_run(folder, *stored_data(folder), scorer)
+    seconds = {"metrics": read_json(folder / "scoring.json")["seconds"]}
+    write_json(folder / "timings.json", read_json(folder / "timings.json") | seconds)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run with all that it needs."""
+
+    parameters: Parameters
+    dataset: Dataset
+    recipe: RunSettings
+    manifest: Manifest
+    embeds: bool
+    """Whether its selection reads embeddings."""
+    siblings: tuple[str, ...]
+    """The study's other runs with the same first phase."""
+    duplicates: tuple["Job", ...] = ()
+    """The same run in other sweeps, which take this one's files when it is done."""
+
+    @property
+    def folder(self) -> Path:
+        """The run's folder."""
+        return self.parameters.out / "runs" / self.recipe.name
+
+    @property
+    def first_phase(self) -> Path:
+        """Equal for a run and its siblings: their first phase's folder, less the digest that ends its name."""
+        return self.parameters.out / FIRST_PHASES / f"{self.recipe.model_name}-{self.recipe.seed}"
+
+    def stored_first_phases(self) -> list[Path]:
+        """Those folders, as far as they exist."""
+        return sorted(self.first_phase.parent.glob(f"{self.first_phase.name}-*"))
+
+    @property
+    def scorer(self) -> Scorer:
+        """What scores it."""
+        given = self.parameters
+        return shared_scorer(tuple(given.metrics), given.bertscore, given.cache, given.device)
+
+    def trainer(self) -> "Trainer":
+        """Load the model."""
+        from alcie.training.trainer import Trainer
+
+        given = self.parameters
+        return Trainer(self.recipe, self.dataset, given.device, given.cache, given.checkpoint_seconds)
+
+    def __call__(self, source: Path | None = None) -> str | None:
+        """Carry the job out. Returns what went wrong, which is also left in the run's `error.txt`."""
+        try:
+            with locked(self.folder):
+                if source:
+                    self.take(source)
+                (self.folder / "error.txt").unlink(missing_ok=True)
+                drop_scratch(self.folder)
+                if is_finished(self.folder):  # Perhaps by another command, since this job was planned.
+                    refuse_mixing(self.parameters.out, [self.manifest])
+                else:
+                    self._train()
+                (self.folder / CHECKPOINT).unlink(missing_ok=True)
+                score(self.folder, self.scorer)
+            collect_scores(self.parameters.out)
+        except Exception as error:
+            message = explain(error) or f"{error!r} (see {self.folder / 'error.txt'})"
+            self.fail(f"{message}\n\n{traceback.format_exc()}")
+            return message
+        log.info("%s: finished and scored", shown_name(self.folder))
+        failures = [f"{twin.folder}: {failure}" for twin in self.duplicates if (failure := twin(self.folder))]
+        return "; ".join(failures) or None
+
+    def is_like(self, manifest: Manifest) -> bool:
+        """Whether a manifest is that of this very run, in whichever study."""
+        named = all(manifest.get(key) == self.manifest[key] for key in ("model", "strategy", "seed"))
+        return named and not difference(manifest, self.manifest)
+
+    def take(self, source: Path) -> None:
+        """Take the files of `source`, if it holds this run finished. The caller holds this run's lock."""
+        stored = read_manifest(source / "manifest.json")
+        if stored.get("finished") and self.is_like(stored) and not is_finished(self.folder):
+            empty(self.folder)
+            skipped = shutil.ignore_patterns(".*", "manifest.json")
+            shutil.copytree(source, self.folder, ignore=skipped, copy_function=link, dirs_exist_ok=True)
+            write_json(self.folder / "manifest.json", stored)
+
+    def fail(self, report: str) -> None:
+        """Leave word for `alcie status`, if the disk takes it."""
+        with suppress(OSError):
+            write_text(self.folder / "error.txt", report)
+
+    def _train(self) -> None:
+        trainer, folder, out = self.trainer(), self.folder, self.parameters.out
+        manifest, fresh = self.manifest | trainer.hardware(), not (folder / CHECKPOINT).is_file()
+        with locked(out):  # Another command may have started a run since this one was planned.
+            if fresh:
+                (folder / "manifest.json").unlink(missing_ok=True)
+            refuse_mixing(out, [manifest])
+            write_json(folder / "manifest.json", manifest)
+        trainer.prepare(self.embeds)
+        neighbours = trainer.neighbours(self.dataset.domains)
+        first = out / FIRST_PHASES / first_phase_name(manifest) / CHECKPOINT
+        shares = fresh and self.recipe.selection != "joint" and (first.is_file() or self._siblings_left())
+        state = trainer.train(folder, trainer.first_phase(first, folder) if shares else None)
+        trainer.finish(folder, manifest, state, neighbours, out / "data" / "held")
+        if not self._siblings_left():
+            shutil.rmtree(first.parent, ignore_errors=True)
+
+    def _siblings_left(self) -> bool:
+        return not all(is_finished(self.folder.with_name(name)) for name in self.siblings)

@@ -1,0 +1,185 @@
+"""From parameters to the jobs that are left, with every check that can be made before training."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from alcie.base.files import write_json
+from alcie.config.runs import Choice, RunSettings, run_settings
+from alcie.config.schema import Parameters
+from alcie.data import Dataset, load_dataset, save
+from alcie.errors import AlcieError
+from alcie.memory.selection import try_selection
+from alcie.metrics.scoring import is_scored
+from alcie.runner.jobs import Job
+from alcie.store.folders import (
+    CHECKPOINT,
+    FORMAT,
+    collect_scores,
+    empty,
+    is_finished,
+    is_running,
+    locked,
+    read_manifest,
+    refuse_mixed_scorers,
+)
+from alcie.store.manifests import Manifest, new_manifest, refuse_mixing, refuse_other_memory
+
+
+@dataclass(frozen=True)
+class Study:
+    """A study's data, and a job for each run that is asked for."""
+
+    parameters: Parameters
+    dataset: Dataset
+    manifests: list[Manifest]
+    """Of all its runs, asked for or not."""
+    jobs: list[Job]
+    redo: bool
+
+    def left(self) -> list[Job]:
+        """The jobs with something to train or to score."""
+        return [
+            job for job in self.jobs if not (is_finished(job.folder) and is_scored(job.folder, job.scorer))
+        ]
+
+
+def _without_paths(parameters: Parameters) -> dict[str, Any]:
+    exclude: Any = {"out": True, "cache": True, "device": True, "launcher": True, "data": {"path"}}
+    return parameters.model_dump(
+        mode="json", exclude=exclude, fallback=lambda value: getattr(value, "__name__", "")
+    )
+
+
+def _refuse_conflicts(study: Study) -> None:
+    out = study.parameters.out
+    if read_manifest(out / "study.json").get("published"):
+        raise AlcieError(f"{out} holds the published numbers. Give measured results a folder of their own")
+    refuse_mixing(out, study.manifests, [job.recipe.name for job in study.jobs if study.redo])
+    refuse_other_memory(out, _without_paths(study.parameters))
+    if study.jobs:
+        others = {path.parent for path in out.glob("runs/*/scoring.json")} - {
+            job.folder for job in study.jobs
+        }
+        refuse_mixed_scorers(sorted(others), study.jobs[0].scorer.description)
+    for job in study.jobs if study.redo else ():
+        if is_running(job.folder):
+            raise AlcieError(f"{job.folder} is running, so it cannot be redone now")
+
+
+def _siblings(recipe: RunSettings, planned: list[RunSettings]) -> tuple[str, ...]:
+    same = [other for other in planned if (other.model_name, other.seed) == (recipe.model_name, recipe.seed)]
+    return tuple(other.name for other in same if other is not recipe and other.selection != "joint")
+
+
+def plan_study(
+    parameters: Parameters, wanted: Choice, redo: bool = False, dataset: Dataset | None = None
+) -> Study:
+    """Read the data, find every model and corpus, and try each strategy. Nothing is written to the study's folder."""
+    dataset = dataset or load_dataset(parameters.data)
+    planned = run_settings(parameters)
+    strategies = {recipe.strategy: recipe for recipe in planned if recipe.has_memory and wanted.holds(recipe)}
+    sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
+    uses = {
+        label: try_selection(label, own.select(), own.arguments, own.memory, own.training.batch_size, sizes)
+        for label, own in strategies.items()
+    }
+    manifests = [new_manifest(recipe, dataset, parameters) for recipe in planned]
+    jobs = [
+        Job(
+            parameters,
+            dataset,
+            recipe,
+            manifest,
+            "embedding" in uses.get(recipe.strategy, ()),
+            _siblings(recipe, planned),
+        )
+        for recipe, manifest in zip(planned, manifests, strict=True)
+        if wanted.holds(recipe)
+    ]
+    if jobs:
+        jobs[0].scorer.check()
+    study = Study(parameters, dataset, manifests, jobs, redo)
+    _refuse_conflicts(study)
+    return study
+
+
+def open_study(study: Study) -> None:
+    """Write the study's own files, and clear the runs that are to be redone."""
+    parameters, out = study.parameters, study.parameters.out
+    with locked(out):
+        _refuse_conflicts(study)
+        recorded = _without_paths(parameters)
+        earlier = read_manifest(out / "study.json").get("parameters", {}).get("sweeps", {})
+        recorded["sweeps"] = earlier | recorded["sweeps"]
+        runs = [recipe.name for recipe in run_settings(parameters)]
+        write_json(
+            out / "study.json",
+            {"format": FORMAT, "name": parameters.name, "parameters": recorded, "runs": runs},
+        )
+        save(study.dataset, out / "data")
+    if study.redo:
+        for job in study.jobs:
+            with locked(job.folder):
+                empty(job.folder)
+            for first in job.stored_first_phases():
+                with locked(first):
+                    (first / CHECKPOINT).unlink(missing_ok=True)
+    collect_scores(out)
+
+
+def finished_duplicates(studies: list[Study], out: Path) -> dict[Path, Path]:
+    """For each unfinished run of a sweep that the study in `out` or another sweep has finished: where that is.
+
+    The study itself takes none, so that a run of it that was deleted or cleared is trained again.
+    """
+    places = [out, *sorted(out.glob("sweeps/*/*"))]
+    found: dict[Path, Path] = {}
+    for job in (
+        job for study in studies if not study.redo and study.parameters.out != out for job in study.jobs
+    ):
+        for place in () if is_finished(job.folder) else places:
+            source = place / "runs" / job.recipe.name
+            if is_finished(source) and job.is_like(read_manifest(source / "manifest.json")):
+                found.setdefault(job.folder, source)
+    return found
+
+
+def copy_finished(studies: list[Study], out: Path) -> None:
+    """Take those finished runs in place of training them again."""
+    sources = finished_duplicates(studies, out)
+    for study in studies:
+        wanting = [job for job in study.jobs if job.folder in sources and not is_running(job.folder)]
+        for job in wanting:
+            with locked(job.folder):
+                job.take(sources[job.folder])
+        if wanting:
+            collect_scores(study.parameters.out)
+
+
+def merge_duplicates(jobs: list[Job]) -> list[Job]:
+    """One job for each distinct run, with the others as its duplicates. One that was begun is the one to train."""
+    groups: list[list[Job]] = []
+    for job in jobs:
+        group = next((group for group in groups if job.is_like(group[0].manifest)), None)
+        if group is None:
+            groups.append([job])
+        else:
+            group.append(job)
+    for group in groups:
+        group.sort(key=lambda job: not (job.folder / CHECKPOINT).is_file())
+    copies = {job.folder for group in groups for job in group[1:]}
+    return [
+        replace(
+            job,
+            duplicates=tuple(duplicates),
+            siblings=tuple(name for name in job.siblings if job.folder.with_name(name) not in copies),
+        )
+        for job, *duplicates in groups
+    ]
+
+
+def first_phases_first(jobs: list[Job]) -> list[Job]:
+    """Put one job of each first phase ahead, so that workers do not wait for a phase that another is training."""
+    leaders = {job.first_phase: job.folder for job in reversed(jobs)}
+    return sorted(jobs, key=lambda job: leaders[job.first_phase] != job.folder)

@@ -1,0 +1,1 @@
+"""A study's folders: writing, resuming and reading them."""

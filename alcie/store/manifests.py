@@ -1,0 +1,133 @@
+"""What makes a run the run that it is, and the refusal to mix runs that differ."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from alcie.config.runs import MODEL_KEYS, RunSettings, stored_settings
+from alcie.config.schema import Parameters
+from alcie.data import Dataset
+from alcie.errors import AlcieError
+from alcie.models.hub import revision
+from alcie.store.folders import CHECKPOINT, FORMAT, is_running, read_manifest
+
+Manifest = dict[str, Any]
+_LIBRARIES = ("alcie", "torch", "torchvision", "transformers", "open_clip_torch", "numpy", "scipy", "pillow")
+
+
+def new_manifest(recipe: RunSettings, dataset: Dataset, parameters: Parameters) -> Manifest:
+    """The manifest of a run yet to start. Downloads its pretrained parts, since it names their revisions."""
+    parts = [*recipe.model.downloads(), *recipe.embedder.downloads()]
+    manifest = {
+        "format": FORMAT,
+        "model": recipe.model_name,
+        "strategy": recipe.strategy,
+        "seed": recipe.seed,
+        "parameters": recipe.parameters(),
+        "data": {
+            "name": dataset.name,
+            "synthetic": dataset.synthetic,
+            "fingerprint": dataset.fingerprint,
+            "split_by": dataset.split_by,
+            "domains": dataset.domains,
+            "settings": parameters.data.model_dump(mode="json", exclude={"path"}),
+        },
+        "scoring": parameters.model_dump(mode="json", include={"metrics", "bertscore"}),
+        "capacity": recipe.capacity(dataset) if recipe.has_memory else None,
+        "description": recipe.model.describe(),
+        "revisions": {name: revision(name, weights) for name, weights in parts},
+        "versions": {name: metadata.version(name) for name in _LIBRARIES},
+        "finished": False,
+    }
+    try:
+        return dict(json.loads(json.dumps(manifest, allow_nan=False)))
+    except (TypeError, ValueError) as error:
+        raise AlcieError(f"strategies.{recipe.strategy}.arguments must be plain values: {error}") from None
+
+
+def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict) and value:
+        for name, inner in value.items():
+            yield from _flat(inner, f"{key}.{name}")
+    else:
+        yield key, value
+
+
+def _identity(manifest: Manifest, same_model: bool, same_strategy: bool) -> dict[str, Any]:
+    """The dotted keys that two runs must agree on. A pretrained part stands for its content, not its path."""
+    parameters = stored_settings(manifest).parameters()
+    groups = {"embedder": parameters["embedder"]}
+    if same_model:
+        groups[f"models.{manifest['model']}"] = parameters["model"]
+        groups |= {key: parameters[key] for key in MODEL_KEYS[1:]}
+    revisions = manifest["revisions"]
+    keys = {
+        key: f"revision {revisions[value]}" if isinstance(value, str) and value in revisions else value
+        for name, group in groups.items()
+        for key, value in _flat(group, name)
+    }
+    keys.pop(
+        "decoding.batch_size", None
+    )  # It can be lowered to fit memory: batched captions equal single ones.
+    if same_strategy:
+        own = f"strategies.{manifest['strategy']}"
+        # A user's selection is its source, wherever that is kept.
+        keys |= {f"{own}.source": parameters["source"], f"{own}.arguments": parameters["arguments"]}
+        keys[f"{own}.selection"] = None if parameters["source"] else parameters["selection"]
+        keys |= dict([*_flat(parameters["memory"], "memory"), *_flat(parameters["replay"], "replay")])
+    return keys
+
+
+def _changed(old: dict[str, Any], new: dict[str, Any]) -> str | None:
+    for key in old | new:
+        if old.get(key) != new.get(key):
+            return f"{key} = {json.dumps(old.get(key))}, not {json.dumps(new.get(key))}"
+    return None
+
+
+def difference(stored: Manifest, wanted: Manifest) -> str | None:
+    """The first key on which two runs cannot stand in one study, with both values."""
+    if (old := stored["data"])["fingerprint"] != (new := wanted["data"])["fingerprint"]:
+        setting = _changed(*(dict(_flat(data["settings"], "data")) for data in (old, new)))
+        return setting or f"other data: the fingerprint {old['fingerprint']}, not {new['fingerprint']}"
+    shared = stored["model"] == wanted["model"], stored["strategy"] == wanted["strategy"]
+    return _changed(_identity(stored, *shared), _identity(wanted, *shared))
+
+
+def first_phase_name(manifest: Manifest) -> str:
+    """Equal for all runs whose first phase is the same."""
+    keys = [_identity(manifest, same_model=True, same_strategy=False), manifest["data"]["fingerprint"]]
+    digest = hashlib.sha256(json.dumps([*keys, manifest["device"], manifest["threads"]]).encode())
+    return f"{manifest['model']}-{manifest['seed']}-{digest.hexdigest()[:12]}"
+
+
+def refuse(folder: Path, change: str) -> AlcieError:
+    """The error for a change that would mix results."""
+    return AlcieError(f"{folder} was made with {change}. Use another --out, or delete the runs that differ")
+
+
+def refuse_mixing(out: Path, wanted: list[Manifest], redone: Collection[str] = ()) -> None:
+    """Stop if a run in `out` differs from a wanted one. An unfinished run that is `redone` has nothing to keep."""
+    distinct = {(manifest["model"], manifest["strategy"]): manifest for manifest in wanted}.values()
+    for path in sorted(out.glob("runs/*/manifest.json")):
+        stored, folder = read_manifest(path), path.parent
+        started = (folder / CHECKPOINT).is_file() and folder.name not in redone
+        if stored and (stored["finished"] or started or is_running(folder)):
+            for manifest in distinct:
+                if change := difference(stored, manifest):
+                    raise refuse(folder, change)
+
+
+def refuse_other_memory(out: Path, parameters: dict[str, Any]) -> None:
+    """Stop if `memory` or `replay` has changed since a finished run used it, even one that is not asked for now."""
+    stored = read_manifest(out / "study.json").get("parameters", {})
+    for path in sorted(out.glob("runs/*/manifest.json")):
+        manifest = read_manifest(path)
+        for group in ("memory", "replay") if manifest.get("finished") else ():
+            used, old = manifest["parameters"][group] or {}, stored.get(group, {})
+            inherited = {key: value for key, value in used.items() if key in old and old[key] == value}
+            if change := _changed(inherited, {key: parameters[group][key] for key in inherited}):
+                raise refuse(path.parent, f"{group}.{change}")

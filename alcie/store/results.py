@@ -1,0 +1,64 @@
+"""A run's state as its result files, and back."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from alcie.base.files import read_csv, read_json, write_csv, write_json
+from alcie.base.timing import PARTS
+from alcie.metrics.text import repetitive
+from alcie.training.checkpoints import State
+
+_PHASES = ["after_domain", "steps", "samples", "replay_events", "replayed", "best_epoch", "validation_loss"]
+
+
+def write_results(folder: Path, table: pd.DataFrame, state: State, seconds: dict[str, float]) -> None:
+    """Write captions.csv, buffer.csv, phases.csv and timings.json."""
+    rows = table[["id", "domain", "caption", "bytes"]].set_axis(
+        ["id", "test_domain", "reference", "bytes"], axis=1
+    )
+    captions = pd.DataFrame(state.captions, columns=["split", "after_domain", "row", "caption", "truncated"])
+    captions = captions.join(rows, on="row").assign(repetitive=captions["caption"].map(repetitive))
+    write_csv(
+        folder / "captions.csv",
+        captions[["split", "after_domain", "test_domain", "id", "caption", "reference"]],
+    )
+
+    buffers = pd.DataFrame(state.buffers, columns=["after_domain", "row", "domain", "score"])
+    buffers = buffers.astype({"row": int}).join(rows, on="row")
+    write_csv(folder / "buffer.csv", buffers[["after_domain", "id", "domain", "score"]])
+
+    sizes = buffers.groupby("after_domain")["bytes"].count()
+    weights = (buffers["bytes"] + [len(text.encode()) for text in buffers["reference"]]).groupby(
+        buffers["after_domain"]
+    )
+    faults = captions.groupby("after_domain")[["truncated", "repetitive"]].mean().round(6)
+    phases = [
+        {
+            **{key: phase[key] for key in _PHASES},
+            "buffer_size": int(sizes.get(phase["after_domain"], 0)),
+            "buffer_bytes": int(weights.sum().get(phase["after_domain"], 0)),
+            **faults.loc[phase["after_domain"]].to_dict(),
+            **phase,  # A phase read back from an earlier run has its own.
+        }
+        for phase in state.phases
+    ]
+    write_csv(folder / "phases.csv", pd.DataFrame(phases))
+    write_json(folder / "timings.json", {part: round(seconds.get(part, 0.0), 3) for part in PARTS})
+
+
+def read_state(folder: Path, table: pd.DataFrame) -> State:
+    """The state in which a finished run ended."""
+    row_of = dict(zip(table["id"], range(len(table)), strict=True))
+    captions = (
+        read_csv(folder / "captions.csv")[["split", "after_domain", "id", "caption"]].to_numpy().tolist()
+    )
+    buffers = read_csv(folder / "buffer.csv").to_numpy().tolist()
+    phases = read_csv(folder / "phases.csv").to_dict("records")
+    return State(
+        phase=len(phases),
+        captions=[[split, after, row_of[name], text, False] for split, after, name, text in captions],
+        buffers=[[after, row_of[name], domain, score] for after, name, domain, score in buffers],
+        phases=phases,
+        seconds=read_json(folder / "timings.json"),
+    )

@@ -1,0 +1,121 @@
+"""Where a run stands, and saving that by time, on a signal, and after each phase."""
+
+import json
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from alcie.base.timing import timed
+from alcie.models.weights import read_tensors, set_weights, trained_weights, write_tensors
+from alcie.store.folders import FORMAT, check_format
+from alcie.training.optimiser import Optimiser
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, name)]
+"""Slurm warns of pre-emption with the last of these."""
+
+
+@dataclass
+class State:
+    """With the weights and the optimiser, all that a run needs to go on.
+
+    It holds no generator: each random stream is seeded afresh from the seed, the phase and the step.
+    """
+
+    phase: int = 0
+    """Phases finished."""
+    step: int = 0
+    """Optimiser steps finished in this phase."""
+    losses: list[float] = field(default_factory=list)
+    entropies: list[float] = field(default_factory=list)
+    """These two have a value for each sample that this phase has trained on."""
+    validation: list[float] = field(default_factory=list)
+    """The validation loss after each epoch of this phase."""
+    captions: list[list[Any]] = field(default_factory=list)
+    """split, after_domain, row, caption, truncated"""
+    buffers: list[list[Any]] = field(default_factory=list)
+    """after_domain, row, domain, score"""
+    phases: list[dict[str, Any]] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
+    used: list[str] = field(default_factory=list)
+    """What the strategy has asked for."""
+
+
+class Checkpoint:
+    """A run's state, in one file that is replaced atomically."""
+
+    def __init__(self, path: Path, model: nn.Module, every: float, state: State | None = None) -> None:
+        self.path, self.state = path, state or State()
+        self.best: dict[str, Tensor] = {}
+        """The weights of this phase's best epoch."""
+        self._model, self._every, self._saved = model, every, time.monotonic()
+        self._optimiser: Optimiser | None = None
+        self._moments: dict[str, Tensor] = {}
+        self._signals: list[int] = []
+        self._handlers: dict[int, Any] = {}
+
+    def load(self) -> None:
+        """Go on from the file, if there is one."""
+        if not self.path.is_file():
+            return
+        tensors = read_tensors(self.path)
+        record = json.loads(tensors["state"].numpy().tobytes())
+        check_format(record.pop("format"), self.path)
+        weights, self.best, self._moments = (
+            {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+            for prefix in ("weights/", "best/", "optimiser/")
+        )
+        set_weights(self._model, weights, str(self.path))
+        self.state = State(**record)
+
+    def track(self, optimiser: Optimiser | None) -> None:
+        """Save this optimiser too, having given it the loaded state. None, once a phase's training is over."""
+        if optimiser and self._moments:
+            optimiser.restore(self._moments)
+        self._optimiser, self._moments = optimiser, {}
+
+    @timed(None)
+    def save(self) -> None:
+        """Write the file now."""
+        record = bytearray(json.dumps({"format": FORMAT, **vars(self.state)}).encode())
+        moments = self._optimiser.tensors() if self._optimiser else self._moments
+        groups = {"weights": trained_weights(self._model), "best": self.best, "optimiser": moments}
+        tensors = {f"{group}/{key}": value for group, held in groups.items() for key, value in held.items()}
+        write_tensors(self.path, tensors | {"state": torch.frombuffer(record, dtype=torch.uint8)})
+        self._saved = time.monotonic()
+
+    def poll(self) -> None:
+        """Call wherever the state is whole. Saves if it is time, or if the process has been asked to stop."""
+        if self._signals or time.monotonic() - self._saved >= self._every:
+            self.save()
+            self._pass_on_signal()
+
+    def _pass_on_signal(self) -> None:
+        while self._signals:
+            number = self._signals.pop(0)
+            ours = signal.signal(number, self._handlers[number])
+            signal.raise_signal(number)
+            signal.signal(number, ours)
+
+    @contextmanager
+    def holding_signals(self) -> Iterator[None]:
+        """Hold a request to stop until `poll` has saved, then hand it to whoever would have had it."""
+
+        def hold(number: int, _: Any) -> None:
+            self._signals.append(number)
+
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {number: signal.signal(number, hold) for number in STOP_SIGNALS}
+        try:
+            yield
+            self._pass_on_signal()
+        finally:
+            for number, handler in self._handlers.items():
+                signal.signal(number, handler)

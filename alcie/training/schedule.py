@@ -1,0 +1,88 @@
+"""Everything about a phase that is known before it starts: its batches, and what is replayed with each."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from alcie.config.training import Training
+from alcie.memory.replay import plan_replay
+from alcie.memory.settings import Replay
+
+
+class Stream(IntEnum):
+    """Each purpose has its own random numbers, so one seed gives every strategy the same batches."""
+
+    ORDER = 1
+    DROPOUT = 2
+    SELECTION = 3
+    REPLAY = 4
+
+
+def stream(seed: int, purpose: Stream, phase: int, step: int = 0) -> np.random.Generator:
+    """The generator for one purpose at one point of a run."""
+    return np.random.default_rng([seed, purpose, phase, step])
+
+
+class Lesson(NamedTuple):
+    """A batch of the current domain, and the stored samples that go with it, if any."""
+
+    rows: np.ndarray
+    replayed: np.ndarray
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A phase's optimiser steps, each with the batches that it accumulates."""
+
+    steps: list[list[Lesson]]
+    per_epoch: int
+    keep_best: bool
+    """Whether the phase ends with its best epoch, or its last."""
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        """Every batch, in order."""
+        return [lesson for step in self.steps for lesson in step]
+
+    def counts(self) -> dict[str, int]:
+        """The phase's work. Only the last two depend on the memory."""
+        return {
+            "steps": len(self.steps),
+            "samples": sum(len(lesson.rows) for lesson in self.lessons),
+            "replay_events": sum(len(lesson.replayed) > 0 for lesson in self.lessons),
+            "replayed": sum(len(lesson.replayed) for lesson in self.lessons),
+        }
+
+
+def step_count(samples: int, training: Training) -> int:
+    """The optimiser steps of a phase."""
+    return training.epochs * math.ceil(samples / training.batch_size / training.accumulation)
+
+
+def plan_phase(
+    rows: np.ndarray,
+    stored: Sequence[Sequence[int]],
+    training: Training,
+    replay: Replay,
+    seed: int,
+    phase: int,
+) -> Schedule:
+    """Shuffle `rows` into batches for each epoch, and draw the replays from the earlier domains' `stored` ids."""
+    order, cuts = (
+        stream(seed, Stream.ORDER, phase),
+        range(training.batch_size, len(rows), training.batch_size),
+    )
+    batches = [batch for _ in range(training.epochs) for batch in np.split(order.permutation(rows), cuts)]
+    replays = plan_replay(
+        stored, [len(batch) for batch in batches], replay, stream(seed, Stream.REPLAY, phase)
+    )
+    lessons = [Lesson(batch, np.array(ids, dtype=int)) for batch, ids in zip(batches, replays, strict=True)]
+    size, group = len(cuts) + 1, training.accumulation
+    epochs = [lessons[start : start + size] for start in range(0, len(lessons), size)]
+    steps = [epoch[start : start + group] for epoch in epochs for start in range(0, size, group)]
+    keep_best = training.keep_best and not (stored and replay.keep_last)
+    return Schedule(steps, len(steps) // training.epochs, keep_best)
