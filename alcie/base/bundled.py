@@ -5,5 +5,5 @@ from pathlib import Path
 
 def bundled(folder: str) -> Path:
     """`parameters` or `notebooks`: inside an installed wheel, or beside the package in a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     return package / "_bundled" / folder if (package / "_bundled").is_dir() else package.parent / folder
