@@ -17,7 +17,8 @@ from pydantic import (
     model_validator,
 )
 
-from alcie.base.settings import Settings
+from alcie.base.settings import Settings, added
+from alcie.config.confirmatory import Confirmatory
 from alcie.config.training import Training
 from alcie.data.settings import Data
 from alcie.memory.settings import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
@@ -163,6 +164,8 @@ class Parameters(Settings):
         default=list(THESIS_STRATEGIES), validate_default=True
     )
     seeds: Seeds = [42]
+    confirmatory: Confirmatory | None = added(None)
+    """The comparisons that get a verdict, declared before their runs."""
     training: Training = Training()
     decoding: Decoding = Decoding()
     evaluation: Evaluation = Evaluation()

@@ -1,0 +1,38 @@
+"""The comparisons that a study declares before it is run. docs/statistics.md gives their analysis."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from alcie.base.settings import Settings
+
+
+class Confirmatory(Settings):
+    """Which comparisons get a verdict, and how. Every other comparison is exploratory."""
+
+    models: list[str] = Field(min_length=1)
+    strategies: list[str] = Field(min_length=1)
+    """Each is compared with the baseline, on each of the models."""
+    baseline: str = "random"
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(min_length=2)
+    """There is no verdict until all of these are scored, and no other seed counts."""
+    metric: str = "rouge_l"
+    """Its mean over the domains' test images, after the last domain."""
+    margin: PositiveFloat = 0.01
+    """The smallest gain that would matter."""
+    test: Literal["paired_t"] = "paired_t"
+    """Student's t on the paired differences, with a standard error that covers seeds and test products.
+
+    Each comparison is tested twice: two-sided against zero, and one-sided against a gain of the margin.
+    """
+    correction: Literal["holm"] = "holm"
+    """Over both tests of all comparisons together."""
+    alpha: float = Field(default=0.05, gt=0, lt=0.5)
+    """The largest chance that any verdict is false."""
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        lists: list[list[Any]] = [self.models, [self.baseline, *self.strategies], self.seeds]
+        if twice := [value for values in lists for value in values if values.count(value) > 1]:
+            raise ValueError(f"'{twice[0]}' is listed twice")
+        return self
