@@ -12,6 +12,7 @@ _HOMES = {
     "AlcieError": "errors",
     "Batch": "memory.batch",
     "Captioner": "models.captioner",
+    "Method": "methods.method",
     "ModelSettings": "models.settings",
     "Parameters": "config.schema",
     "caption": "runner.captioning",
@@ -21,6 +22,7 @@ _HOMES = {
     "notebook_parameters": "config.loading",
     "run": "runner.study",
     "run_sweeps": "runner.study",
+    "start": "runner.study",
 }
 __all__ = list(_HOMES)
 

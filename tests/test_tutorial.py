@@ -9,6 +9,8 @@ import pytest
 
 from alcie.base.bundled import bundled
 
+pytestmark = pytest.mark.slow
+
 TUTORIAL = bundled("notebooks") / "tutorial.ipynb"
 
 

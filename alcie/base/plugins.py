@@ -5,11 +5,14 @@ import functools
 import hashlib
 import importlib
 import inspect
+import logging
 import pkgutil
 import sys
 import textwrap
 from collections.abc import Generator, Iterator, Mapping
+from itertools import filterfalse
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import cloudpickle
@@ -20,6 +23,8 @@ from alcie.errors import AlcieError
 DIGEST = "file-"
 """How a digest of source begins. Format 1 had digests of another kind, which cannot be computed any more."""
 _beside: list[Path] = []
+_imported: dict[str, tuple[Any, str]] = {}
+log = logging.getLogger(__name__)
 
 
 def look_beside(parameter_file: Path) -> None:
@@ -100,9 +105,21 @@ def _code(source: str) -> str:
     return ast.unparse(ast.parse(textwrap.dedent(source)))
 
 
-@functools.cache  # A module that was imported keeps its code, whatever becomes of its file.
-def _file(path: str, _imported: Any) -> str:
-    return _code(Path(path).read_text(encoding="utf-8"))
+def _file(module: Any, defined: Any) -> str:
+    """A module's code as it was imported, whatever has become of its file since."""
+    text = Path(module.__file__).read_text(encoding="utf-8")
+    if _imported.get(module.__name__, [None])[0] is not module.__spec__:
+        code = getattr(defined, "__code__", None)
+        compiled = _nested(compile(text, module.__file__, "exec", dont_inherit=True))
+        stale = code and code.co_filename == module.__file__ and code not in compiled
+        _imported[module.__name__] = module.__spec__, f"before {text!r}" if stale else text
+    if (known := _imported[module.__name__][1]) != text:
+        log.warning("%s has changed since it was imported, and its old code is in use", module.__file__)
+    return known if known.startswith("before ") else _code(known)
+
+
+def _nested(code: CodeType) -> list[CodeType]:
+    return [code, *(inner for part in code.co_consts if inspect.iscode(part) for inner in _nested(part))]
 
 
 def _parts(thing: Any, seen: list[Any], named: bool = False) -> Iterator[str]:
@@ -134,27 +151,30 @@ def _definition(thing: Any, named: bool) -> Generator[str, None, list[Any]]:
     if module and _is_library(module) and not named:
         yield getattr(thing, "__qualname__", module.__name__)
         return []
-    scope = inspect.getclosurevars(thing) if inspect.isfunction(thing) else None
-    closure = [dict(scope.nonlocals), thing.__defaults__, thing.__kwdefaults__] if scope else []
-    if module and module.__name__ != "__main__" and (path := getattr(module, "__file__", None)):
-        yield getattr(thing, "__qualname__", "") + _file(path, module.__spec__ and id(module.__spec__))
-        used = (value for value in vars(module).values() if inspect.getmodule(value) not in (None, module))
-        return [*closure, *(inspect.getmodule(value) for value in used)]
-    if not scope:  # A notebook keeps the text of a class's methods, but not of the class.
+    function = inspect.isfunction(thing)
+    closure = (
+        [inspect.getclosurevars(thing).nonlocals, thing.__defaults__, thing.__kwdefaults__]
+        if function
+        else []
+    )
+    if module and module.__name__ != "__main__" and getattr(module, "__file__", None):
+        yield getattr(thing, "__qualname__", "") + _file(module, thing)
+        homes = map(inspect.getmodule, list(vars(module).values()))
+        return [*closure, *(home for home in homes if home and home is not module and not _is_library(home))]
+    if not function:  # A notebook keeps the text of a class's methods, but not of the class.
         members = vars(thing).items() if inspect.isclass(thing) else ()
         own = {key: value for key, value in members if inspect.isfunction(value) or not key.startswith("_")}
         return [getattr(thing, "__bases__", ()), own]
+    codes = _nested(thing.__code__)
+    names = {name for code in codes for name in code.co_names}
     try:
-        yield _code(inspect.getsource(thing))
+        yield (text := _code(inspect.getsource(thing)))
+        names &= {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
     except (OSError, SyntaxError):  # Typed at a prompt, or a lambda in the middle of a line.
         yield repr(
-            [thing.__code__.co_code, thing.__code__.co_names, *filter(_plain, thing.__code__.co_consts)]
+            [(code.co_code, code.co_names, *filterfalse(inspect.iscode, code.co_consts)) for code in codes]
         )
-    return [*closure, dict(sorted(scope.globals.items()))]
-
-
-def _plain(value: Any) -> bool:
-    return not inspect.iscode(value)
+    return [*closure, {name: thing.__globals__[name] for name in sorted(names & thing.__globals__.keys())}]
 
 
 def _value(value: Any) -> str:

@@ -14,6 +14,7 @@ PARTS = (
     "clustering",
     "selection",
     "replay",
+    "method",
     "captioning",
 )
 

@@ -26,11 +26,8 @@ from alcie.models.devices import choose_device
 from alcie.models.packing import pack, unpack
 from alcie.runner.local import this_machine, thread_count
 from alcie.runner.study import run
-from alcie.training.checkpoints import State
-from alcie.training.learner import Learner
-from alcie.training.loop import backpropagate
-from alcie.training.optimiser import Optimiser
-from alcie.training.schedule import Lesson
+from alcie.training.run import Run
+from alcie.training.schedule import TrainingBatch
 
 SELECTION = ["entropy", "embedding", "clustering", "selection"]
 
@@ -87,9 +84,9 @@ def _cold(parameters: Parameters, scratch: str) -> Parameters:
 
 
 def _parts(study: Parameters, model: str) -> pd.DataFrame:
-    own = [recipe for recipe in run_settings(study) if recipe.model_name == model]
-    parts = pd.DataFrame([read_json(study.out / "runs" / recipe.name / "timings.json") for recipe in own])
-    return parts.drop(columns="metrics").groupby([recipe.strategy for recipe in own], sort=False).mean()
+    own = [settings for settings in run_settings(study) if settings.model_name == model]
+    parts = pd.DataFrame([read_json(study.out / "runs" / settings.name / "timings.json") for settings in own])
+    return parts.drop(columns="metrics").groupby([settings.strategy for settings in own], sort=False).mean()
 
 
 def race(parameters: Parameters, model: str) -> Race:
@@ -97,24 +94,27 @@ def race(parameters: Parameters, model: str) -> Race:
 
     Both take one run at a time, on the same threads.
     """
-    for recipe in run_settings(parameters):
-        check_plain(recipe)
+    for settings in run_settings(parameters):
+        check_plain(settings)
     with tempfile.TemporaryDirectory() as scratch, _threads(parameters):
         study, device = _cold(parameters, scratch), choose_device(parameters.device)
-        own = [recipe for recipe in run_settings(study) if recipe.model_name == model]
+        own = [settings for settings in run_settings(study) if settings.model_name == model]
         PlainRun(own[0], load_dataset(study.data), device)  # Neither side pays for imports or downloads.
         fast, _ = _timed(lambda: run(study, models=[model]))
         slow, (dataset, outcomes) = _timed(
-            lambda: ((data := load_dataset(study.data)), [PlainRun(recipe, data, device)() for recipe in own])
+            lambda: (
+                (data := load_dataset(study.data)),
+                [PlainRun(settings, data, device)() for settings in own],
+            )
         )
-        folders = [study.out / "runs" / recipe.name for recipe in own]
+        folders = [study.out / "runs" / settings.name for settings in own]
         captions = pd.concat(read_csv(path / "captions.csv").assign(run=path.name) for path in folders)
         parts = _parts(study, model)
         slow_scoring, fast_scoring, difference = _score_both_ways(parameters, captions)
     ids = dataset.table["id"].tolist()
     plain = {
-        (recipe.name, after, ids[row]): text
-        for recipe, outcome in zip(own, outcomes, strict=True)
+        (settings.name, after, ids[row]): text
+        for settings, outcome in zip(own, outcomes, strict=True)
         for (after, row), text in outcome.captions.items()
     }
     same = [plain[row.run, row.after_domain, row.id] == row.caption for row in captions.itertuples()]
@@ -161,22 +161,22 @@ def utilisation(parameters: Parameters, steps: int = 10) -> pd.DataFrame:
     """Each model's training step, from cached features to the optimiser, against the matrix-multiply peak."""
     dataset, device, rows = load_dataset(parameters.data), choose_device(parameters.device), {}
 
-    def step(learner: Learner, optimiser: Optimiser, batch: np.ndarray) -> None:
-        backpropagate(learner, Lesson(batch, batch[:0]), 1, optimiser, State())
-        optimiser.step(0)
+    def step(run: Run, batch: TrainingBatch) -> None:
+        run.backward(run.loss(batch))
+        run.step()
         device.wait()
 
     with tempfile.TemporaryDirectory() as cache, _threads(parameters):
         peak = _multiply_peak(device)
-        for name, recipe in {recipe.model_name: recipe for recipe in run_settings(parameters)}.items():
-            learner = Learner(recipe, dataset, device, Path(cache))
-            train = learner.rows(dataset.domains, "train")
-            learner.captioner.train().extend_vocabulary([learner.tokens[row] for row in train])
-            batch = dataset.rows(dataset.domains[0], "train")[: recipe.training.batch_size]
-            once = partial(step, learner, Optimiser(learner.captioner, recipe.training, 1, device), batch)
+        for name, settings in {
+            settings.model_name: settings for settings in run_settings(parameters)
+        }.items():
+            started = Run(settings, dataset, device, Path(cache))
+            started.extend_vocabulary(dataset.domains)
+            once = partial(step, started, next(started.batches(dataset.domains[0])))
             once()
             seconds = np.median([_timed(once)[0] for _ in range(steps)])
-            unpack(learner.captioner)  # The counter knows only torch's own products.
+            unpack(started.captioner)  # The counter knows only torch's own products.
             with FlopCounterMode(display=False) as counter:
                 once()
             rate = counter.get_total_flops() / seconds

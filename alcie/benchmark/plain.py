@@ -31,9 +31,11 @@ from alcie.models.blip2.t5 import scaled
 from alcie.models.devices import Device
 from alcie.models.embedders import fuse
 from alcie.models.ofa.config import PAD, START
+from alcie.models.ofa.settings import OfaSettings
 from alcie.models.packing import unpack
 from alcie.models.towers import load_strictly, load_tokenizer, small_tower
-from alcie.training.learner import build_captioner
+from alcie.models.weights import fixed_statistics
+from alcie.training.model import build_captioner
 from alcie.training.optimiser import learning_rate
 from alcie.training.schedule import Stream, stream
 
@@ -49,17 +51,18 @@ class Outcome:
     validation_losses: dict[str, float] = field(default_factory=dict)
 
 
-def check_plain(recipe: RunSettings) -> None:
-    """Refuse a recipe that the plain loop would not follow."""
-    model, training, memory = recipe.model, recipe.training, recipe.memory
+def check_plain(settings: RunSettings) -> None:
+    """Refuse settings that the plain loop would not follow."""
+    model, training, memory = settings.model, settings.training, settings.memory
     needs = {
-        "a compact model": not model.checkpoint,
+        "a compact model": isinstance(model, Blip2Settings | OfaSettings) and not model.checkpoint,
         "vocabulary: seen": not isinstance(model, Blip2Settings) or model.vocabulary == "seen",
-        "the small embedder": recipe.embedder.kind == "small",
+        "the small embedder": settings.embedder.kind == "small",
         "fp32 and no accumulation": (training.precision, training.accumulation) == ("fp32", 1),
-        "evaluation.all_domains: false": not recipe.evaluation.all_domains,
-        "the thesis's strategies, buffer and replay": recipe.selection in THESIS_STRATEGIES
-        and (memory.scope, memory.policy, recipe.replay.mode) == ("batch", "proportional", "periodic"),
+        "evaluation.all_domains: false": not settings.evaluation.all_domains,
+        "the thesis's strategies, buffer and replay": settings.selection in THESIS_STRATEGIES
+        and settings.method == "replay"
+        and (memory.scope, memory.policy, settings.replay.mode) == ("batch", "proportional", "periodic"),
     }
     if unmet := [need for need, met in needs.items() if not met]:
         raise AlcieError(f"The plain loop needs {unmet[0]}")
@@ -68,19 +71,19 @@ def check_plain(recipe: RunSettings) -> None:
 class PlainRun:
     """One run of one of the thesis's six strategies."""
 
-    def __init__(self, recipe: RunSettings, dataset: Dataset, device: Device) -> None:
-        check_plain(recipe)
-        self.recipe, self.dataset, self.device = recipe, dataset, device
-        self.model: Any = build_captioner(recipe.model, recipe.seed, device)
+    def __init__(self, settings: RunSettings, dataset: Dataset, device: Device) -> None:
+        check_plain(settings)
+        self.settings, self.dataset, self.device = settings, dataset, device
+        self.model: Any = build_captioner(settings.model, settings.seed, device)
         unpack(self.model)
         self.tokens = self.model.tokenize(dataset.table["caption"].tolist())
-        if recipe.selection in ("diversity", "hybrid"):
-            embedder = recipe.embedder
+        if settings.selection in ("diversity", "hybrid"):
+            embedder = settings.embedder
             self.tower = small_tower(embedder.vision, embedder.image_size).to(device.name)
             unpack(self.tower)
             self.reader = load_strictly(AutoModel, embedder.text).to(device.name).eval()
             self.tokenizer = load_tokenizer(embedder.text)
-        self.buffer = Buffer(recipe.capacity(dataset))
+        self.buffer = Buffer(settings.capacity(dataset))
         self.weights = {name: each for name, each in self.model.named_parameters() if each.requires_grad}
 
     def see(self, rows: Any) -> Tensor:
@@ -131,13 +134,13 @@ class PlainRun:
 
     def select(self, domain: str, rows: np.ndarray, features: Tensor, draws: np.ndarray, rng: Any) -> None:
         """Offer the strategy's choice from one batch to the buffer."""
-        recipe, order, unread = self.recipe, rows.argsort(), np.zeros(len(rows))
-        needs_entropy = recipe.selection in ("uncertainty", "hybrid")
+        settings, order, unread = self.settings, rows.argsort(), np.zeros(len(rows))
+        needs_entropy = settings.selection in ("uncertainty", "hybrid")
         entropies = self.entropies(features, rows)[order].astype(float) if needs_entropy else unread
         ids = rows[order]
         batch = Batch(ids, unread, unread, draws[ids], rng, entropies, self.embed)
-        k = min(len(ids), recipe.memory.per_batch or (len(ids) + 1) // 2)
-        chosen, scores = recipe.select()(batch, k, **recipe.arguments)
+        k = min(len(ids), settings.memory.per_batch or (len(ids) + 1) // 2)
+        chosen, scores = settings.select()(batch, k, **settings.arguments)
         score_of = dict(zip(ids.tolist(), scores.round(6).tolist(), strict=True))
         for row, score in score_of.items():
             self.buffer.refresh(row, domain, score)
@@ -146,16 +149,17 @@ class PlainRun:
 
     def batches(self, rows: np.ndarray, size: int | None = None) -> list[np.ndarray]:
         """The rows, so many or a training batch at a time."""
-        size = size or self.recipe.training.batch_size
+        size = size or self.settings.training.batch_size
         return [rows[start : start + size] for start in range(0, len(rows), size)]
 
     def learn(self, phase: int, domain: str) -> float:
         """Train on one domain, keep the best epoch, and return its validation loss."""
-        model, recipe, training = self.model, self.recipe, self.recipe.training
+        model, settings, training = self.model, self.settings, self.settings.training
         rows, validation = self.dataset.rows(domain, "train"), self.dataset.rows(domain, "validation")
         model.extend_vocabulary([self.tokens[row] for row in (*rows, *validation)])
         order, selecting, replaying = (
-            stream(recipe.seed, purpose, phase) for purpose in (Stream.ORDER, Stream.SELECTION, Stream.REPLAY)
+            stream(settings.seed, purpose, phase)
+            for purpose in (Stream.ORDER, Stream.SELECTION, Stream.REPLAY)
         )
         weights = list(self.weights.values())
         groups = [
@@ -169,17 +173,18 @@ class PlainRun:
             model.train()
             for batch in self.batches(order.permutation(rows)):
                 features = self.see(batch)
-                if recipe.has_memory:
+                if settings.has_memory:
                     self.select(domain, batch, features, draws, selecting)
-                self.device.seed(int(stream(recipe.seed, Stream.DROPOUT, phase, step).integers(2**62)))
+                self.device.seed(int(stream(settings.seed, Stream.DROPOUT, phase, step).integers(2**62)))
                 loss = self.losses(features, batch).mean()
                 processed += len(batch)
-                if processed >= recipe.replay.every and (stored := self.buffer.others(domain)):
+                if processed >= settings.replay.every and (stored := self.buffer.others(domain)):
                     processed, old = (
                         0,
-                        stratified(stored, [recipe.replay.per_domain] * len(stored), replaying),
+                        stratified(stored, [settings.replay.per_domain] * len(stored), replaying),
                     )
-                    loss = loss + recipe.replay.weight * self.losses(self.see(old), old).mean()
+                    with fixed_statistics(model):
+                        loss = loss + settings.replay.weight * self.losses(self.see(old), old).mean()
                 optimiser.zero_grad()
                 loss.backward()
                 torch.nn.utils.clip_grad_norm_(weights, training.clip or math.inf)
@@ -200,7 +205,7 @@ class PlainRun:
     def caption(self, rows: np.ndarray) -> list[str]:
         """Caption a batch with transformers' generation."""
         longest = max(len(self.tokens[row]) for row in np.flatnonzero(self.dataset.table["split"] == "train"))
-        decoding = self.recipe.decoding
+        decoding = self.settings.decoding
         decoding = decoding.model_copy(update={"max_new_tokens": decoding.max_new_tokens or longest})
         search = self.model.search if isinstance(self.model, Blip2) else self.model.generate
         return [caption.text for caption in search(self.see(rows), decoding)]
@@ -208,13 +213,13 @@ class PlainRun:
     def __call__(self) -> Outcome:
         """Learn each domain, and then caption the held-out images of all so far."""
         outcome, domains = Outcome(), self.dataset.domains
-        splits = ("test", "validation") if self.recipe.evaluation.validation else ("test",)
+        splits = ("test", "validation") if self.settings.evaluation.validation else ("test",)
         for phase, domain in enumerate(domains):
             self.buffer.enter(phase + 1)
             outcome.validation_losses[domain] = self.learn(phase, domain)
             outcome.buffers[domain] = list(self.buffer)
             held_out = [self.dataset.rows(seen, split) for seen in domains[: phase + 1] for split in splits]
-            for batch in self.batches(np.concatenate(held_out), self.recipe.decoding.batch_size):
+            for batch in self.batches(np.concatenate(held_out), self.settings.decoding.batch_size):
                 outcome.captions |= zip(
                     ((domain, int(row)) for row in batch), self.caption(batch), strict=True
                 )

@@ -30,9 +30,10 @@ def parse_assignments(assignments: list[str]) -> dict[str, Any]:
     return overrides
 
 
-def _read(source: str | Path) -> dict[str, Any]:
+def _read(source: str | Path, extending: tuple[Path, ...] = ()) -> dict[str, Any]:
     profiles = {path.stem: path for path in sorted(bundled("parameters").glob("*.yaml"))}
-    path = Path(source) if Path(source).is_file() else profiles.get(str(source))
+    named = extending[-1].parent / source if extending else Path(source)
+    path = named if named.is_file() else profiles.get(str(source))
     if path is None:
         close = difflib.get_close_matches(str(source), profiles, n=1) or profiles
         raise AlcieError(f"'{source}' is neither a parameter file nor a profile ({', '.join(close)})")
@@ -41,8 +42,30 @@ def _read(source: str | Path) -> dict[str, Any]:
     values = parse(path.read_bytes(), str(source))
     if not isinstance(values, dict):
         raise AlcieError(f"{source} must hold `key: value` lines")
+    if path.resolve() in extending:
+        raise AlcieError(f"{source} extends itself")
+    values = {"name": path.stem, "out": Path("results") / path.stem, **values}
+    if (parent := values.pop("extends", None)) is not None:
+        base = _read(str(parent), (*extending, path.resolve()))
+        look_beside(path)
+        return _apply(base, _dotted(values, base))
     look_beside(path)
-    return {"name": path.stem, "out": Path("results") / path.stem, **values}
+    return values
+
+
+def _dotted(values: Mapping[str, Any], base: Any, prefix: str = "") -> dict[str, Any]:
+    """Nested values as overrides of `base`, so that a group changes only the keys that it names."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        inner = dict(base).get(key) if isinstance(base, dict | BaseModel) else None
+        whole = (
+            f"{prefix}{key}" == "data.domains" or prefix == "sweeps."
+        )  # Their keys are names, not settings.
+        if isinstance(value, dict) and isinstance(inner, dict | BaseModel) and not whole:
+            flat |= _dotted(value, inner, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
 
 
 def _override(values: Any, keys: list[str], value: Any, whole: str) -> Any:
@@ -78,11 +101,15 @@ def _for_every_model(values: dict[str, Any], overrides: Mapping[str, Any]) -> di
     return values
 
 
-def _resolve(values: dict[str, Any], overrides: Mapping[str, Any]) -> Parameters:
+def _apply(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     values = _for_every_model(values, overrides)
     for key, value in overrides.items():
         values = _override(values, key.split("."), value, key)
-    parameters = validate(Parameters, values)
+    return values
+
+
+def _resolve(values: dict[str, Any], overrides: Mapping[str, Any]) -> Parameters:
+    parameters = validate(Parameters, _apply(values, overrides))
     run_settings(parameters)  # Each model's and each strategy's overrides must be valid too.
     sweep_studies(parameters)
     return parameters
@@ -135,7 +162,8 @@ def sweep_studies(parameters: Parameters) -> list[Parameters]:
 def notebook_parameters(namespace: Mapping[str, Any]) -> Parameters:
     """A notebook's parameters, from its `globals()`: its own `profile` and `out`, or what papermill injected.
 
-    papermill only warns about a name that it does not know; here that is an error.
+    A group, as in `-y "data: {path: X}"`, changes only the keys that it names. papermill only warns about a name
+    that it does not know; here that is an error.
     """
     cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
     assignments = [
@@ -144,6 +172,11 @@ def notebook_parameters(namespace: Mapping[str, Any]) -> Parameters:
     injected = {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in assignments}
     if not injected:
         return load_parameters(namespace["profile"], {"out": namespace["out"]})
-    if "profile" not in injected and injected.keys() & {"models", "published"}:  # A whole file came with -f.
+    if injected.keys() & {"models", "published"} and not injected.keys() & {"profile", "extends"}:
+        # A whole file came with -f.
         return _resolve(injected, {})
-    return load_parameters(injected.pop("profile", namespace["profile"]), injected)
+    profile = injected.pop("profile", namespace["profile"])
+    if "name" in injected and "extends" in injected:
+        injected.setdefault("out", Path("results") / injected["name"])
+    base = _read(injected.pop("extends", profile))
+    return _resolve(base, _dotted(injected, base))

@@ -1,17 +1,23 @@
-"""From a study's parameters to the recipe of each of its runs."""
+"""From a study's parameters to the settings of each run."""
 
+import inspect
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from alcie.base.plugins import import_own, send_by_value, source_digest
+from alcie.base.plugins import DIGEST, find, import_own, name_of, send_by_value, source_digest
 from alcie.base.validation import validate
 from alcie.config.schema import Evaluation, Models, Parameters, Strategy
 from alcie.config.training import Training
 from alcie.data import Dataset
+from alcie.errors import AlcieError
 from alcie.memory.batch import Selection
 from alcie.memory.settings import STRATEGIES, Memory, Replay
+from alcie.methods import METHODS
 from alcie.models.settings import Decoding, Embedder, ModelSettings
+
+if TYPE_CHECKING:
+    from alcie.methods.method import Method
 
 MEMORYLESS = ("none", "joint")
 MODEL_KEYS = ("model", "training", "decoding", "evaluation")
@@ -38,6 +44,10 @@ class RunSettings:
     """The digest of a user's own selection."""
     function: Selection | None = None
     """That selection itself."""
+    method: str = "replay"
+    method_source: str | None = None
+    method_class: Any = None
+    """The same two for a user's own method."""
 
     @property
     def name(self) -> str:
@@ -62,6 +72,63 @@ class RunSettings:
 
         return self.function or SELECTIONS.get(self.selection) or import_own(self.selection, "selection")
 
+    def _method(self) -> Any:
+        return self.method_class or find(self.method, METHODS, "method")
+
+    def _method_arguments(self) -> dict[str, Any]:
+        if self.method == "replay":  # It has none, and importing it would import torch.
+            return {}
+        named = inspect.signature(self._method().__init__).parameters
+        return {key: value for key, value in self.arguments.items() if key in named or not self.has_memory}
+
+    def selection_arguments(self) -> dict[str, Any]:
+        """The arguments that the method does not name."""
+        taken = self._method_arguments()
+        return {key: value for key, value in self.arguments.items() if key not in taken}
+
+    def build_method(self) -> "Method":
+        """A fresh method."""
+        from alcie.methods.method import Method
+
+        kind, arguments = self._method(), self._method_arguments()
+        if not (inspect.isclass(kind) and issubclass(kind, Method)):
+            raise AlcieError(f"The method '{self.method}' must be a subclass of alcie.Method")
+        try:
+            method = kind(**arguments)
+        except (TypeError, ValueError) as error:
+            raise AlcieError(
+                f"The method '{self.method}' refuses the arguments {arguments}: {error}"
+            ) from error
+        if not hasattr(method, "kept"):
+            raise AlcieError(f"The method '{self.method}' must call super().__init__()")
+        return method
+
+    def check_method(self) -> None:
+        """Refuse, before any training, a method that cannot be built or has no memory to use."""
+        if self.method == "replay":
+            return
+        if self.build_method().uses_memory and not self.has_memory:
+            raise AlcieError(
+                f"The method '{self.method}' uses a memory, so its selection cannot be {self.selection}"
+            )
+        selects = inspect.signature(self.select()).parameters if self.has_memory else ()
+        if both := self._method_arguments().keys() & selects:
+            raise AlcieError(
+                f"strategies.{self.strategy}: both its method and its selection take '{min(both)}'"
+            )
+
+    def check_sources(self) -> None:
+        """Refuse a stored run whose own code has been edited since."""
+        parts = (self.selection, self.source, self.select), (self.method, self.method_source, self._method)
+        for name, digest, found in parts:
+            if digest and digest.startswith(DIGEST) and source_digest(found()) != digest:
+                raise AlcieError(f"The source of the strategy '{name}' has changed since the run was made")
+
+    @property
+    def shares_first_phase(self) -> bool:
+        """Whether its first phase is that of the seed's other strategies."""
+        return self.selection != "joint" and (self.method == "replay" or self._method().shares_first_phase)
+
     def parameters(self) -> dict[str, Any]:
         """The manifest's record. A run with no memory does not depend on the memory's settings."""
         return {
@@ -73,6 +140,11 @@ class RunSettings:
             "memory": self.memory.model_dump(mode="json") if self.has_memory else None,
             "replay": self.replay.model_dump(mode="json") if self.has_memory else None,
             "embedder": self.embedder.model_dump(mode="json"),
+            **(
+                {}
+                if self.method == "replay"
+                else {"method": self.method, "method_source": self.method_source}
+            ),
         }
 
 
@@ -84,12 +156,12 @@ class Choice:
     strategies: Collection[str] | None = None
     seeds: Collection[int] | None = None
 
-    def holds(self, recipe: RunSettings) -> bool:
+    def holds(self, settings: RunSettings) -> bool:
         """Whether a run is among them."""
         pairs = (
-            (self.models, recipe.model_name),
-            (self.strategies, recipe.strategy),
-            (self.seeds, recipe.seed),
+            (self.models, settings.model_name),
+            (self.strategies, settings.strategy),
+            (self.seeds, settings.seed),
         )
         return all(
             chosen is None or own in ([chosen] if isinstance(chosen, str | int) else chosen)
@@ -98,7 +170,7 @@ class Choice:
 
 
 def stored_settings(manifest: dict[str, Any]) -> RunSettings:
-    """The recipe that a manifest records. A parameter added since then takes its default."""
+    """The settings that a manifest records. A parameter added since then takes its default."""
     stored, model = manifest["parameters"], manifest["model"]
     return RunSettings(
         model,
@@ -114,27 +186,46 @@ def stored_settings(manifest: dict[str, Any]) -> RunSettings:
         validate(Replay, stored["replay"] or {}),
         validate(Embedder, stored["embedder"]),
         stored["source"],
+        method=stored.get("method", "replay"),
+        method_source=stored.get("method_source"),
     )
 
 
+def _own(given: Any, what: str) -> tuple[str, str, Any]:
+    """A user's selection or method: its name, its digest, and the thing itself."""
+    found = import_own(given, what) if isinstance(given, str) else given
+    send_by_value(found)
+    return name_of(given), source_digest(found), found
+
+
+def _named(part: Any) -> dict[str, Any]:
+    return STRATEGIES.get(part, {}) if isinstance(part, str) else {}
+
+
 def _strategy_fields(parameters: Parameters, strategy: Strategy) -> dict[str, Any]:
-    selection, where = strategy.selection, f"strategies.{strategy.label}"
-    named = STRATEGIES.get(selection, {}) if isinstance(selection, str) else {}
-    fields = {
+    selection, method, fields = strategy.selection, strategy.method, dict[str, Any]()
+    if selection is not None and not _named(selection):
+        own = _own(selection, "selection")
+        if hasattr(own[2], "after_domain"):  # A bare entry may be a method as well as a selection.
+            selection, method = None, selection
+        else:
+            fields |= zip(("selection", "source", "function"), own, strict=True)
+    fields["method"] = method or _named(selection).get("method", "replay")
+    if not (isinstance(fields["method"], str) and fields["method"] in METHODS):
+        fields |= zip(("method", "method_source", "method_class"), _own(method, "method"), strict=True)
+    if selection is None:
+        uses_memory = method == "replay" or getattr(fields.get("method_class"), "uses_memory", False)
+        selection = method if _named(method) else "random" if uses_memory else "none"
+    # A method brings its own way of replaying to any selection, and a selection its own buffer to any method.
+    named = {"replay": _named(method).get("replay", {})} | _named(selection)
+    for key, kind in (("memory", Memory), ("replay", Replay)):
+        values = {**dict(getattr(parameters, key)), **named.get(key, {}), **getattr(strategy, key)}
+        fields[key] = validate(kind, values, f"strategies.{strategy.label}.{key}")
+    return {
         "strategy": strategy.label,
         "selection": named.get("selection"),
         "arguments": strategy.arguments,
-    }
-    if not named:
-        function = import_own(selection, "selection") if isinstance(selection, str) else selection
-        path = f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}"
-        fields |= {"selection": selection if isinstance(selection, str) else path}
-        fields |= {"source": source_digest(function), "function": function}
-        send_by_value(function)
-    for key, kind in (("memory", Memory), ("replay", Replay)):
-        values = {**dict(getattr(parameters, key)), **named.get(key, {}), **getattr(strategy, key)}
-        fields[key] = validate(kind, values, f"{where}.{key}")
-    return fields
+    } | fields
 
 
 def run_settings(parameters: Parameters) -> list[RunSettings]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,11 +17,13 @@ from pydantic import (
     model_validator,
 )
 
+from alcie.base.plugins import name_of
 from alcie.base.settings import Settings, added
 from alcie.config.confirmatory import Confirmatory
 from alcie.config.training import Training
 from alcie.data.settings import Data
 from alcie.memory.settings import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
+from alcie.methods import METHODS
 from alcie.metrics.settings import METRICS, BertScore
 from alcie.models.kinds import model_settings
 from alcie.models.settings import Decoding, Embedder, ModelSettings
@@ -71,14 +73,16 @@ class Models(Settings):
 
 
 class Strategy(Settings):
-    """A way to fill and replay the memory. In a parameter file, a bare name stands for itself."""
+    """A method, with a way to fill and replay the memory. In a parameter file, a bare name stands for itself."""
 
     label: Label
     """Its name in all outputs."""
-    selection: str | Callable[..., Any]
-    """A strategy's name, an import path (`module:function`) or, in Python, the function."""
+    selection: str | Callable[..., Any] | None = None
+    """A strategy's name, an import path (`file.py:function`) or, in Python, the function. Null: the method's own."""
+    method: str | Callable[..., Any] | None = added(None)
+    """A method's name, an import path or, in Python, the class. Null: the named strategy's, or else replay."""
     arguments: dict[str, Any] = {}
-    """Keyword arguments of the selection."""
+    """Keyword arguments: the method takes those that it names, and the selection the rest."""
     memory: dict[str, Any] = {}
     """Overrides of `memory`."""
     replay: dict[str, Any] = {}
@@ -91,21 +95,29 @@ class Strategy(Settings):
             given = {"selection": given}
         if not isinstance(given, dict):
             return given
-        selection = given.get("selection", given.get("label"))
-        if isinstance(selection, str) and not set(selection) & set(".:"):
-            selection = selection.lower()
-            if selection not in STRATEGIES:
-                raise ValueError(
-                    f"unknown strategy '{selection}'; use {', '.join(STRATEGIES)} or an import path"
-                )
-        name = selection if isinstance(selection, str) else getattr(selection, "__name__", "")
-        return {"label": name.replace(":", ".").rpartition(".")[2], **given, "selection": selection}
+        method = _built_in(given.get("method"), METHODS, "method")
+        selection = given.get("selection", None if method else given.get("label"))
+        selection = _built_in(selection, STRATEGIES, "strategy")
+        names = [
+            re.split("[.:]", name_of(part))[-1]
+            for part in (method, selection)
+            if part not in (None, "replay")
+        ]
+        return {"label": "_".join(names) or "replay", **given, "selection": selection, "method": method}
 
     @model_validator(mode="after")
     def _label_is_honest(self) -> Self:
-        if self.label in STRATEGIES and self.selection != self.label:
+        if self.label in STRATEGIES and {self.selection, self.method} - {None, "replay"} != {self.label}:
             raise ValueError(f"the label '{self.label}' belongs to a built-in strategy; choose another")
         return self
+
+
+def _built_in(name: Any, known: Collection[str], what: str) -> Any:
+    if not isinstance(name, str) or set(name) & set(".:"):
+        return name
+    if name.lower() not in known:
+        raise ValueError(f"unknown {what} '{name}'; use {', '.join(known)} or an import path")
+    return name.lower()
 
 
 class Evaluation(Settings):

@@ -8,10 +8,36 @@ import yaml
 from alcie.errors import AlcieError
 
 _TAG = "tag:yaml.org,2002:"
+DEEPEST, MOST_VALUES = 20, 20_000
+"""An alias counts as all that it stands for, so a few lines cannot unfold into gigabytes."""
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML's own loader lets the later of two equal keys win in silence."""
+    """YAML's own loader has no limits, and lets the later of two equal keys win in silence."""
+
+    depth = values = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.peek_event()
+        self._count(0, event)
+        self.depth += 1
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        waiting = [(node, 0)] if isinstance(event, yaml.AliasEvent) else []
+        while waiting:
+            inner, below = waiting.pop()
+            self._count(below, event)
+            for part in inner.value if isinstance(inner.value, list) else ():
+                waiting += [(one, below + 1) for one in (part if isinstance(part, tuple) else [part])]
+        if isinstance(event, yaml.AliasEvent) and node.end_mark is None:
+            raise yaml.MarkedYAMLError(problem="a value cannot hold itself", problem_mark=event.start_mark)
+        return node
+
+    def _count(self, below: int, event: Any) -> None:
+        self.values += 1
+        if self.depth + below > DEEPEST or self.values > MOST_VALUES:
+            problem = f"parameters may nest {DEEPEST} deep and hold {MOST_VALUES:,} values, aliases included"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from alcie.memory.replay import stratified
+
 
 def deletions(stored: int, phase: int) -> int:
     """How many of its samples an earlier domain loses on entering domain `phase`, from 1 (4.15, 4.16)."""
@@ -113,3 +115,8 @@ class Buffer:
         return [
             sorted(shelf.scores) for name, shelf in self._shelves.items() if name != current and shelf.scores
         ]
+
+    def sample(self, count: int, rng: np.random.Generator, current: str = "") -> list[int]:
+        """So many random ids from each domain but the current one (4.14)."""
+        stored = self.others(current)
+        return stratified(stored, [count] * len(stored), rng)

@@ -86,6 +86,14 @@ class Selector:
             for sample in sorted(chosen):
                 buffer.offer(sample, domain, score_of[sample])
 
+    def example(self, log: Log) -> dict[str, list[Any]]:
+        """The log's last full batch as plain values, with embeddings if the strategy reads them."""
+        at = max(reversed(list(log.batches())), key=len)
+        arrays = {name: getattr(log, name)[at] for name in ("ids", "losses", "entropies", "lengths")}
+        if "embedding" in self.used:
+            arrays["embeddings"] = self.embed(log.ids[at]).astype(float)
+        return {name: values.round(6).tolist() for name, values in arrays.items()}
+
     def choose(self, batch: Batch, k: int) -> tuple[set[int], np.ndarray]:
         """Call the strategy, and hold it to its interface."""
         ids = batch.ids.tolist()

@@ -26,6 +26,10 @@ class Device:
         """`cpu`, or the GPU's model: two models may round differently."""
         return torch.cuda.get_device_name(self.name) if self.kind == "cuda" else self.kind
 
+    def describe(self) -> dict[str, str | int]:
+        """A manifest's record of where its run is trained."""
+        return {"device": self.make, "threads": torch.get_num_threads()}
+
     def autocast(self) -> torch.autocast:
         """The context for a forward pass."""
         return torch.autocast(self.kind, _HALVES.get(self.precision), enabled=self.precision in _HALVES)

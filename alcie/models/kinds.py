@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from alcie.base.plugins import find
+from alcie.base.plugins import find, send_by_value
 from alcie.base.validation import validate
 from alcie.errors import AlcieError
 from alcie.models.settings import ModelSettings
@@ -22,4 +22,5 @@ def model_settings(label: str, given: Any) -> ModelSettings:
     found = find(kind, KINDS, f"kind of models.{label}")
     if not (isinstance(found, type) and issubclass(found, ModelSettings)):
         raise AlcieError(f"models.{label}.kind: '{kind}' must be a subclass of alcie.ModelSettings")
+    send_by_value(found)
     return validate(found, values | {"kind": None if kind == label else kind}, f"models.{label}")

@@ -1,15 +1,22 @@
 """Frozen linear layers through oneDNN, whose float32 product with prepared weights beats torch's default."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 
+@cache
 def available() -> bool:
-    """Whether this processor is of the kind on which packing was measured to pay."""
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    """Whether packing was measured to pay on this kind of processor, and torch's private operators still work."""
+    if not torch.backends.mkldnn.is_available() or torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    inputs, weight = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(4, 3)
+    try:
+        return torch.equal(_multiply(inputs, _reorder(weight)), inputs @ weight.T)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 def _reorder(weight: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The part of a captioner that training changes, as safetensors."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -31,6 +33,19 @@ def set_weights(model: nn.Module, weights: dict[str, Tensor], name: str) -> None
     refuse_mismatch(name, own.keys() - weights.keys(), weights.keys() - own.keys(), misshapen)
     for key, value in own.items():
         value.copy_(weights[key])
+
+
+@contextmanager
+def fixed_statistics(model: nn.Module, fixed: bool = True) -> Iterator[None]:
+    """Have BatchNorm use its running statistics, and leave them alone. Those of a few samples are noise."""
+    kinds = nn.BatchNorm1d | nn.BatchNorm2d
+    modules = model.modules() if fixed and model.training else ()
+    layers = [module.eval() for module in modules if isinstance(module, kinds) and module.training]
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.train()
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
@@ -49,33 +48,23 @@ def _seconds(work: Callable[[], Any], wait: Callable[[], None]) -> float:
 def measure_pace(job: Job) -> Pace:
     """Time one batch of each kind of work, with the real model on this machine."""
     from alcie.models.devices import choose_device
-    from alcie.models.losses import token_losses
     from alcie.models.weights import trained_weights
-    from alcie.training.learner import Learner
+    from alcie.training.run import Run
 
     device = choose_device(
-        "auto" if job.parameters.device == "cuda" else job.parameters.device, job.recipe.training.precision
+        "auto" if job.parameters.device == "cuda" else job.parameters.device, job.settings.training.precision
     )
-    learner = Learner(job.recipe, job.dataset, device, cache=None)
-    rows = learner.rows(job.dataset.domains[:1], "train")[: job.recipe.training.batch_size]
-    learner.captioner.extend_vocabulary([learner.tokens[row] for row in rows])
-    encoding, features = _seconds(lambda: learner.features[rows], device.wait), learner.features[rows]
-    learner.features = _Fixed(features)  # type: ignore[assignment]
-    captioning = _seconds(lambda: learner.caption(rows), device.wait)
-    learner.captioner.train()
-    training = _seconds(lambda: token_losses(learner.predict(rows)).mean().backward(), device.wait)
-    weights = sum(tensor.nbytes for tensor in trained_weights(learner.captioner).values())
-    return Pace(
-        encoding / len(rows), training / len(rows), captioning / len(rows), features[0].nbytes, weights
-    )
-
-
-@dataclass(frozen=True)
-class _Fixed:
-    features: np.ndarray
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self.features
+    run = Run(job.settings, job.dataset, device)
+    rows = run.samples.rows(run.domains[:1], "train")[: job.settings.training.batch_size]
+    run.extend_vocabulary(run.domains[:1])
+    encoding, inputs = _seconds(lambda: run.samples.inputs(rows), device.wait), run.samples.inputs(rows)
+    cached = run.samples.features[rows[:1]].nbytes if run.samples.features else 0
+    run.samples.inputs = lambda rows: inputs  # type: ignore[method-assign]
+    captioning = _seconds(lambda: run.generate(inputs), device.wait)
+    run.captioner.train()
+    training = _seconds(lambda: run.loss(rows).backward(), device.wait)
+    weights = sum(tensor.nbytes for tensor in trained_weights(run.captioner).values())
+    return Pace(encoding / len(rows), training / len(rows), captioning / len(rows), cached, weights)
 
 
 class Work(NamedTuple):
@@ -87,20 +76,25 @@ class Work(NamedTuple):
 
 def _phases(job: Job) -> list[tuple[int, Work]]:
     """Each phase's optimiser steps and work."""
-    recipe, dataset, training, replay = job.recipe, job.dataset, job.recipe.training, job.recipe.replay
-    splits = ("test", "validation") if recipe.evaluation.validation else ("test",)
+    settings, dataset, training, replay = (
+        job.settings,
+        job.dataset,
+        job.settings.training,
+        job.settings.replay,
+    )
+    splits = ("test", "validation") if settings.evaluation.validation else ("test",)
     held_out = [sum(len(dataset.rows(domain, split)) for split in splits) for domain in dataset.domains]
     sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
-    if recipe.selection == "joint":
+    if settings.selection == "joint":
         sizes, held_out = [sum(sizes)], [sum(held_out)]
     phases = []
     for earlier, size in enumerate(sizes):
         share = 0.0
-        if recipe.has_memory and earlier:
+        if settings.has_memory and earlier:
             every = math.ceil(replay.every / training.batch_size) * training.batch_size  # Whole batches.
             share = replay.share if replay.mode == "pooled" else replay.per_domain * earlier / every
         captioned = sum(held_out[: earlier + 1])
-        if recipe.evaluation.all_domains:
+        if settings.evaluation.all_domains:
             captioned = sum(held_out) * (1 if earlier else 2)
         phases.append((step_count(size, training), Work(training.epochs * size * (1 + share), captioned)))
     return phases
@@ -125,7 +119,7 @@ def work_left(jobs: list[Job], redo: bool) -> list[Work]:
     for job in jobs:
         phases = _phases(job)
         phase, step, captions = (0, 0, 0) if redo else _reached(job.folder)
-        if (phase, step, captions) == (0, 0, 0) and job.recipe.selection != "joint":
+        if (phase, step, captions) == (0, 0, 0) and job.settings.shares_first_phase:
             if job.first_phase in shared:
                 phase, captions = 1, phases[0][1].captioned
             elif not redo:
@@ -138,7 +132,7 @@ def work_left(jobs: list[Job], redo: bool) -> list[Work]:
 
 
 def _run_seconds(job: Job, work: Work, pace: Pace) -> float:
-    uncached = 0.0 if job.parameters.cache else pace.encoding
+    uncached = 0.0 if job.parameters.cache and pace.feature_bytes else pace.encoding
     return work.trained * (pace.training + uncached) + work.captioned * (pace.captioning + uncached)
 
 
@@ -153,10 +147,10 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
 
     if parameters.published:
         return "The published numbers need no run."
-    studies = plan_whole(parameters, choice, redo)
-    jobs = [job for study in studies for job in study.jobs]
-    left = {job.folder for study in studies for job in (study.jobs if redo else study.left())}
-    sources = finished_duplicates(studies, parameters.out)
+    plans = plan_whole(parameters, choice, redo)
+    jobs = [job for plan in plans for job in plan.jobs]
+    left = {job.folder for plan in plans for job in (plan.jobs if redo else plan.left())}
+    sources = finished_duplicates(plans, parameters.out)
     untrained = merge_duplicates(
         [job for job in jobs if redo or not (is_finished(job.folder) or job.folder in sources)]
     )
@@ -169,10 +163,10 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
     with thread_count(shares.threads):
         paces = {
             name: measure_pace(job)
-            for name, job in {job.recipe.model_name: job for job in reversed(untrained)}.items()
+            for name, job in {job.settings.model_name: job for job in reversed(untrained)}.items()
         }
     seconds = {
-        job.folder: _run_seconds(job, work, paces[job.recipe.model_name])
+        job.folder: _run_seconds(job, work, paces[job.settings.model_name])
         for job, work in zip(untrained, work_left(untrained, redo), strict=True)
     }
 
@@ -199,7 +193,7 @@ def _totals(jobs: list[Job], paces: dict[str, Pace], seconds: list[float], worke
         heapq.heapreplace(busy, busy[0] + own)
     wall = max(busy)
     wall += sum(images * pace.encoding for pace in paces.values()) / workers
-    weights = [paces[job.recipe.model_name].weight_bytes for job in jobs]
+    weights = [paces[job.settings.model_name].weight_bytes for job in jobs]
     first_phases = {job.first_phase: size for job, size in zip(jobs, weights, strict=True) if job.siblings}
     results = (
         sum(weights)

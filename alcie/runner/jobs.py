@@ -30,7 +30,7 @@ from alcie.store.folders import (
 from alcie.store.manifests import Manifest, difference, first_phase_name, refuse_mixing
 
 if TYPE_CHECKING:
-    from alcie.training.trainer import Trainer
+    from alcie.training.run import Run
 
 log = logging.getLogger(__name__)
 FIRST_PHASES = ".first_phases"
@@ -49,13 +49,22 @@ def score(folder: Path, scorer: Scorer) -> None:
     write_json(folder / "timings.json", read_json(folder / "timings.json") | seconds)
 
 
+def start_run(parameters: Parameters, settings: RunSettings, dataset: Dataset) -> "Run":
+    """A run's model on its device, before any training."""
+    from alcie.models.devices import choose_device
+    from alcie.training.run import Run
+
+    device = choose_device(parameters.device, settings.training.precision)
+    return Run(settings, dataset, device, parameters.cache, parameters.bertscore)
+
+
 @dataclass(frozen=True)
 class Job:
     """A run with all that it needs."""
 
     parameters: Parameters
     dataset: Dataset
-    recipe: RunSettings
+    settings: RunSettings
     manifest: Manifest
     embeds: bool
     """Whether its selection reads embeddings."""
@@ -67,12 +76,12 @@ class Job:
     @property
     def folder(self) -> Path:
         """The run's folder."""
-        return self.parameters.out / "runs" / self.recipe.name
+        return self.parameters.out / "runs" / self.settings.name
 
     @property
     def first_phase(self) -> Path:
         """Equal for a run and its siblings: their first phase's folder, less the digest that ends its name."""
-        return self.parameters.out / FIRST_PHASES / f"{self.recipe.model_name}-{self.recipe.seed}"
+        return self.parameters.out / FIRST_PHASES / f"{self.settings.model_name}-{self.settings.seed}"
 
     def stored_first_phases(self) -> list[Path]:
         """Those folders, as far as they exist."""
@@ -84,12 +93,9 @@ class Job:
         given = self.parameters
         return shared_scorer(tuple(given.metrics), given.bertscore, given.cache, given.device)
 
-    def trainer(self) -> "Trainer":
+    def start(self) -> "Run":
         """Load the model."""
-        from alcie.training.trainer import Trainer
-
-        given = self.parameters
-        return Trainer(self.recipe, self.dataset, given.device, given.cache, given.checkpoint_seconds)
+        return start_run(self.parameters, self.settings, self.dataset)
 
     def __call__(self, source: Path | None = None) -> str | None:
         """Carry the job out. Returns what went wrong, which is also left in the run's `error.txt`."""
@@ -134,19 +140,23 @@ class Job:
             write_text(self.folder / "error.txt", report)
 
     def _train(self) -> None:
-        trainer, folder, out = self.trainer(), self.folder, self.parameters.out
-        manifest, fresh = self.manifest | trainer.hardware(), not (folder / CHECKPOINT).is_file()
+        from alcie.training.finishing import finish
+        from alcie.training.loop import first_phase, phases_of, train
+
+        run, folder, out = self.start(), self.folder, self.parameters.out
+        manifest, fresh = self.manifest | run.device.describe(), not (folder / CHECKPOINT).is_file()
         with locked(out):  # Another command may have started a run since this one was planned.
             if fresh:
                 (folder / "manifest.json").unlink(missing_ok=True)
             refuse_mixing(out, [manifest])
             write_json(folder / "manifest.json", manifest)
-        trainer.prepare(self.embeds)
-        neighbours = trainer.neighbours(self.dataset.domains)
+        run.samples.prepare(self.embeds)
+        neighbours = run.samples.neighbours(run.domains)
+        phases, every = phases_of(run), self.parameters.checkpoint_seconds
         first = out / FIRST_PHASES / first_phase_name(manifest) / CHECKPOINT
-        shares = fresh and self.recipe.selection != "joint" and (first.is_file() or self._siblings_left())
-        state = trainer.train(folder, trainer.first_phase(first, folder) if shares else None)
-        trainer.finish(folder, manifest, state, neighbours, out / "data" / "held")
+        shares = fresh and self.settings.shares_first_phase and (first.is_file() or self._siblings_left())
+        train(run, phases, folder, every, first_phase(run, phases, first, folder, every) if shares else None)
+        finish(run, folder, manifest, neighbours, out / "data" / "held")
         if not self._siblings_left():
             shutil.rmtree(first.parent, ignore_errors=True)
 

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from alcie.base.files import drop_scratch, read_csv, write_json
-from alcie.base.plugins import source_digest
 from alcie.base.validation import validate
 from alcie.config.loading import load_parameters
 from alcie.config.runs import RunSettings, stored_settings
@@ -19,14 +18,13 @@ from alcie.data.groups import normalise
 from alcie.data.images import inspect
 from alcie.errors import AlcieError
 from alcie.metrics.captions import Scorer
-from alcie.runner.captioning import restore
-from alcie.runner.jobs import score
+from alcie.runner.jobs import score, start_run
 from alcie.store.data import stored_data
 from alcie.store.folders import CHECKPOINT, UNTRAINED, finished_manifest, is_finished, locked, read_manifest
 from alcie.store.manifests import Manifest, difference, new_manifest, refuse
 from alcie.store.results import read_state
-from alcie.training.loop import Phase, caption
-from alcie.training.trainer import Trainer
+from alcie.training.finishing import finish
+from alcie.training.loop import Phase, train
 
 log = logging.getLogger(__name__)
 
@@ -42,14 +40,11 @@ def _parameters(manifest: Manifest, file: Path, overrides: Mapping[str, Any]) ->
     return load_parameters(validate(Parameters, values | manifest["scoring"]), overrides)
 
 
-def _recipe(manifest: Manifest) -> RunSettings:
-    recipe = stored_settings(manifest)
-    if recipe.source and source_digest(recipe.select()) != recipe.source:
-        raise AlcieError(
-            f"The source of the strategy '{recipe.selection}' has changed since the run was made"
-        )
+def _settings(manifest: Manifest) -> RunSettings:
+    settings = stored_settings(manifest)
+    settings.check_sources()
     # A capacity given as a share of the training data does not grow with the new domain.
-    return replace(recipe, memory=recipe.memory.model_copy(update={"capacity": manifest["capacity"]}))
+    return replace(settings, memory=settings.memory.model_copy(update={"capacity": manifest["capacity"]}))
 
 
 def _extended(manifest: Manifest, old: pd.DataFrame, added: Dataset) -> Dataset:
@@ -81,7 +76,7 @@ def _extended(manifest: Manifest, old: pd.DataFrame, added: Dataset) -> Dataset:
 
 
 def _claim(out: Path, manifest: Manifest) -> None:
-    """`out` must be new, empty, or this same lesson cut short or finished."""
+    """`out` must be new, empty, or this same command's run, cut short or finished."""
     stored = read_manifest(out / "manifest.json")
     if not stored and any(out.glob("[!.]*")):
         raise AlcieError(f"{out} is not empty. Name a new folder")
@@ -122,7 +117,7 @@ def learn(
         raise AlcieError(f"'{UNTRAINED}' stands for no training in a run's files. Name the domain otherwise")
     if domain.casefold() in map(str.casefold, stored["data"]["domains"]):
         raise AlcieError(f"{run} has already learned a domain called '{domain}'")
-    parameters, recipe = _parameters(stored, Path(data), overrides or {}), _recipe(stored)
+    parameters, settings = _parameters(stored, Path(data), overrides or {}), _settings(stored)
     old, neighbours = stored_data(run)
     for locator in old["image"][old["image"] != ""]:
         inspect(locator)
@@ -132,29 +127,26 @@ def learn(
     parent = {key: stored[key] for key in ("model", "strategy", "seed")} | {
         "data": stored["data"]["fingerprint"]
     }
-    manifest = new_manifest(recipe, dataset, parameters) | {"taught": parent}
+    manifest = new_manifest(settings, dataset, parameters) | {"taught": parent}
     if out.is_dir():  # Before the lock, which would leave its file in someone else's folder.
         _claim(out, manifest)
     with locked(out):
         drop_scratch(out)
         _claim(out, manifest)
         if not is_finished(out):
-            if not recipe.has_memory:
-                log.warning("The strategy '%s' keeps no memory, so nothing is replayed", recipe.strategy)
-            trainer = Trainer(
-                recipe, dataset, parameters.device, parameters.cache, parameters.checkpoint_seconds
-            )
-            restore(trainer.learner.captioner, run, stored)
-            manifest |= trainer.hardware()
+            if not settings.has_memory:
+                log.warning("The strategy '%s' keeps no memory, so nothing is replayed", settings.strategy)
+            model = start_run(parameters, settings, dataset)
+            model.restore(run, stored)
+            manifest |= model.device.describe()
             write_json(out / "manifest.json", manifest)
-            trainer.prepare(texts=False)
+            model.samples.prepare(texts=False)
             state = read_state(run, old)
-            done = [Phase((phase["after_domain"],), ()) for phase in state.phases]
-            trainer.phases = [*done, Phase((domain,), dataset.domains)]
-            with trainer.resumed(out / CHECKPOINT, out, state) as (checkpoint, _):
-                caption(trainer.learner, done[-1].name, (domain,), checkpoint)
-                checkpoint.save()
-            state = trainer.train(out, None)
-            trainer.finish(out, manifest, state, neighbours | trainer.neighbours((domain,)), out / "held")
+            # The last phase that the run has captions the new domain, which gives its scores before learning.
+            phases = [Phase((phase["after_domain"],), (domain,)) for phase in state.phases]
+            train(
+                model, [*phases, Phase((domain,), dataset.domains)], out, parameters.checkpoint_seconds, state
+            )
+            finish(model, out, manifest, neighbours | model.samples.neighbours((domain,)), out / "held")
         score(out, scorer)
     return _before_and_after(out, dataset.domains)

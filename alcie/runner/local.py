@@ -2,20 +2,26 @@
 
 import logging
 import os
-import pickle
+import re
+import signal
 import subprocess
 import sys
 import threading
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections import ChainMap, deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from functools import partial
+from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
+from pickle import PicklingError
+from typing import Any, NamedTuple
 
-import cloudpickle
-from joblib import cpu_count
+import loky
+from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
+from alcie.base.logs import log_to_stderr
 from alcie.config.schema import Launcher
 from alcie.errors import require_gpu
 from alcie.runner.jobs import Job
@@ -70,72 +76,41 @@ def thread_count(threads: int) -> Iterator[None]:
 
 
 def worker_environment(number: int, shares: Layout) -> dict[str, str]:
-    """A worker sees its parent's modules, and one GPU at most: the GPUs are dealt out in turn."""
+    """A worker sees one GPU at most: the GPUs are dealt out in turn."""
     names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
-    own = dict.fromkeys(names, str(shares.threads))
-    own |= {"ALCIE_WORKER": str(number), "PYTHONPATH": os.pathsep.join(sys.path)}
-    if shares.gpus:
-        own["CUDA_VISIBLE_DEVICES"] = shares.gpus[number % len(shares.gpus)]
-    return {**os.environ, **own}
+    own = dict.fromkeys(names, str(shares.threads)) | {"ALCIE_WORKER": str(number)}
+    return own | ({"CUDA_VISIBLE_DEVICES": shares.gpus[number % len(shares.gpus)]} if shares.gpus else {})
 
 
-class _Pool:
-    """Workers that take jobs from one queue. One that dies fails its own job alone, and is replaced."""
+def _prepare_worker(parent: Connection) -> None:
+    """Once the parent closes the pipe or dies, a run under way saves its checkpoint, and stops."""
+    os.dup2(2, 1)  # Standard output is for results, not for a strategy's prints.
+    log_to_stderr()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    threading.Thread(
+        target=lambda: (wait([parent]), os.kill(os.getpid(), signal.SIGTERM)), daemon=True
+    ).start()
 
-    def __init__(self, jobs: Sequence[Job], shares: Layout) -> None:
-        self._waiting, self._shares = deque(enumerate(jobs)), shares
-        self._processes: dict[int, subprocess.Popen[bytes]] = {}
-        self._stopping = threading.Event()
-        self.results: list[str | None] = [None] * len(jobs)
 
-    def work(self, number: int) -> None:
-        with suppress(IndexError):
-            while True:
-                position, job = self._waiting.popleft()
-                self.results[position] = self._call(number, job)
-        self._dismiss(number)
-
-    def _call(self, number: int, job: Job) -> str | None:
-        try:
-            call = cloudpickle.dumps(job)  # Unlike pickle, it can send a function defined in a notebook.
-        except (TypeError, pickle.PicklingError) as error:
-            return f"the strategy cannot be sent to a worker ({error}); set launcher.workers=1"
-        if number not in self._processes:
-            command = [sys.executable, "-P", "-m", "alcie.runner.worker"]
-            environment = worker_environment(number, self._shares)
-            pipe = subprocess.PIPE
-            self._processes[number] = subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment)
-        process = self._processes[number]
-        assert process.stdin and process.stdout
-        try:
-            pickle.dump(call, process.stdin)
-            process.stdin.flush()
-            return pickle.load(process.stdout)
-        except (EOFError, OSError, ValueError):
-            self._dismiss(number)
-        message = f"its process ended with status {process.returncode}; -9 often means too little memory"
-        if not self._stopping.wait(0.5):  # Ctrl-C reaches the workers too, and is no failure.
-            job.fail(message)
-        return message
-
-    def _dismiss(self, number: int) -> None:
-        if process := self._processes.pop(number, None):
-            self._hang_up(process)
-            process.wait()
-            assert process.stdout
-            process.stdout.close()
-
-    @staticmethod
-    def _hang_up(process: subprocess.Popen[bytes]) -> None:
-        assert process.stdin
-        with suppress(OSError):
-            process.stdin.close()
-
-    def stop(self) -> None:
-        self._stopping.set()
-        self._waiting.clear()
-        for process in list(self._processes.values()):
-            self._hang_up(process)
+def _take_jobs(
+    waiting: deque[Job], pool: Callable[[], Any], stopping: threading.Event
+) -> dict[Path, str | None]:
+    """Feed one worker. One that dies fails its own job alone, and is replaced."""
+    worker, results = pool(), dict[Path, str | None]()
+    with suppress(IndexError):
+        while job := waiting.popleft():
+            try:
+                results[job.folder] = worker.submit(job).result()
+            except PicklingError as error:
+                results[job.folder] = f"it cannot be sent to a worker ({error}); set launcher.workers=1"
+            except loky.BrokenProcessPool as error:
+                status = "".join(re.findall(r"\((-?\d+)\)\}", str(error)))
+                message = f"its process ended with status {status}; -9 often means too little memory"
+                worker, results[job.folder] = pool(), message
+                if not stopping.wait(0.5):  # Ctrl-C reaches the workers too, and is no failure.
+                    job.fail(message)
+    worker.shutdown()
+    return results
 
 
 def run_locally(jobs: Sequence[Job], shares: Layout) -> list[str | None]:
@@ -145,10 +120,15 @@ def run_locally(jobs: Sequence[Job], shares: Layout) -> list[str | None]:
     if workers == 1:
         with thread_count(shares.threads):
             return [job() for job in jobs]
-    pool = _Pool(jobs, shares)
+    waiting, stopping, (theirs, ours) = deque(jobs), threading.Event(), Pipe(duplex=False)
+    # A pool for each worker, since each has its own GPU, and a death breaks the whole of its pool.
+    pool = partial(loky.ProcessPoolExecutor, 1, initializer=_prepare_worker, initargs=(theirs,))
+    pools = [partial(pool, env=worker_environment(number, shares)) for number in range(workers)]
     with ThreadPoolExecutor(workers) as threads:
         try:
-            list(threads.map(pool.work, range(workers)))
+            results = ChainMap(*threads.map(lambda own: _take_jobs(waiting, own, stopping), pools))
         finally:
-            pool.stop()
-    return pool.results
+            waiting.clear()
+            stopping.set()
+            ours.close()
+    return [results[job.folder] for job in jobs]

@@ -20,11 +20,10 @@ from alcie.config.schema import Parameters
 from alcie.errors import AlcieError
 from alcie.report.exhibits import clear
 from alcie.report.page import write_page
-from alcie.runner.study import JUST_RUN
 
 
 @contextmanager
-def _kernel(out: Path) -> Iterator[KernelManager]:
+def _kernel() -> Iterator[KernelManager]:
     """One kernel for all the notebooks, since starting one and importing into it costs more than drawing."""
     manager = KernelManager(
         kernel_name="python3",
@@ -35,7 +34,7 @@ def _kernel(out: Path) -> Iterator[KernelManager]:
         if os.name == "posix":  # Other users of the machine can reach a TCP port.
             manager.transport, manager.ip = "ipc", f"{private}/k"
         manager.start_kernel(
-            env=os.environ | {JUST_RUN: str(out), "PYTHONPATH": os.pathsep.join(sys.path)},  # Own strategies.
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # Own strategies.
             extra_arguments=["--HistoryManager.enabled=False"],
         )
         try:
@@ -64,7 +63,7 @@ def execute_notebooks(parameters: Parameters) -> Path:
     )
     clear(out)
     notebooks = sorted(bundled("notebooks").glob("[0-9]*.ipynb"))
-    with _kernel(out) as manager:
+    with _kernel() as manager:
         for notebook in tqdm(notebooks, "notebooks", leave=False, disable=None):
             executed = resolved.with_name(notebook.name)
             _reset(manager)

@@ -27,8 +27,8 @@ from alcie.store.manifests import Manifest, new_manifest, refuse_mixing, refuse_
 
 
 @dataclass(frozen=True)
-class Study:
-    """A study's data, and a job for each run that is asked for."""
+class Plan:
+    """What is to be done in a study: its data, and a job for each run that is asked for."""
 
     parameters: Parameters
     dataset: Dataset
@@ -51,75 +51,81 @@ def _without_paths(parameters: Parameters) -> dict[str, Any]:
     )
 
 
-def _refuse_conflicts(study: Study) -> None:
-    out = study.parameters.out
+def _refuse_conflicts(plan: Plan) -> None:
+    out = plan.parameters.out
     if read_manifest(out / "study.json").get("published"):
         raise AlcieError(f"{out} holds the published numbers. Give measured results a folder of their own")
-    refuse_mixing(out, study.manifests, [job.recipe.name for job in study.jobs if study.redo])
-    refuse_other_memory(out, _without_paths(study.parameters))
-    if study.jobs:
-        others = {path.parent for path in out.glob("runs/*/scoring.json")} - {
-            job.folder for job in study.jobs
-        }
-        refuse_mixed_scorers(sorted(others), study.jobs[0].scorer.description)
-    for job in study.jobs if study.redo else ():
+    refuse_mixing(out, plan.manifests, [job.settings.name for job in plan.jobs if plan.redo])
+    refuse_other_memory(out, _without_paths(plan.parameters))
+    if plan.jobs:
+        others = {path.parent for path in out.glob("runs/*/scoring.json")} - {job.folder for job in plan.jobs}
+        refuse_mixed_scorers(sorted(others), plan.jobs[0].scorer.description)
+    for job in plan.jobs if plan.redo else ():
         if is_running(job.folder):
             raise AlcieError(f"{job.folder} is running, so it cannot be redone now")
 
 
-def _siblings(recipe: RunSettings, planned: list[RunSettings]) -> tuple[str, ...]:
-    same = [other for other in planned if (other.model_name, other.seed) == (recipe.model_name, recipe.seed)]
-    return tuple(other.name for other in same if other is not recipe and other.selection != "joint")
+def _siblings(settings: RunSettings, planned: list[RunSettings]) -> tuple[str, ...]:
+    same = [
+        other for other in planned if (other.model_name, other.seed) == (settings.model_name, settings.seed)
+    ]
+    return tuple(other.name for other in same if other is not settings and other.shares_first_phase)
 
 
-def plan_study(
+def plan_runs(
     parameters: Parameters, wanted: Choice, redo: bool = False, dataset: Dataset | None = None
-) -> Study:
+) -> Plan:
     """Read the data, find every model and corpus, and try each strategy. Nothing is written to the study's folder."""
     dataset = dataset or load_dataset(parameters.data)
     planned = run_settings(parameters)
-    strategies = {recipe.strategy: recipe for recipe in planned if recipe.has_memory and wanted.holds(recipe)}
+    strategies = {
+        settings.strategy: settings for settings in planned if settings.has_memory and wanted.holds(settings)
+    }
+    for own in {one.strategy: one for one in planned if wanted.holds(one)}.values():
+        own.check_method()
     sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
     uses = {
-        label: try_selection(label, own.select(), own.arguments, own.memory, own.training.batch_size, sizes)
+        label: try_selection(
+            label, own.select(), own.selection_arguments(), own.memory, own.training.batch_size, sizes
+        )
         for label, own in strategies.items()
     }
-    manifests = [new_manifest(recipe, dataset, parameters) for recipe in planned]
+    manifests = [new_manifest(settings, dataset, parameters) for settings in planned]
     jobs = [
         Job(
             parameters,
             dataset,
-            recipe,
+            settings,
             manifest,
-            "embedding" in uses.get(recipe.strategy, ()),
-            _siblings(recipe, planned),
+            "embedding" in uses.get(settings.strategy, ()),
+            _siblings(settings, planned),
         )
-        for recipe, manifest in zip(planned, manifests, strict=True)
-        if wanted.holds(recipe)
+        for settings, manifest in zip(planned, manifests, strict=True)
+        if wanted.holds(settings)
     ]
     if jobs:
         jobs[0].scorer.check()
-    study = Study(parameters, dataset, manifests, jobs, redo)
-    _refuse_conflicts(study)
-    return study
+    plan = Plan(parameters, dataset, manifests, jobs, redo)
+    _refuse_conflicts(plan)
+    return plan
 
 
-def open_study(study: Study) -> None:
+def open_study(plan: Plan) -> None:
     """Write the study's own files, and clear the runs that are to be redone."""
-    parameters, out = study.parameters, study.parameters.out
+    parameters, out = plan.parameters, plan.parameters.out
     with locked(out):
-        _refuse_conflicts(study)
+        _refuse_conflicts(plan)
         recorded = _without_paths(parameters)
         earlier = read_manifest(out / "study.json").get("parameters", {}).get("sweeps", {})
         recorded["sweeps"] = earlier | recorded["sweeps"]
-        runs = [recipe.name for recipe in run_settings(parameters)]
+        runs = [settings.name for settings in run_settings(parameters)]
         write_json(
             out / "study.json",
             {"format": FORMAT, "name": parameters.name, "parameters": recorded, "runs": runs},
         )
-        save(study.dataset, out / "data")
-    if study.redo:
-        for job in study.jobs:
+        save(plan.dataset, out / "data")
+    if plan.redo:
+        for job in plan.jobs:
             with locked(job.folder):
                 empty(job.folder)
             for first in job.stored_first_phases():
@@ -128,33 +134,31 @@ def open_study(study: Study) -> None:
     collect_scores(out)
 
 
-def finished_duplicates(studies: list[Study], out: Path) -> dict[Path, Path]:
+def finished_duplicates(plans: list[Plan], out: Path) -> dict[Path, Path]:
     """For each unfinished run of a sweep that the study in `out` or another sweep has finished: where that is.
 
     The study itself takes none, so that a run of it that was deleted or cleared is trained again.
     """
     places = [out, *sorted(out.glob("sweeps/*/*"))]
     found: dict[Path, Path] = {}
-    for job in (
-        job for study in studies if not study.redo and study.parameters.out != out for job in study.jobs
-    ):
+    for job in (job for plan in plans if not plan.redo and plan.parameters.out != out for job in plan.jobs):
         for place in () if is_finished(job.folder) else places:
-            source = place / "runs" / job.recipe.name
+            source = place / "runs" / job.settings.name
             if is_finished(source) and job.is_like(read_manifest(source / "manifest.json")):
                 found.setdefault(job.folder, source)
     return found
 
 
-def copy_finished(studies: list[Study], out: Path) -> None:
+def copy_finished(plans: list[Plan], out: Path) -> None:
     """Take those finished runs in place of training them again."""
-    sources = finished_duplicates(studies, out)
-    for study in studies:
-        wanting = [job for job in study.jobs if job.folder in sources and not is_running(job.folder)]
+    sources = finished_duplicates(plans, out)
+    for plan in plans:
+        wanting = [job for job in plan.jobs if job.folder in sources and not is_running(job.folder)]
         for job in wanting:
             with locked(job.folder):
                 job.take(sources[job.folder])
         if wanting:
-            collect_scores(study.parameters.out)
+            collect_scores(plan.parameters.out)
 
 
 def merge_duplicates(jobs: list[Job]) -> list[Job]:

@@ -34,7 +34,7 @@ class Task(submitit.helpers.Checkpointable):
         with thread_count(self.job.parameters.launcher.threads or THREADS):
             if not self.features_only:
                 return self.job()
-            self.job.trainer().prepare(self.job.embeds)
+            self.job.start().samples.prepare(self.job.embeds)
             return None
 
 
@@ -77,7 +77,7 @@ def run_on_slurm(jobs: Sequence[Job], out: Path, detach: bool, cluster: str = "s
     executor = _executor(jobs[0].parameters.launcher, out, cluster)
     # One job for each model and data set, and where there is a choice one that also embeds the texts.
     ordered = sorted((job for job in jobs if job.parameters.cache), key=lambda job: job.embeds)
-    distinct = {(job.recipe.model_name, job.dataset.fingerprint): job for job in ordered}
+    distinct = {(job.settings.model_name, job.dataset.fingerprint): job for job in ordered}
     try:
         if distinct:
             features = executor.submit_array([Task(job, features_only=True) for job in distinct.values()])

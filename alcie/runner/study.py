@@ -1,46 +1,41 @@
 """Running a study."""
 
-import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from alcie.base.logs import log_to_stderr
-from alcie.config.loading import sweep_studies
-from alcie.config.runs import Choice
+from alcie.config.loading import sweep_studies, widen
+from alcie.config.runs import Choice, run_settings
 from alcie.config.schema import Parameters
+from alcie.data import load_dataset
 from alcie.errors import AlcieError
 from alcie.metrics.captions import BERTSCORES, Scorer
 from alcie.models.hub import locate
-from alcie.runner.jobs import FIRST_PHASES, Job
+from alcie.runner.jobs import FIRST_PHASES, Job, start_run
 from alcie.runner.planning import (
-    Study,
+    Plan,
     copy_finished,
     first_phases_first,
     merge_duplicates,
     open_study,
-    plan_study,
+    plan_runs,
 )
 from alcie.store.folders import run_name
 
-JUST_RUN = "ALCIE_JUST_RUN"
-"""`reproduce` names its folder here, so that each notebook does not open every image again to find nothing left."""
+if TYPE_CHECKING:
+    from alcie.training.run import Run
 
 
-def _settled(parameters: Parameters) -> bool:
-    return os.environ.get(JUST_RUN) == str(parameters.out.resolve())
-
-
-def plan_sweeps(parameters: Parameters, main: Study | None = None, redo: bool = False) -> list[Study]:
+def plan_sweeps(parameters: Parameters, main: Plan | None = None, redo: bool = False) -> list[Plan]:
     """A study for each value of each sweep."""
-    studies: list[Study] = []
+    plans: list[Plan] = []
     for own in sweep_studies(parameters):
-        same = (
-            study.dataset for study in filter(None, [main, *studies]) if study.parameters.data == own.data
-        )
-        studies.append(plan_study(own, Choice(), redo, next(same, None)))
-    return studies
+        same = (plan.dataset for plan in filter(None, [main, *plans]) if plan.parameters.data == own.data)
+        plans.append(plan_runs(own, Choice(), redo, next(same, None)))
+    return plans
 
 
 def _launcher(parameters: Parameters, detach: bool) -> Callable[[list[Job]], list[str | None]]:
@@ -55,21 +50,21 @@ def _launcher(parameters: Parameters, detach: bool) -> Callable[[list[Job]], lis
     return partial(run_locally, shares=this_machine(parameters.launcher, parameters.device))
 
 
-def carry_out(parameters: Parameters, studies: list[Study], detach: bool = False) -> None:
+def carry_out(parameters: Parameters, plans: list[Plan], detach: bool = False) -> None:
     """Train and score what is left of a study and its sweeps. A run that fails leaves the others going."""
     if detach and parameters.launcher.kind != "slurm":
         raise AlcieError("--detach needs launcher.kind: slurm")
     # What would stop the launch must show before anything is written, or cleared to be redone.
-    launch = _launcher(parameters, detach) if any(study.redo or study.left() for study in studies) else None
+    launch = _launcher(parameters, detach) if any(plan.redo or plan.left() for plan in plans) else None
     log_to_stderr()
-    for study in studies:
-        open_study(study)
-    copy_finished(studies, parameters.out)
-    jobs = first_phases_first(merge_duplicates([job for study in studies for job in study.left()]))
+    for plan in plans:
+        open_study(plan)
+    copy_finished(plans, parameters.out)
+    jobs = first_phases_first(merge_duplicates([job for plan in plans for job in plan.left()]))
     results = launch(jobs) if launch and jobs else []
-    for study in studies:
+    for plan in plans:
         with suppress(OSError):  # It stays for as long as some run still needs it.
-            (study.parameters.out / FIRST_PHASES).rmdir()
+            (plan.parameters.out / FIRST_PHASES).rmdir()
     failures = [
         f"{run_name(job.folder, parameters.out)}: {result}"
         for job, result in zip(jobs, results, strict=False)
@@ -82,9 +77,9 @@ def carry_out(parameters: Parameters, studies: list[Study], detach: bool = False
         )
 
 
-def plan_whole(parameters: Parameters, choice: Choice, redo: bool) -> list[Study]:
+def plan_whole(parameters: Parameters, choice: Choice, redo: bool) -> list[Plan]:
     """A study and, unless only some of its runs are chosen, its sweeps."""
-    main = plan_study(parameters, choice, redo)
+    main = plan_runs(parameters, choice, redo)
     return [main, *plan_sweeps(parameters, main, redo)] if choice == Choice() else [main]
 
 
@@ -114,14 +109,33 @@ def run(
         from alcie.report.published import write_published
 
         write_published(parameters.out)
-    elif redo or not _settled(parameters):
-        carry_out(parameters, [plan_study(parameters, Choice(models, strategies, seeds), redo)])
+    else:
+        carry_out(parameters, [plan_runs(parameters, Choice(models, strategies, seeds), redo)])
     return parameters.out
+
+
+def start(
+    parameters: Parameters, model: str | None = None, strategy: str | None = None, seed: int | None = None
+) -> "Run":
+    """One run before any training, for a loop of your own: see notebooks/00_method.ipynb. It writes no folder.
+
+    `model`, `strategy` and `seed` default to the first that the parameters list.
+    """
+    if parameters.published:
+        raise AlcieError("The published profile has no model to start")
+    chosen = ([one] if one is not None else None for one in (model, strategy, seed))
+    parameters, choice = widen(parameters, *chosen)  # type: ignore[arg-type]
+    log_to_stderr()
+    run = start_run(
+        parameters, next(filter(choice.holds, run_settings(parameters))), load_dataset(parameters.data)
+    )
+    run.samples.prepare(texts=False)
+    return run
 
 
 def run_sweeps(parameters: Parameters) -> None:
     """Train and score the studies that `sweeps` declares, under `OUT/sweeps/`."""
-    if not parameters.published and not _settled(parameters):
+    if not parameters.published:
         carry_out(parameters, plan_sweeps(parameters))
 
 

@@ -12,7 +12,8 @@ from filelock import FileLock, Timeout
 from alcie.base.files import read_csv, read_json, write_csv
 from alcie.errors import AlcieError
 
-FORMAT = 1
+FORMAT = 2
+"""2 adds methods, kinds of model, and several references an image. A folder of format 1 is read as it is."""
 UNTRAINED = "(untrained)"
 """The `after_domain` of captions made before any training."""
 CHECKPOINT = "checkpoint.safetensors"

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Collection, Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from alcie.base.plugins import DIGEST, source_digest
 from alcie.config.runs import MODEL_KEYS, RunSettings, stored_settings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
@@ -18,15 +20,15 @@ Manifest = dict[str, Any]
 _LIBRARIES = ("alcie", "torch", "torchvision", "transformers", "open_clip_torch", "numpy", "scipy", "pillow")
 
 
-def new_manifest(recipe: RunSettings, dataset: Dataset, parameters: Parameters) -> Manifest:
+def new_manifest(settings: RunSettings, dataset: Dataset, parameters: Parameters) -> Manifest:
     """The manifest of a run yet to start. Downloads its pretrained parts, since it names their revisions."""
-    parts = [*recipe.model.downloads(), *recipe.embedder.downloads()]
-    manifest = {
+    parts = [*settings.model.downloads(), *settings.embedder.downloads()]
+    manifest: Manifest = {
         "format": FORMAT,
-        "model": recipe.model_name,
-        "strategy": recipe.strategy,
-        "seed": recipe.seed,
-        "parameters": recipe.parameters(),
+        "model": settings.model_name,
+        "strategy": settings.strategy,
+        "seed": settings.seed,
+        "parameters": settings.parameters(),
         "data": {
             "name": dataset.name,
             "synthetic": dataset.synthetic,
@@ -36,16 +38,18 @@ def new_manifest(recipe: RunSettings, dataset: Dataset, parameters: Parameters) 
             "settings": parameters.data.model_dump(mode="json", exclude={"path"}),
         },
         "scoring": parameters.model_dump(mode="json", include={"metrics", "bertscore"}),
-        "capacity": recipe.capacity(dataset) if recipe.has_memory else None,
-        "description": recipe.model.describe(),
+        "capacity": settings.capacity(dataset) if settings.has_memory else None,
+        "description": settings.model.describe(),
         "revisions": {name: revision(name, weights) for name, weights in parts},
         "versions": {name: metadata.version(name) for name in _LIBRARIES},
         "finished": False,
     }
+    if not type(settings.model).__module__.startswith("alcie."):  # A user's own kind of captioner.
+        manifest["kind_source"] = source_digest(type(settings.model))
     try:
         return dict(json.loads(json.dumps(manifest, allow_nan=False)))
     except (TypeError, ValueError) as error:
-        raise AlcieError(f"strategies.{recipe.strategy}.arguments must be plain values: {error}") from None
+        raise AlcieError(f"strategies.{settings.strategy}.arguments must be plain values: {error}") from None
 
 
 def _flat(value: Any, key: str) -> Iterator[tuple[str, Any]]:
@@ -63,6 +67,8 @@ def _identity(manifest: Manifest, same_model: bool, same_strategy: bool) -> dict
     if same_model:
         groups[f"models.{manifest['model']}"] = parameters["model"]
         groups |= {key: parameters[key] for key in MODEL_KEYS[1:]}
+        if "kind_source" in manifest:
+            groups[f"models.{manifest['model']}"] |= {"kind": manifest["kind_source"]}
     revisions = manifest["revisions"]
     keys = {
         key: f"revision {revisions[value]}" if isinstance(value, str) and value in revisions else value
@@ -77,6 +83,7 @@ def _identity(manifest: Manifest, same_model: bool, same_strategy: bool) -> dict
         # A user's selection is its source, wherever that is kept.
         keys |= {f"{own}.source": parameters["source"], f"{own}.arguments": parameters["arguments"]}
         keys[f"{own}.selection"] = None if parameters["source"] else parameters["selection"]
+        keys[f"{own}.method"] = parameters.get("method_source") or parameters.get("method", "replay")
         keys |= dict([*_flat(parameters["memory"], "memory"), *_flat(parameters["replay"], "replay")])
     return keys
 
@@ -94,6 +101,11 @@ def difference(stored: Manifest, wanted: Manifest) -> str | None:
         setting = _changed(*(dict(_flat(data["settings"], "data")) for data in (old, new)))
         return setting or f"other data: the fingerprint {old['fingerprint']}, not {new['fingerprint']}"
     shared = stored["model"] == wanted["model"], stored["strategy"] == wanted["strategy"]
+    before, after = stored["parameters"], wanted["parameters"]
+    if shared[1] and before["source"] and after["source"] and not before["source"].startswith(DIGEST):
+        # Format 1 digested a selection in a way that is gone, so only its name can be compared.
+        names = {re.split("[.:]", one["selection"])[-1] for one in (before, after)}
+        wanted = wanted | {"parameters": after | {"source": before["source"]}} if len(names) == 1 else wanted
     return _changed(_identity(stored, *shared), _identity(wanted, *shared))
 
 

@@ -7,23 +7,20 @@ import pandas as pd
 from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.base.timing import PARTS
 from alcie.metrics.text import repetitive
-from alcie.training.checkpoints import State
+from alcie.store.state import State
 
 _PHASES = ["after_domain", "steps", "samples", "replay_events", "replayed", "best_epoch", "validation_loss"]
 
 
 def write_results(folder: Path, table: pd.DataFrame, state: State, seconds: dict[str, float]) -> None:
-    """Write captions.csv, buffer.csv, phases.csv and timings.json."""
-    rows = table[["id", "domain", "caption", "bytes"]].set_axis(
-        ["id", "test_domain", "reference", "bytes"], axis=1
-    )
-    captions = pd.DataFrame(state.captions, columns=["split", "after_domain", "row", "caption", "truncated"])
-    captions = captions.join(rows, on="row").assign(repetitive=captions["caption"].map(repetitive))
-    write_csv(
-        folder / "captions.csv",
-        captions[["split", "after_domain", "test_domain", "id", "caption", "reference"]],
+    """Write captions.csv, buffer.csv, phases.csv, batch.json and timings.json."""
+    captions = state.caption_table(table)
+    write_csv(folder / "captions.csv", captions.drop(columns="truncated"))
+    captions = captions.assign(
+        repetitive=captions["caption"].map(repetitive), empty=captions["caption"] == ""
     )
 
+    rows = table[["id", "caption", "bytes"]].rename(columns={"caption": "reference"})
     buffers = pd.DataFrame(state.buffers, columns=["after_domain", "row", "domain", "score"])
     buffers = buffers.astype({"row": int}).join(rows, on="row")
     write_csv(folder / "buffer.csv", buffers[["after_domain", "id", "domain", "score"]])
@@ -32,7 +29,7 @@ def write_results(folder: Path, table: pd.DataFrame, state: State, seconds: dict
     weights = (buffers["bytes"] + [len(text.encode()) for text in buffers["reference"]]).groupby(
         buffers["after_domain"]
     )
-    faults = captions.groupby("after_domain")[["truncated", "repetitive"]].mean().round(6)
+    faults = captions.groupby("after_domain")[["truncated", "repetitive", "empty"]].mean().round(6)
     phases = [
         {
             **{key: phase[key] for key in _PHASES},
@@ -44,6 +41,8 @@ def write_results(folder: Path, table: pd.DataFrame, state: State, seconds: dict
         for phase in state.phases
     ]
     write_csv(folder / "phases.csv", pd.DataFrame(phases))
+    if state.example:
+        write_json(folder / "batch.json", state.example)
     write_json(folder / "timings.json", {part: round(seconds.get(part, 0.0), 3) for part in PARTS})
 
 

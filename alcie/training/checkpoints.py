@@ -1,57 +1,35 @@
-"""Where a run stands, and saving that by time, on a signal, and after each phase."""
+"""Saving where a run stands: by time, on a signal, and after each phase."""
 
 import json
+import math
 import signal
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from alcie.base.timing import timed
 from alcie.models.weights import read_tensors, set_weights, trained_weights, write_tensors
 from alcie.store.folders import FORMAT, check_format
+from alcie.store.state import State
+from alcie.training.model import Model
 from alcie.training.optimiser import Optimiser
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, name)]
 """Slurm warns of pre-emption with the last of these."""
 
 
-@dataclass
-class State:
-    """With the weights and the optimiser, all that a run needs to go on.
-
-    It holds no generator: each random stream is seeded afresh from the seed, the phase and the step.
-    """
-
-    phase: int = 0
-    """Phases finished."""
-    step: int = 0
-    """Optimiser steps finished in this phase."""
-    losses: list[float] = field(default_factory=list)
-    entropies: list[float] = field(default_factory=list)
-    """These two have a value for each sample that this phase has trained on."""
-    validation: list[float] = field(default_factory=list)
-    """The validation loss after each epoch of this phase."""
-    captions: list[list[Any]] = field(default_factory=list)
-    """split, after_domain, row, caption, truncated"""
-    buffers: list[list[Any]] = field(default_factory=list)
-    """after_domain, row, domain, score"""
-    phases: list[dict[str, Any]] = field(default_factory=list)
-    seconds: dict[str, float] = field(default_factory=dict)
-    used: list[str] = field(default_factory=list)
-    """What the strategy has asked for."""
-
-
 class Checkpoint:
-    """A run's state, in one file that is replaced atomically."""
+    """A run's state, in one file that is replaced atomically. With no path, nothing is saved."""
 
-    def __init__(self, path: Path, model: nn.Module, every: float, state: State | None = None) -> None:
+    def __init__(
+        self, path: Path | None, model: Model, every: float = math.inf, state: State | None = None
+    ) -> None:
         self.path, self.state = path, state or State()
         self.best: dict[str, Tensor] = {}
         """The weights of this phase's best epoch."""
@@ -63,16 +41,17 @@ class Checkpoint:
 
     def load(self) -> None:
         """Go on from the file, if there is one."""
-        if not self.path.is_file():
+        if not (self.path and self.path.is_file()):
             return
         tensors = read_tensors(self.path)
         record = json.loads(tensors["state"].numpy().tobytes())
         check_format(record.pop("format"), self.path)
-        weights, self.best, self._moments = (
+        weights, self.best, self._moments, method = (
             {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
-            for prefix in ("weights/", "best/", "optimiser/")
+            for prefix in ("weights/", "best/", "optimiser/", "method/")
         )
-        set_weights(self._model, weights, str(self.path))
+        set_weights(self._model.captioner, weights, str(self.path))
+        self._model.method.restore(method, self._model.device.name)
         self.state = State(**record)
 
     def track(self, optimiser: Optimiser | None) -> None:
@@ -84,9 +63,11 @@ class Checkpoint:
     @timed(None)
     def save(self) -> None:
         """Write the file now."""
+        assert self.path
         record = bytearray(json.dumps({"format": FORMAT, **vars(self.state)}).encode())
         moments = self._optimiser.tensors() if self._optimiser else self._moments
-        groups = {"weights": trained_weights(self._model), "best": self.best, "optimiser": moments}
+        groups = {"weights": trained_weights(self._model.captioner), "best": self.best, "optimiser": moments}
+        groups["method"] = self._model.method.tensors()
         tensors = {f"{group}/{key}": value for group, held in groups.items() for key, value in held.items()}
         write_tensors(self.path, tensors | {"state": torch.frombuffer(record, dtype=torch.uint8)})
         self._saved = time.monotonic()

@@ -1,6 +1,7 @@
 """AdamW with its schedule, clipping and loss scaling."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -44,9 +45,10 @@ class Optimiser:
         self._scaler.scale(loss).backward()
         return bool(loss.isfinite())
 
-    def step(self, step: int) -> bool:
+    def step(self, step: int, before: Callable[[], None] = lambda: None) -> bool:
         """Update the weights. False, with the weights untouched, if a gradient is not finite."""
         self._scaler.unscale_(self._adam)
+        before()
         norm = nn.utils.clip_grad_norm_(self._weights, self._training.clip or math.inf, foreach=True)
         # In fp16 an overflow skips the step and halves the loss scale, until there is no scale left to give up.
         if self._scaler.get_scale() <= 1 and not norm.isfinite():

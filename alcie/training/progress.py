@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from alcie.base.files import write_json
 from alcie.store.folders import shown_name
+from alcie.store.state import State
 
 log = logging.getLogger(__name__)
 _WRITE_EVERY = 5.0
@@ -34,9 +35,9 @@ class Progress:
             * (sum(self._steps) - self._done)
         )
 
-    def stepped(self, domain: str, phase: int, step: int) -> None:
-        """`step` steps of phase number `phase` are done."""
-        self._done = sum(self._steps[:phase]) + step
+    def stepped(self, domain: str, state: State) -> None:
+        """An optimiser step is done."""
+        self._done = sum(self._steps[: state.phase]) + state.step
         if self._first is None:
             self._first = time.monotonic(), self._done
             self._bar.n = self._bar.initial = self._bar.last_print_n = self._done

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class Stream(IntEnum):
     DROPOUT = 2
     SELECTION = 3
     REPLAY = 4
+    METHOD = 5
 
 
 def stream(seed: int, purpose: Stream, phase: int, step: int = 0) -> np.random.Generator:
@@ -27,34 +28,46 @@ def stream(seed: int, purpose: Stream, phase: int, step: int = 0) -> np.random.G
     return np.random.default_rng([seed, purpose, phase, step])
 
 
-class Lesson(NamedTuple):
-    """A batch of the current domain, and the stored samples that go with it, if any."""
+@dataclass(frozen=True, eq=False)
+class TrainingBatch:
+    """A batch of the current domain, and the stored samples that are due with it, if any."""
 
     rows: np.ndarray
     replayed: np.ndarray
+    epoch: int = 0
+    place: tuple[int, int, int] = (0, 0, 0)
+    """The seed, the phase, and the batch's number in it."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """Random numbers for a method, which are the same when a run resumes."""
+        return stream(self.place[0], Stream.METHOD, *self.place[1:])
 
 
 @dataclass(frozen=True)
 class Schedule:
     """A phase's optimiser steps, each with the batches that it accumulates."""
 
-    steps: list[list[Lesson]]
+    steps: list[list[TrainingBatch]]
     per_epoch: int
     keep_best: bool
     """Whether the phase ends with its best epoch, or its last."""
 
     @property
-    def lessons(self) -> list[Lesson]:
+    def batches(self) -> list[TrainingBatch]:
         """Every batch, in order."""
-        return [lesson for step in self.steps for lesson in step]
+        return [batch for step in self.steps for batch in step]
 
     def counts(self) -> dict[str, int]:
         """The phase's work. Only the last two depend on the memory."""
         return {
             "steps": len(self.steps),
-            "samples": sum(len(lesson.rows) for lesson in self.lessons),
-            "replay_events": sum(len(lesson.replayed) > 0 for lesson in self.lessons),
-            "replayed": sum(len(lesson.replayed) for lesson in self.lessons),
+            "samples": sum(len(batch.rows) for batch in self.batches),
+            "replay_events": sum(len(batch.replayed) > 0 for batch in self.batches),
+            "replayed": sum(len(batch.replayed) for batch in self.batches),
         }
 
 
@@ -80,9 +93,12 @@ def plan_phase(
     replays = plan_replay(
         stored, [len(batch) for batch in batches], replay, stream(seed, Stream.REPLAY, phase)
     )
-    lessons = [Lesson(batch, np.array(ids, dtype=int)) for batch, ids in zip(batches, replays, strict=True)]
     size, group = len(cuts) + 1, training.accumulation
-    epochs = [lessons[start : start + size] for start in range(0, len(lessons), size)]
+    planned = [
+        TrainingBatch(batch, np.array(ids, dtype=int), number // size, (seed, phase, number))
+        for number, (batch, ids) in enumerate(zip(batches, replays, strict=True))
+    ]
+    epochs = [planned[start : start + size] for start in range(0, len(planned), size)]
     steps = [epoch[start : start + group] for epoch in epochs for start in range(0, size, group)]
     keep_best = training.keep_best and not (stored and replay.keep_last)
     return Schedule(steps, len(steps) // training.epochs, keep_best)

@@ -19,6 +19,12 @@ RESULTS = [
 ]
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "finished" in item.fixturenames and item.path.parent == SMALL.parent:
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def small_file():
     return SMALL

@@ -2,6 +2,8 @@ import pytest
 
 from alcie.base.files import read_csv
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("arguments", "named"),

@@ -10,7 +10,7 @@ from alcie import AlcieError
 from alcie.config.runs import Choice
 from alcie.config.schema import Launcher
 from alcie.runner.local import Layout, layout, this_machine, worker_environment
-from alcie.runner.planning import open_study, plan_study
+from alcie.runner.planning import open_study, plan_runs
 from alcie.runner.slurm import run_on_slurm
 from alcie.store.folders import locked
 from alcie.store.status import run_status
@@ -54,7 +54,7 @@ def test_workers_give_the_same_results_and_outlive_one_that_dies(small, tmp_path
 
 
 def test_a_job_waits_for_whoever_holds_its_run(small, tmp_path, as_uninterrupted):
-    study = plan_study(small(tmp_path, strategies=["none"]), Choice())
+    study = plan_runs(small(tmp_path, strategies=["none"]), Choice())
     open_study(study)
     (job,) = study.jobs
     with ThreadPoolExecutor() as threads:
@@ -67,6 +67,7 @@ def test_a_job_waits_for_whoever_holds_its_run(small, tmp_path, as_uninterrupted
     assert run_status(job.folder) == ("finished", "")
 
 
+@pytest.mark.slow
 def test_sigterm_saves_a_checkpoint(small_file, tmp_path):
     arguments = ["run", small_file, "--out", tmp_path, "--strategy", "none", "--set", "strategies=[none]"]
     run = tmp_path / "runs/ofa-none-42"
@@ -81,7 +82,7 @@ def test_sigterm_saves_a_checkpoint(small_file, tmp_path):
 
 
 def test_a_submitit_job_gives_the_local_result(small, tmp_path, as_uninterrupted):
-    study = plan_study(small(tmp_path, strategies=["random"], cache=None), Choice())
+    study = plan_runs(small(tmp_path, strategies=["random"], cache=None), Choice())
     open_study(study)
     assert run_on_slurm(study.jobs, tmp_path, detach=False, cluster="local") == [None]
     as_uninterrupted(tmp_path, "ofa-random-42")

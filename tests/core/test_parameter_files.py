@@ -10,6 +10,7 @@ from alcie.config.runs import run_settings
 
 ROOT = Path(__file__).parents[2]
 CLEAN = "models:\n  ofa: {}\nstrategies: [none, random]\nmemory:\n  capacity: 10\ntraining: {learning_rate: 0.00005}\n"
+ALIASES = "a0: &a0 [1]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 11))
 
 
 def read(tmp_path, content):
@@ -58,6 +59,15 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, content):
         ("", "must hold"),
         (CLEAN.replace("ofa: {}", "ofa:"), "`ofa: {}`"),
         pytest.param("#" * 1_000_001, "limit", id="huge"),
+        pytest.param(f"name: {'[' * 500}{']' * 500}", "line 1: parameters may nest 20 deep", id="deep"),
+        pytest.param(ALIASES, "20,000 values, aliases included", id="aliases"),
+        ("name: &own [*own]", "cannot hold itself"),
+        ("extends: study.yaml", "extends itself"),
+        ("extends: catalog", "neither a parameter file nor a profile (catalogue)"),
+        (CLEAN.replace("none", "{label: my idea, selection: random}"), "the label 'my idea' names a folder"),
+        (CLEAN.replace("ofa: {}", "big: {}"), "Unknown kind of models.big"),
+        (CLEAN.replace("ofa: {}", "big: {kind: ofa, widht: 8}"), "'models.big.widht'; did you mean 'width'?"),
+        (CLEAN.replace("none", "{label: own, method: ewk}"), "unknown method 'ewk'"),
     ],
 )
 def test_a_mistake_is_named_in_one_line(tmp_path, content, words):
@@ -77,16 +87,16 @@ def test_overrides_are_dotted_keys_with_yaml_values():
     overrides = parse_assignments(["seeds=[1, 2]", "memory.capacity=null", "models.ofa.training.epochs=7"])
     parameters = load_parameters("quick", overrides)
     assert (parameters.seeds, parameters.memory.capacity) == ([1, 2], None)
-    assert {recipe.model_name for recipe in run_settings(parameters) if recipe.training.epochs == 7} == {
-        "ofa"
-    }
+    assert {
+        settings.model_name for settings in run_settings(parameters) if settings.training.epochs == 7
+    } == {"ofa"}
 
 
 def test_an_override_of_training_beats_the_models_own_unless_that_is_overridden_too():
     def epochs(source, overrides):
         return {
-            recipe.model_name: recipe.training.epochs
-            for recipe in run_settings(load_parameters(source, overrides))
+            settings.model_name: settings.training.epochs
+            for settings in run_settings(load_parameters(source, overrides))
         }
 
     assert epochs("cpu", {"training.epochs": 1}) == {"blip2": 1, "ofa": 1}
@@ -120,7 +130,9 @@ def test_a_variant_overrides_the_study_for_itself_alone(small):
 
 def test_options_add_a_strategy_or_seed_that_is_not_listed(small):
     parameters, choice = widen(small("out"), None, ["Herding"], [7])
-    assert [recipe.name for recipe in run_settings(parameters) if choice.holds(recipe)] == ["ofa-herding-7"]
+    assert [settings.name for settings in run_settings(parameters) if choice.holds(settings)] == [
+        "ofa-herding-7"
+    ]
 
 
 def test_a_sweep_is_a_study_for_each_value(small):
@@ -136,6 +148,34 @@ def test_a_notebook_refuses_a_parameter_that_papermill_would_only_warn_about():
     assert notebook_parameters(namespace | {"In": ["# Parameters\nseeds = [1]\n"]}).seeds == [1]
 
 
+def test_a_group_from_papermill_changes_only_the_keys_that_it_names():
+    cell = "# Parameters\ndata = {'path': 'X'}\ntraining = {'epochs': 1}\n"
+    given = notebook_parameters({"profile": "cpu", "out": "here", "In": [cell]})
+    assert given == load_parameters("cpu", {"data.path": "X", "training.epochs": 1})
+    assert given.data.train_per_domain == 280
+
+
+def test_a_file_that_extends_a_profile_equals_it_with_those_keys_set(tmp_path):
+    own = read(
+        tmp_path, "extends: cpu\ndata: {path: X}\nmodels: {ofa: null, blip2: {}}\ntraining: {epochs: 2}"
+    )
+    same = {
+        "data.path": "X",
+        "models.ofa": None,
+        "training.epochs": 2,
+        "name": "study",
+        "out": "results/study",
+    }
+    assert own == load_parameters("cpu", same)
+    assert {(run.model.width, run.training.epochs) for run in run_settings(own)} == {(384, 2)}
+
+
+def test_a_domain_map_replaces_the_one_that_it_extends(tmp_path):
+    (tmp_path / "base.yaml").write_text(CLEAN + "data: {domains: {hats: [hat]}}")
+    own = read(tmp_path, "extends: base.yaml\ndata: {domains: {st. moritz: [ski]}}")
+    assert own.data.domains == {"st. moritz": ["ski"]}
+
+
 def test_the_manual_names_every_parameter():
     def names(kind):
         return [*kind.model_fields, *(name for inner in kind.__subclasses__() for name in names(inner))]
@@ -146,7 +186,7 @@ def test_the_manual_names_every_parameter():
 
 def test_the_evidence_profile_extends_the_study_of_cpu():
     cpu, evidence = (
-        {recipe.name: recipe for recipe in run_settings(load_parameters(name))}
+        {settings.name: settings for settings in run_settings(load_parameters(name))}
         for name in ("cpu", "evidence")
     )
     shared = cpu.keys() & evidence.keys()

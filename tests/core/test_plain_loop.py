@@ -12,6 +12,8 @@ from alcie.config.runs import run_settings
 from alcie.data import load_dataset
 from alcie.models.devices import Device
 
+pytestmark = pytest.mark.slow
+
 OFA = {"ofa": {"image_size": 32, "width": 32, "heads": 2, "merges": 1000}}
 T5 = {"vocabulary": "seen", "encoder_layers": 1, "decoder_layers": 1}
 BLIP2 = {"blip2": {"image_size": [28, 28], "width": 32, "layers": 1, "dropout": 0, **T5}}
@@ -23,9 +25,9 @@ SHORT = {"data__order": ["accessories", "bottoms"], "training__accumulation": 1,
 )
 def test_the_library_equals_the_plain_loop(small, tmp_path, models, strategy):
     parameters = small(tmp_path, models=models, strategies=[strategy], training__learning_rate=0.002, **SHORT)
-    (recipe,), dataset = run_settings(parameters), load_dataset(parameters.data)
-    folder, ids = alcie.run(parameters) / "runs" / recipe.name, dataset.table["id"]
-    plain = PlainRun(recipe, dataset, Device())()
+    (settings,), dataset = run_settings(parameters), load_dataset(parameters.data)
+    folder, ids = alcie.run(parameters) / "runs" / settings.name, dataset.table["id"]
+    plain = PlainRun(settings, dataset, Device())()
 
     buffer = read_csv(folder / "buffer.csv")
     stored = [(after, ids[row], score) for after, held in plain.buffers.items() for row, _, score in held]

@@ -9,9 +9,11 @@ import torch
 import alcie
 from alcie import AlcieError
 from alcie.store.status import run_status
-from alcie.training import loop as training
+from alcie.training import run as training
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.optimiser import Optimiser
+
+pytestmark = pytest.mark.slow
 
 RUN = "ofa-hybrid-42"
 
@@ -73,7 +75,9 @@ def test_a_request_to_stop_saves_first_and_no_step_is_repeated(
 ):
     parameters, steps = small(tmp_path, strategies=["hybrid"]), []
     original = Optimiser.step
-    monkeypatch.setattr(Optimiser, "step", lambda self, step: steps.append(step) or original(self, step))
+    monkeypatch.setattr(
+        Optimiser, "step", lambda self, step, *more: steps.append(step) or original(self, step, *more)
+    )
     at_call(monkeypatch, Optimiser, "step", 9, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         alcie.run(parameters)

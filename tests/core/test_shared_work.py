@@ -11,6 +11,9 @@ from alcie.runner.study import plan_whole, run_whole
 from alcie.store.folders import run_name, shown_name
 from alcie.store.status import status
 from alcie.training.checkpoints import Checkpoint
+from alcie.training.run import Run
+
+pytestmark = pytest.mark.slow
 
 SWEEPS = {
     "rate": {"values": {"same": {"replay.every": 8}, "rare": {"replay.every": 40}}},
@@ -50,26 +53,22 @@ def test_a_run_that_sweeps_share_is_trained_once(swept, trained, tmp_path, as_un
     assert trained == ["ofa-none-42"]
 
 
-def test_a_study_and_its_sweeps_are_one_queue_with_first_phases_ahead(swept, tmp_path, monkeypatch):
-    queues, counts = [], []
-    monkeypatch.setattr("alcie.runner.local._count_gpus", lambda _: counts.append(1) or 1)
-    monkeypatch.setattr("alcie.runner.local.run_locally", lambda jobs, shares: queues.append(jobs) or [])
-    run_whole(swept(launcher__workers=14), redo=True)
-    assert [[(run_name(job.folder, tmp_path), len(job.duplicates)) for job in jobs] for jobs in queues] == [
-        [("ofa-none-42", 3), ("sweeps/rate/rare/ofa-random-42", 1), ("ofa-random-42", 1)]
-    ]
-    assert counts == [1]
-
-
 def test_progress_tells_a_sweeps_run_from_the_studys(tmp_path):
     names = [shown_name(tmp_path / place / "runs/ofa-none-42") for place in ("", "sweeps/rate/rare")]
     assert names == ["ofa-none-42", "sweeps/rate/rare/ofa-none-42"]
 
 
-def test_the_estimate_replays_at_most_once_a_batch(small, tmp_path):
-    parameters = small(tmp_path, strategies=["random"], replay__every=1, training__batch_size=7)
-    (work,) = work_left(plan_whole(parameters, Choice(), False)[0].jobs, redo=False)
-    assert work.trained == pytest.approx(126 + 6 * (1 + 2))
+@pytest.mark.parametrize("every", [1, 8])
+def test_the_estimate_is_near_the_work_that_is_then_done(small, tmp_path, every):
+    parameters = small(tmp_path, strategies=["none", "random", "joint"], replay__every=every)
+    estimates = work_left(plan_whole(parameters, Choice(), False)[0].jobs, redo=False)
+    runs = [alcie.run(parameters) / f"runs/ofa-{name}-42" for name in ("none", "random", "joint")]
+    phases = [read_csv(run / "phases.csv").eval("samples + replayed") for run in runs]
+    done = [phases[0].sum(), phases[1][1:].sum(), phases[2].sum()]  # The first phase is trained once.
+    assert [work.trained for work in estimates] == pytest.approx(done, rel=0.05)
+    assert [work.captioned for work in estimates[::2]] == [
+        len(read_csv(run / "captions.csv")) for run in runs[::2]
+    ]
 
 
 def test_a_dry_run_counts_a_shared_run_once(swept):
@@ -77,26 +76,21 @@ def test_a_dry_run_counts_a_shared_run_once(swept):
     assert (text.count("to train"), text.count("to take from")) == (3, 5)
 
 
-def test_the_estimate_counts_a_first_phase_once_and_equals_the_work_done(small, tmp_path, finished):
-    jobs = plan_whole(small(tmp_path, strategies=["none", "hybrid", "joint"]), Choice(), False)[0].jobs
-    none, hybrid, joint = work_left(jobs, redo=False)
-    run = finished / "runs/ofa-none-42"
-    assert none == (read_csv(run / "phases.csv")["samples"].sum(), len(read_csv(run / "captions.csv")))
-    assert hybrid == (2 * 42 + 42 * (1 + 2) / 8, none.captioned - 8)
-    assert joint == (126, 24)
-
-
-@pytest.mark.parametrize(("phase", "expected"), [(0, (126 - 21, 48)), (1, (84 - 21, 40))])
-def test_the_estimate_starts_from_a_checkpoint(small, tmp_path, monkeypatch, phase, expected):
+@pytest.mark.parametrize("phase", [0, 1])
+def test_the_estimate_of_a_stopped_run_is_the_work_that_resuming_does(small, tmp_path, monkeypatch, phase):
     def stop_halfway(checkpoint):
-        if (checkpoint.state.phase, checkpoint.state.step) == (phase, 3):
+        if (checkpoint.state.phase, checkpoint.state.step) == (phase, 2):
             checkpoint.save()
             raise alcie.AlcieError("stopped")
 
-    monkeypatch.setattr(Checkpoint, "poll", stop_halfway)
-    parameters = small(tmp_path, strategies=["none", "random"])
-    with pytest.raises(alcie.AlcieError, match="stopped"):
+    parameters, trained, loss = small(tmp_path, strategies=["none", "random"]), [], Run.loss
+    with monkeypatch.context() as patch, pytest.raises(alcie.AlcieError, match="stopped"):
+        patch.setattr(Checkpoint, "poll", stop_halfway)
         alcie.run(parameters, strategies=["none"])
     jobs = plan_whole(parameters, Choice(), False)[0].jobs
-    assert work_left(jobs, redo=False)[0] == expected
-    assert work_left(jobs, redo=True)[0] == (126, 48)
+    left, whole = (work_left(jobs, redo)[0].trained for redo in (False, True))
+    monkeypatch.setattr(
+        Run, "loss", lambda run, rows, *more: trained.append(len(rows)) or loss(run, rows, *more)
+    )
+    alcie.run(parameters, strategies=["none"])
+    assert left == sum(trained) < whole

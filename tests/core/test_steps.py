@@ -35,8 +35,8 @@ def test_memory_changes_neither_the_batches_nor_the_steps(rows, size, accumulati
         plan_phase(np.arange(rows), memory, training, replay, seed=1, phase=1)
         for memory in ([], [list(range(100, 101 + stored))])
     )
-    assert [one.rows.tolist() for one in bare.lessons] == [one.rows.tolist() for one in replaying.lessons]
-    assert sorted(np.concatenate([one.rows for one in bare.lessons])) == sorted([*range(rows)] * 2)
+    assert [one.rows.tolist() for one in bare.batches] == [one.rows.tolist() for one in replaying.batches]
+    assert sorted(np.concatenate([one.rows for one in bare.batches])) == sorted([*range(rows)] * 2)
     assert len(bare.steps) == len(replaying.steps) == 2 * -(-rows // (size * accumulation))
 
 

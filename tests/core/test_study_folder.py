@@ -7,7 +7,9 @@ import alcie
 from alcie import AlcieError
 from alcie.base.files import read_csv, read_json, write_json
 from alcie.config.runs import Choice
-from alcie.runner.planning import plan_study
+from alcie.runner.planning import plan_runs
+
+pytestmark = pytest.mark.slow
 
 
 def stamps(out):
@@ -141,7 +143,7 @@ def test_redo_trains_a_stored_first_phase_again(small, tmp_path):
 
 
 def test_a_job_does_not_take_another_commands_run_for_its_own(small, tmp_path, finished):
-    (job,) = plan_study(small(tmp_path, strategies=["none"], training__epochs=9), Choice()).jobs
+    (job,) = plan_runs(small(tmp_path, strategies=["none"], training__epochs=9), Choice()).jobs
     shutil.copytree(finished / "runs/ofa-none-42", job.folder)
     assert "training.epochs = 3, not 9" in job()
 
@@ -176,7 +178,7 @@ def test_joint_training_is_one_phase_on_everything(small, tmp_path):
 
 def test_keep_last_holds_only_in_phases_that_replay(small, tmp_path, monkeypatch):
     worsening = itertools.count(1.0)
-    monkeypatch.setattr("alcie.training.learner.Learner.validation_loss", lambda *_: next(worsening))
+    monkeypatch.setattr("alcie.training.run.Run.validation_loss", lambda *_: next(worsening))
     last = {"label": "last", "selection": "random", "replay": {"keep_last": True}}
     runs = alcie.run(small(tmp_path, strategies=["random", last])) / "runs"
     assert list(read_csv(runs / "ofa-random-42/phases.csv")["best_epoch"]) == [1, 1, 1]

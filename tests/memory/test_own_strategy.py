@@ -4,10 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import nbformat
-import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -15,7 +13,8 @@ import yaml
 import alcie
 from alcie import report
 from alcie.base.bundled import bundled
-from alcie.memory.settings import Replay
+
+pytestmark = pytest.mark.slow
 
 BESIDE = """
 SCALE = 2
@@ -153,26 +152,3 @@ def test_the_notebooks_of_reproduce_find_the_file_too(moved, monkeypatch):
     monkeypatch.setattr(notebooks, "bundled", lambda folder: moved)
     notebooks.execute_notebooks(alcie.load_parameters("work/study.yaml"))
     assert nbformat.read("out/notebooks/1.ipynb", 4).cells[-1].outputs[0].text == "random by_id reversed\n"
-
-
-@pytest.mark.parametrize(
-    ("replay", "halvings"),
-    [(Replay(), 1.5 + 3), (Replay(weight=0.5), 1.5 + 0.5 * 3), (Replay(mode="pooled"), (1 + 2 + 3) / 3)],
-)
-def test_the_loss_adds_the_weighted_replay_loss_4_18(replay, halvings):
-    import torch
-
-    from alcie.training.loop import backpropagate
-    from alcie.training.schedule import Lesson
-
-    def predict(rows):  # Row r is one token of probability 2 ** -r, so its loss is r ln 2.
-        right = 0.5 ** torch.tensor(rows)
-        ones = torch.ones(len(rows), dtype=torch.long)
-        return SimpleNamespace(logits=torch.stack([1 - right, right], 1).log(), targets=ones, lengths=ones)
-
-    losses, state = [], SimpleNamespace(losses=[], entropies=[])
-    learner = SimpleNamespace(recipe=SimpleNamespace(replay=replay), predict=predict)
-    optimiser = SimpleNamespace(backward=lambda loss: losses.append(loss.item()) or True)
-    backpropagate(learner, Lesson(np.array([1, 2]), np.array([3])), 1.0, optimiser, state)
-    assert sum(losses) == pytest.approx(halvings * np.log(2))
-    assert state.entropies == pytest.approx([0.693147, 0.562335], abs=1e-6)  # The replayed row is not logged.

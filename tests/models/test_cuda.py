@@ -13,7 +13,7 @@ from alcie.models.ofa.settings import OfaSettings
 from alcie.models.settings import Decoding
 from alcie.models.weights import read_tensors
 from alcie.training.checkpoints import Checkpoint
-from alcie.training.learner import build_captioner
+from alcie.training.model import build_captioner
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 KINDS = ["opt", "t5", "compact", "ofa"]

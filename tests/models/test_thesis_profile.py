@@ -17,7 +17,9 @@ from alcie.config.loading import parse_assignments
 from alcie.config.runs import run_settings
 from alcie.models.devices import Device
 from alcie.models.weights import read_tensors, trained_weights
-from alcie.training.learner import build_captioner
+from alcie.training.model import build_captioner
+
+pytestmark = pytest.mark.slow
 
 TABLE_4_1 = {
     "training.learning_rate": (5e-5, 5e-5),
@@ -37,7 +39,9 @@ TABLE_4_1 = {
 
 def test_every_row_of_table_4_1():
     planned = run_settings(alcie.load_parameters("thesis"))
-    runs = [recipe.parameters() for recipe in planned if (recipe.strategy, recipe.seed) == ("hybrid", 42)]
+    runs = [
+        settings.parameters() for settings in planned if (settings.strategy, settings.seed) == ("hybrid", 42)
+    ]
     found = {row: tuple(run[row.split(".")[0]][row.split(".")[1]] for run in runs) for row in TABLE_4_1}
     assert found == TABLE_4_1 and len(planned) == 2 * 6 * 3
 

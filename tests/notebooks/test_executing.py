@@ -9,6 +9,8 @@ from alcie.cli import app
 from alcie.errors import AlcieError
 from alcie.runner import notebooks
 
+pytestmark = pytest.mark.slow
+
 OPENING = "import alcie\nfrom alcie import report\nparameters = alcie.notebook_parameters(globals())"
 METADATA = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
 

@@ -6,6 +6,8 @@ from tiny_checkpoints import edit_json, edit_tensors
 import alcie
 from alcie.base.files import read_csv
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("model", ["blip2", "ofa"])
 def test_a_moved_run_gives_the_captions_that_it_gave_when_trained(study, command, model):

@@ -11,6 +11,8 @@ from alcie.base.files import read_csv, read_json
 from alcie.runner.local import thread_count
 from alcie.training import loop as training
 
+pytestmark = pytest.mark.slow
+
 RESULTS = ["captions.csv", "scores.csv", "buffer.csv", "phases.csv", "held.csv", "model.safetensors"]
 
 

@@ -1,0 +1,24 @@
+"""From a run that has reached its end to its folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from alcie.base.files import write_json
+from alcie.store.data import store_data
+from alcie.store.folders import CHECKPOINT
+from alcie.store.manifests import Manifest
+from alcie.store.results import write_results
+from alcie.training.run import Run
+
+
+def finish(run: Run, folder: Path, manifest: Manifest, neighbours: Mapping[str, str], images: Path) -> None:
+    """Write the results, mark the run finished, and drop its checkpoint. Runs share the folder `images`."""
+    table, state = run.dataset.table, run.state
+    write_results(folder, table, state, run.samples.charged(state))
+    run.save(folder)
+    shown = state.example.get("ids", [])
+    store_data(folder, table, [*(row for row, *_ in run.buffer), *shown], neighbours, images)
+    write_json(
+        folder / "manifest.json", manifest | {"max_new_tokens": run.decoding.max_new_tokens, "finished": True}
+    )
+    (folder / CHECKPOINT).unlink(missing_ok=True)

@@ -1,0 +1,250 @@
+"""The steps of one run. `alcie.run` takes them in `loop.py`, and a notebook can take them itself."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from alcie.base.timing import timed
+from alcie.config.runs import RunSettings
+from alcie.data import Dataset
+from alcie.errors import AlcieError
+from alcie.memory.batch import Selection
+from alcie.memory.buffer import Buffer
+from alcie.memory.selection import Log, Selector
+from alcie.metrics.captions import Scorer
+from alcie.metrics.settings import BertScore
+from alcie.models.captioner import Prediction
+from alcie.models.devices import Device
+from alcie.models.losses import caption_means, token_entropies, token_losses
+from alcie.models.weights import fixed_statistics, set_weights, trained_weights
+from alcie.store.state import State
+from alcie.training.checkpoints import Checkpoint
+from alcie.training.model import Model
+from alcie.training.optimiser import Optimiser
+from alcie.training.samples import Samples
+from alcie.training.schedule import Schedule, Stream, TrainingBatch, plan_phase, stream
+
+Rows = Sequence[int] | np.ndarray
+
+
+class Run(Model):
+    """One captioner on its way through the domains. A sample is named by its row in `dataset.table`."""
+
+    def __init__(
+        self,
+        settings: RunSettings,
+        dataset: Dataset,
+        device: Device,
+        cache: Path | None = None,
+        bertscore: BertScore | None = None,
+    ) -> None:
+        super().__init__(settings, device)
+        self.dataset, self.domains, self._bertscore = dataset, dataset.domains, bertscore or BertScore()
+        self.samples = Samples(dataset, self.captioner, settings, device, cache)
+        limit = settings.decoding.max_new_tokens or self.samples.longest
+        self.decoding = settings.decoding.model_copy(update={"max_new_tokens": limit})
+        self.on_step: Callable[[str, State], None] = lambda domain, state: None
+        self.resume(Checkpoint(None, self))
+
+    def resume(self, checkpoint: Checkpoint) -> None:
+        """Go on from a checkpoint, with the buffer as the last finished phase left it."""
+        checkpoint.load()
+        self.checkpoint, self.state, self._epoch = checkpoint, checkpoint.state, 0
+        self._open: tuple[str, Schedule] | None = None
+        self.buffer = Buffer(self.settings.capacity(self.dataset), self.settings.memory.policy == "balanced")
+        for after, row, domain, score in self.state.buffers:
+            if after == self.state.phases[-1]["after_domain"]:
+                self.buffer.offer(row, domain, score)
+
+    def rng(self, purpose: Literal["replay", "selection"], domain: str) -> np.random.Generator:
+        """The random numbers that `alcie.run` uses for one purpose while it learns a domain."""
+        return stream(self.settings.seed, Stream[purpose.upper()], self.domains.index(domain))
+
+    def extend_vocabulary(self, domains: Sequence[str]) -> None:
+        """Let the captioner predict the tokens of these domains' training and validation captions."""
+        rows = np.r_[self.samples.rows(domains, "train"), self.samples.rows(domains, "validation")]
+        self.captioner.extend_vocabulary(self.samples.all_tokens(rows))
+
+    def batches(self, *domains: str) -> Iterator[TrainingBatch]:
+        """A phase: every epoch's batches, with a fresh optimiser. It ends with the best epoch's weights."""
+        if unknown := set(domains) - set(self.domains):
+            raise AlcieError(f"There is no domain '{min(unknown)}', only {', '.join(self.domains)}")
+        self.end_phase()
+        self.extend_vocabulary(domains)
+        settings, state, name = self.settings, self.state, domains[-1]
+        rows, stored = self.samples.rows(domains, "train"), self.buffer.others(name)
+        schedule = plan_phase(rows, stored, settings.training, settings.replay, settings.seed, state.phase)
+        self._open, self._finite = (name, schedule), True
+        parts = torch.nn.ModuleList([self.captioner, self.method])
+        self._optimiser = Optimiser(parts, settings.training, len(schedule.steps), self.device)
+        self.checkpoint.track(self._optimiser)
+        for batches in schedule.steps[state.step :]:
+            dropout = stream(settings.seed, Stream.DROPOUT, state.phase, state.step)
+            for batch in batches:
+                self.captioner.train()
+                self.device.seed(int(dropout.integers(2**62)))
+                self._epoch, self._share, self._due = batch.epoch, 1 / len(batches), batch is batches[-1]
+                self._logged = len(state.losses)
+                yield batch
+                for values in (state.losses, state.entropies):  # A loop may leave a batch out.
+                    values += [math.nan] * (self._logged + len(batch) - len(values))
+            state.step += 1
+            if state.step % schedule.per_epoch == 0:
+                self._validate(self.samples.rows(domains, "validation"), schedule.keep_best)
+            self.on_step(name, state)
+            self.checkpoint.poll()
+        if self.checkpoint.best:
+            set_weights(self.captioner, self.checkpoint.best, "of the best epoch")
+        self.checkpoint.best = {}
+        self.checkpoint.track(None)
+
+    def predict(self, rows: TrainingBatch | Rows, pooled: Rows = (), epoch: int | None = None) -> Prediction:
+        """A teacher-forced pass. Only a training batch moves BatchNorm's statistics, never a few stored rows.
+
+        `epoch` chooses among an image's several captions. It defaults to the current one.
+        """
+        own = isinstance(rows, TrainingBatch)
+        at = np.r_[rows.rows if isinstance(rows, TrainingBatch) else rows, pooled].astype(int)
+        inputs, tokens = (
+            self.samples.inputs(at),
+            self.samples.tokens(at, self._epoch if epoch is None else epoch),
+        )
+        with self.device.autocast(), fixed_statistics(self.captioner, not own):
+            return self.captioner.predict(inputs, tokens)
+
+    def loss(self, rows: TrainingBatch | Rows, prediction: Prediction | None = None) -> Tensor:
+        """The mean token loss, and 0 of no rows. A training batch's losses and entropies go into `log`."""
+        if not len(rows):
+            return torch.zeros((), device=self.device.name, requires_grad=True)
+        prediction = prediction or self.predict(rows)
+        losses, state = token_losses(prediction), self.state
+        if isinstance(rows, TrainingBatch):
+            state.losses[self._logged :] = caption_means(losses, prediction.lengths)[: len(rows)].tolist()
+            with timed("entropy"):
+                entropies = caption_means(token_entropies(prediction.logits), prediction.lengths)
+                state.entropies[self._logged :] = entropies[: len(rows)].tolist()
+        return losses.mean()
+
+    def backward(self, loss: Tensor, weight: float = 1.0) -> None:
+        """Add the gradients of `weight * loss`."""
+        self._finite &= self._optimiser.backward(self._share * weight * loss)
+
+    def step(self, before: Callable[[], None] = lambda: None) -> None:
+        """Update the weights; with accumulation, only after the last batch of a step. `before` sees the gradients."""
+        if self._due:
+            self._require_finite(self._finite and self._optimiser.step(self.state.step, before), 1)
+
+    def _require_finite(self, finite: bool, ahead: int = 0) -> None:
+        if not finite:
+            raise AlcieError(
+                f"The loss or its gradient is not finite at step {self.state.step + ahead} of {self._phase[0]}, so "
+                "training stopped. The last checkpoint is kept. Try a lower training.learning_rate, or fp32"
+            )
+
+    def _validate(self, rows: np.ndarray, keep_best: bool) -> None:
+        earlier, loss = self.state.validation, self.validation_loss(rows)
+        self._require_finite(math.isfinite(loss))
+        if keep_best and loss < min(earlier, default=math.inf):
+            self.checkpoint.best = trained_weights(self.captioner)
+        earlier.append(loss)
+
+    @timed("validation")
+    @torch.no_grad()
+    def validation_loss(self, rows: np.ndarray) -> float:
+        """The mean token loss, without dropout."""
+        self.captioner.eval()
+        size = 4 * self.settings.training.batch_size
+        batches = (self.predict(rows[start : start + size], epoch=0) for start in range(0, len(rows), size))
+        return torch.cat([token_losses(prediction) for prediction in batches]).mean().item()
+
+    @property
+    def _phase(self) -> tuple[str, Schedule]:
+        if self._open is None:
+            raise AlcieError(
+                "No domain is being learned: this step belongs after run.batches, before run.evaluate"
+            )
+        return self._open
+
+    @property
+    def log(self) -> Log:
+        """Each sample that this phase has trained on, with its loss and entropy at that moment."""
+        losses, batches = np.array(self.state.losses), self._phase[1].batches
+        starts = np.cumsum([0, *map(len, batches)])
+        batches = [
+            one for one, at in zip(batches, starts, strict=False) if np.isfinite(losses[at : at + 1]).any()
+        ]
+        lengths = [len(ids) for batch in batches for ids in self.samples.tokens(batch.rows, batch.epoch)]
+        ids, trained = np.concatenate([batch.rows for batch in batches]), np.isfinite(losses)
+        entropies = np.array(self.state.entropies)[trained]
+        return Log(ids, losses[trained], entropies, np.array(lengths), [len(batch) for batch in batches])
+
+    @timed("selection")
+    def remember(self, select: Selection | None = None, **arguments: Any) -> None:
+        """Fill the buffer: `select` chooses from each batch in `log`. It defaults to the strategy's own."""
+        settings, state, log = self.settings, self.state, self.log
+        if select is None:
+            if not settings.has_memory:
+                return
+            select, arguments = settings.select(), settings.selection_arguments() | arguments
+        selector = Selector(settings.strategy, select, arguments, settings.memory, self.samples.embed)
+        selector.fill(self.buffer, self._phase[0], log, stream(settings.seed, Stream.SELECTION, state.phase))
+        state.used = sorted({*state.used, *selector.used})
+        state.example = state.example or selector.example(log)
+
+    def end_phase(self) -> None:
+        """Record the phase that was learned, with its buffer, and clear the state for the next."""
+        if self._open is None:
+            return
+        (name, schedule), state = self._open, self.state
+        losses = state.validation or [math.nan]
+        best = int(np.argmin(losses)) if schedule.keep_best else len(losses) - 1
+        outcome = {"best_epoch": best + 1, "validation_loss": round(losses[best], 6)}
+        state.phases.append({"after_domain": name, **schedule.counts(), **outcome})
+        state.buffers += [[name, *entry] for entry in self.buffer]
+        state.phase, state.step, state.losses, state.entropies, state.validation = (
+            state.phase + 1,
+            0,
+            [],
+            [],
+            [],
+        )
+        self._open = None
+
+    def caption(self, after: str, domains: Sequence[str]) -> None:
+        """Caption the domains' held-out images, but for those that are already filed under `after`."""
+        state, size = self.state, self.decoding.batch_size
+        done = {row for _, phase, row, *_ in state.captions if phase == after}
+        for split in ("test", "validation") if self.settings.evaluation.validation else ("test",):
+            rows = np.array([row for row in self.samples.rows(domains, split) if row not in done])
+            for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
+                with timed("captioning"), torch.no_grad():
+                    captions = self.method.caption(self, self.samples.inputs(batch))
+                state.captions += [
+                    [split, after, int(row), *text] for row, text in zip(batch, captions, strict=True)
+                ]
+                self.checkpoint.poll()
+
+    @property
+    def captions(self) -> pd.DataFrame:
+        """The captions so far, as in a run's captions.csv."""
+        return self.state.caption_table(self.dataset.table).drop(columns="truncated")
+
+    def evaluate(self, metrics: Sequence[Any] = ("rouge_l",), split: str = "test") -> pd.DataFrame:
+        """End the phase, caption every domain so far, and score that: a row a domain, a column a metric."""
+        self.end_phase()
+        learned = [phase["after_domain"] for phase in self.state.phases]
+        if not learned:
+            raise AlcieError("No domain has been learned yet: run.evaluate belongs after run.batches")
+        self.caption(learned[-1], self.domains if self.settings.evaluation.all_domains else learned)
+        rows = self.captions.query("after_domain == @learned[-1] and split == @split")
+        scorer = Scorer(metrics, self._bertscore, device=self.device.kind)
+        cells = rows.groupby("test_domain", sort=False)
+        return pd.DataFrame(
+            {domain: scorer.score(own["caption"], own["reference"])[0] for domain, own in cells}
+        ).T

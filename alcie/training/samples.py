@@ -1,0 +1,110 @@
+"""A dataset as one captioner takes it, so that the loop can speak of rows alone."""
+
+import logging
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from alcie.base.timing import timed
+from alcie.config.runs import RunSettings
+from alcie.data import Dataset
+from alcie.data.references import split_references
+from alcie.models.captioner import Captioner, Inputs
+from alcie.models.devices import Device
+from alcie.models.embedders import Embeddings
+from alcie.models.encoding import as_input, image_features, open_inputs
+from alcie.store.state import State
+
+log = logging.getLogger(__name__)
+
+
+class Samples:
+    """The inputs, tokens and embeddings of each row of a dataset."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        captioner: Captioner,
+        settings: RunSettings,
+        device: Device,
+        cache: Path | None,
+    ) -> None:
+        self.dataset, self._captioner, self._device, self._cache = dataset, captioner, device, cache
+        self._embedder, table, key = settings.embedder, dataset.table, captioner.feature_key
+        self.features = None
+        if key is not None:
+            self.features = image_features(table, key, captioner.preprocess, captioner.encode, device, cache)
+        cells = [split_references(cell) for cell in table["caption"]]
+        tokens = iter(captioner.tokenize([caption for cell in cells for caption in cell]))
+        self._tokens = [[next(tokens) for _ in cell] for cell in cells]
+        self._present = np.flatnonzero(table["image"] != "")
+        self._train = self._present[table["split"].to_numpy()[self._present] == "train"]
+        lengths = np.array([len(ids) for ids in self.all_tokens(np.flatnonzero(table["split"] == "train"))])
+        self.longest = int(lengths.max())
+        """The tokens of the longest training caption."""
+        if cut := (lengths >= settings.model.max_tokens).sum():
+            log.warning(
+                "%d training captions reach models.%s.max_tokens, and are cut", cut, settings.model_name
+            )
+
+    def rows(self, domains: Sequence[str], split: str) -> np.ndarray:
+        """The rows of these domains in a split."""
+        return np.concatenate([self.dataset.rows(domain, split) for domain in domains])
+
+    @timed("features")
+    def inputs(self, rows: np.ndarray) -> Inputs:
+        """The rows' images as the captioner takes them, on the device."""
+        if self.features is None:
+            return open_inputs(self.dataset.table["image"].iloc[rows].tolist(), self._captioner, self._device)
+        return as_input(self.features[rows], self._device)
+
+    def tokens(self, rows: np.ndarray, epoch: int) -> list[list[int]]:
+        """One caption of each row. An image's captions take turns, each image starting with another."""
+        return [self._tokens[row][(row + epoch) % len(self._tokens[row])] for row in rows]
+
+    def all_tokens(self, rows: np.ndarray) -> list[list[int]]:
+        """Every caption of these rows."""
+        return [ids for row in rows for ids in self._tokens[row]]
+
+    @cached_property
+    def embeddings(self) -> Embeddings:
+        """What selection and retrieval compare images and captions by."""
+        return Embeddings(self._embedder, self.dataset.table, self._device, self._cache)
+
+    @timed("embedding")
+    def embed(self, rows: np.ndarray) -> np.ndarray:
+        """The joint embeddings of some training rows of one domain."""
+        domain = self.dataset.table["domain"].iat[rows[0]]
+        return self.embeddings.fused(rows, lambda: self.dataset.rows(domain, "train"))
+
+    def prepare(self, texts: bool) -> None:
+        """Fill the cache: the captioner's features, the image embeddings and, if asked for, those of the texts."""
+        if self.features:
+            self.features.fill(self._present, "image features")
+        self.embeddings.images.fill(self._present, "image embeddings")
+        if texts:
+            self.embeddings.texts.fill(self._train, "text embeddings")
+
+    def neighbours(self, domains: tuple[str, ...]) -> dict[str, str]:
+        """For each held-out image of the domains, the closest of its domain's training images."""
+        ids = self.dataset.table["id"].to_numpy()
+        found: dict[str, str] = {}
+        for domain in domains:
+            rows = np.r_[self.dataset.rows(domain, "validation"), self.dataset.rows(domain, "test")]
+            nearest = self.embeddings.nearest(rows, self.dataset.rows(domain, "train"))
+            found |= dict(zip(ids[rows], ids[nearest], strict=True))
+        return found
+
+    def charged(self, state: State) -> dict[str, float]:
+        """A run's seconds, with the full cost of whatever it shares and none of what it never read."""
+        shared = {"features": self.features.seconds(self._present) if self.features else 0.0}
+        if "embedding" in state.used:
+            images, texts = self.embeddings.images, self.embeddings.texts
+            parts = [texts] if self.features and images.recipe == self.features.recipe else [texts, images]
+            shared["embedding"] = sum(part.seconds(self._train) for part in parts)
+        seconds = {
+            part: state.seconds.get(part, 0.0) + shared.get(part, 0.0) for part in state.seconds | shared
+        }
+        return seconds if "entropy" in state.used else seconds | {"entropy": 0.0}
