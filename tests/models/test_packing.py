@@ -7,7 +7,7 @@ import torch
 import transformers
 from torch import nn
 
-from alcie.models import products, sentences
+from alcie.models import packing, sentences
 
 ONEDNN = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch was built without oneDNN")
 
@@ -15,10 +15,10 @@ ONEDNN = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="to
 @pytest.fixture
 def layers(monkeypatch):
     """Frozen layers, plain and packed, whatever the processor."""
-    monkeypatch.setattr(products, "available", lambda: True)
+    monkeypatch.setattr(packing, "available", lambda: True)
     torch.manual_seed(0)
     plain = nn.Sequential(nn.Linear(24, 70), nn.Tanh(), nn.Linear(70, 9, bias=False)).requires_grad_(False)
-    products.pack(packed := copy.deepcopy(plain))
+    packing.pack(packed := copy.deepcopy(plain))
     return plain, packed
 
 
@@ -35,7 +35,7 @@ def test_values_and_gradients_are_those_of_a_plain_layer(layers, shape):
 
 
 def test_other_precisions_and_trained_layers_take_the_plain_product(layers, monkeypatch):
-    monkeypatch.setattr(products, "_multiply", None)
+    monkeypatch.setattr(packing, "_multiply", None)
     inputs = torch.randn(4, 24)
     with torch.autocast("cpu", torch.bfloat16):
         assert torch.equal(*(each(inputs) for each in layers))
@@ -47,9 +47,9 @@ def test_other_precisions_and_trained_layers_take_the_plain_product(layers, monk
 
 def test_unpacking_and_other_processors_leave_plain_layers(layers, monkeypatch):
     plain, packed = layers
-    products.unpack(packed)
-    monkeypatch.setattr(products, "available", lambda: False)
-    products.pack(plain)
+    packing.unpack(packed)
+    monkeypatch.setattr(packing, "available", lambda: False)
+    packing.pack(plain)
     assert type(plain[0]) is type(packed[0]) is nn.Linear
 
 
@@ -63,8 +63,18 @@ def test_a_sentences_states_are_its_own_in_any_company(kind, monkeypatch):
     model = transformers.AutoModel.from_config(config).eval().requires_grad_(False)
     tokens = [torch.randint(50, (length,)).tolist() for length in (5, 3, 40, 5, 32, 9, 2, 5, 9, 9, 9, 40, 17)]
     expected = [model(torch.tensor([ids])).last_hidden_state[0] for ids in tokens]
-    products.pack(model)
+    packing.pack(model)
     together = dict(sentences.token_states(model, tokens))
     torch.testing.assert_close([together[at] for at in range(len(tokens))], expected, atol=1e-5, rtol=0)
     for at, ids in enumerate(tokens):
         assert torch.equal(dict(sentences.token_states(model, [ids]))[0], together[at])
+
+
+@pytest.mark.parametrize("fault", [AttributeError, RuntimeError])
+def test_a_torch_without_the_private_operators_takes_the_plain_product(monkeypatch, fault):
+    def gone(weight):
+        raise fault
+
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    monkeypatch.setattr(packing, "_reorder", gone)
+    assert not packing.available.__wrapped__()
