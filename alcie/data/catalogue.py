@@ -9,7 +9,7 @@ import pandas as pd
 
 from alcie.errors import AlcieError
 
-FIELDS = ["id", "image", "caption", "category", "product"]
+FIELDS = ["id", "image", "caption", "category", "product", "split"]
 LONGEST_CAPTION = 10_000
 
 
@@ -18,7 +18,7 @@ class Catalogue:
     """A source's rows, before domains and splits."""
 
     rows: pd.DataFrame
-    """`FIELDS` as strings, any of which may be empty. `image` is a locator."""
+    """One row a caption, with those of `FIELDS` that the source has. `image` is a locator."""
     layout: str
     """What was read, in words."""
     columns: dict[str, str] = field(default_factory=dict)

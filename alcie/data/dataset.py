@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alcie.data.catalogue import clean
-from alcie.data.domains import assign_domains, shipped_map
+from alcie.data.catalogue import FIELDS, Catalogue, clean
+from alcie.data.domains import assign_domains, category_in_caption, shipped_map
 from alcie.data.groups import normalise
 from alcie.data.readers import read_catalogue
 from alcie.data.sampling import choose_rows
@@ -90,15 +90,32 @@ def _counted(dropped: Counter[str]) -> str:
     return "".join(f"; {reason}: {count:,}" for reason, count in (+dropped).items())
 
 
+def _categories(source: Catalogue, domains: dict[str, list[str]] | None) -> list[str]:
+    """For a source that has none. FACAD's Parquet mirrors are such, but their captions name the garment."""
+    parquet = source.file and source.file.suffix.lower() == ".parquet"
+    if not parquet or domains is None:
+        more = ", or set data.domains (say, to facad) to find each category in its caption" if parquet else ""
+        raise AlcieError(f"{source.file or source.layout} has no categories; set data.columns.category{more}")
+    source.columns["category"] = "(the category named in the caption)"
+    return category_in_caption(source.rows["caption"], domains)
+
+
 def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
     """Read, divide and check the data. With `as_domain`, all of it is one domain of that name."""
     if as_domain is not None and not as_domain.strip():
         raise AlcieError("the domain's name is empty")
-    source = read_catalogue(data, need_category=as_domain is None)
-    table, dropped = source.rows, Counter(source.dropped)
+    source = read_catalogue(data)
+    chosen = source.shipped_map if data.domains == "auto" else data.domains
+    domain_map = shipped_map(chosen) if isinstance(chosen, str) else chosen
+    table, dropped = (
+        source.rows.reindex(columns=FIELDS, fill_value="").fillna("").astype("str"),
+        Counter(source.dropped),
+    )
     rows_read = len(table) + dropped.total()
     if as_domain is not None:
         table = table.assign(category=table["category"].mask(table["category"].str.strip() == "", as_domain))
+    elif "category" not in source.rows:
+        table["category"] = _categories(source, domain_map)
     table, unusable = clean(table, data.lowercase)
     dropped += unusable
     if table.empty:
@@ -107,10 +124,7 @@ def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
     if as_domain is not None:
         table, domains = table.assign(domain=as_domain), [as_domain]
     else:
-        chosen = source.shipped_map if data.domains == "auto" else data.domains
-        column, domains = assign_domains(
-            table["category"], shipped_map(chosen) if isinstance(chosen, str) else chosen, data.order
-        )
+        column, domains = assign_domains(table["category"], domain_map, data.order)
         dropped["category in no domain"] = int(column.isna().sum())
         table = table.assign(domain=column)[column.notna()]
 

@@ -1,6 +1,5 @@
-"""What the table readers share: column names as people type them, and the limits on a table's size."""
+"""Finding a table's header and its columns, under the names that people type."""
 
-import logging
 import re
 import unicodedata
 from collections import Counter
@@ -9,15 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from alcie.data.domains import some
 from alcie.errors import AlcieError
 
-log = logging.getLogger(__name__)
-
-MOST_ROWS = 5_000_000
-MOST_TEXT_BYTES = 2_000_000_000
+HEADER_WITHIN = 100
 
 
 @dataclass(frozen=True)
@@ -26,18 +21,10 @@ class Wanted:
 
     required: Mapping[str, Sequence[str]]
     optional: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    spills: str | None = None
+    spills: str = ""
     """The free-text column, in which an unquoted separator is forgiven."""
-
-
-@dataclass(frozen=True)
-class Table:
-    """The wanted columns as strings, under the names they were asked by."""
-
-    frame: pd.DataFrame
-    headings: dict[str, str]
-    dropped: Counter[str] = field(default_factory=Counter)
-    notes: tuple[str, ...] = ()
+    advice: str = ""
+    """What to do if a required column is missing."""
 
 
 def fold(heading: str) -> str:
@@ -51,19 +38,24 @@ def lacking(header: Sequence[str], wanted: Wanted) -> list[str]:
     return [name for name, choices in wanted.required.items() if present.isdisjoint(map(fold, choices))]
 
 
+def likeness(cells: list[str], wanted: Wanted) -> tuple[int, int]:
+    """How like the header a row is. Among full matches the first wins; among others, the widest."""
+    missing = len(lacking(cells, wanted))
+    return -missing, sum(bool(cell.strip()) for cell in cells) if missing else 0
+
+
 def locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:
     """The position in `header` of each wanted column that is there."""
     if missing := lacking(header, wanted):
         names = " or ".join(map(repr, wanted.required[missing[0]]))
         if not (found := some([heading for heading in header if heading.strip()], most=30)):
             raise AlcieError(f"{path} holds no table: it is empty")
-        raise AlcieError(f"{path} has no column {names}; it has {found}")
+        raise AlcieError(f"{path} has no column {names}; it has {found}{wanted.advice}")
     positions = {}
     for name, choices in {**wanted.required, **wanted.optional}.items():
         for choice in choices:
             alike = [at for at, heading in enumerate(header) if fold(heading) == fold(choice)]
-            matches = [at for at in alike if header[at] == choice] or alike
-            if len(matches) > 1:
+            if len(matches := [at for at in alike if header[at] == choice] or alike) > 1:
                 raise AlcieError(f"{path} has {len(matches)} columns named {choice!r}; rename all but one")
             if matches:
                 positions[name] = matches[0]
@@ -71,23 +63,44 @@ def locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:
     return positions
 
 
-def check_rows(path: Path, rows: int) -> None:
-    """Refuse a source past the limit."""
-    if rows > MOST_ROWS:
-        raise AlcieError(f"{path} has more than {MOST_ROWS:,} rows, which is the limit")
+def _filled(cells: list[str]) -> int:
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
-def text_encoding(path: Path, encoding: str | None = None) -> str:
-    """A text file's encoding: the one given, or that of its byte-order mark, or UTF-8, or Windows-1252."""
-    if path.stat().st_size > MOST_TEXT_BYTES:
-        raise AlcieError(f"{path} is over {MOST_TEXT_BYTES:,} bytes, the limit for text; save it as Parquet")
-    content = path.read_bytes()
-    # Counting lines refuses a huge table at once. An indented JSON list has many lines to a row.
-    if path.suffix.lower() != ".json" and max(map(content.count, (b"\n", b"\r"))) - 1 > MOST_ROWS:
-        raise AlcieError(f"{path} has more than {MOST_ROWS:,} lines, which is the limit")
-    found = encoding or UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).original_encoding
-    if not encoding and found and not found.startswith("utf"):
-        log.warning(
-            "%s is not UTF-8, and was read as %s; if its letters look wrong, save it as UTF-8", path, found
-        )
-    return "utf-8-sig" if found in (None, "utf-8") else found
+def _rejoined(cells: list[str], at: int, header: list[str], width: int, separator: str) -> list[str]:
+    """The row with the text at `at` put together again, unless it is unclear which cell was cut."""
+    last = at == width - 1
+    end = at + 1 + max(_filled(cells) - width, 0 if last else len(cells) - len(header), 0)
+    spaced = [cell.startswith(" ") for cell in cells[at:end]]
+    clear = spaced[:2] != [True, False] if last else all(spaced[1:])
+    return [*cells[:at], separator.join(cells[at:end]), *cells[end:]] if clear else cells
+
+
+def under_header(
+    path: Path, rows: list[list[str]], start: int, wanted: Wanted, separator: str = ""
+) -> tuple[pd.DataFrame, Counter[str]]:
+    """The data under `rows[0]`, which has `start` rows above it; and the other rows, counted by kind."""
+    header, width = rows[0], _filled(rows[0])
+    spills = locate(path, header, wanted).get(wanted.spills)
+    # A column with no heading is a column all the same if most rows fill it. If few do, it holds overspill.
+    first = rows[1 : HEADER_WITHIN + 1]
+    while width < len(header) and 2 * sum(_filled(cells) > width for cells in first) > len(first):
+        width += 1
+    folded, body, others = list(map(fold, header[:width])), [], Counter({"above the header": start})
+    for number, cells in enumerate(rows[1:], start + 2):
+        if separator and len(cells) > width:
+            mended = cells if spills is None else _rejoined(cells, spills, header, width, separator)
+            if _filled(mended) > width:
+                raise AlcieError(
+                    f"{path}, row {number}: {_filled(cells)} cells under {width} headings; "
+                    f"put text that holds {separator!r} in double quotes"
+                )
+            others["rejoined"] += len(mended) < len(cells)
+            cells = mended
+        if "".join(cells).strip() in ("", "```"):  # the second closes a table pasted from Markdown
+            others["blank row"] += 1
+        elif not set(cells).isdisjoint(header[:width]) and list(map(fold, cells[:width])) == folded:
+            others["repeated header"] += 1
+        else:
+            body.append((cells + [""] * width)[:width])
+    return pd.DataFrame(body, columns=header[:width], dtype=object), others

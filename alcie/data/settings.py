@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
-from alcie.base.settings import Settings
+from alcie.base.settings import Settings, added
 from alcie.data.drawn import MOST_PRODUCTS
 
 
@@ -32,6 +32,8 @@ class Data(Settings):
 
     path: Path | None = None
     """A table, or a folder in a known layout."""
+    reader: str | None = added(None)
+    """The layout's name, or your own reader as `file.py:Name`. Null: recognised from the files."""
     drawn_products: int | None = Field(default=None, ge=3, le=MOST_PRODUCTS)
     """Products a domain of the drawn catalogue, which is used only where `path` is null."""
     drawn_views: int = Field(default=3, ge=1, le=1000)

@@ -1,18 +1,46 @@
-"""The one reader for tables that people saved: CSV, TSV, xlsx, JSON Lines and Parquet."""
+"""Tables as people save them. Libraries parse CSV, TSV, xlsx, JSON and Parquet; every cell stays text."""
 
+import csv
+import io
+import json
+import logging
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import cache
+from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import pandas as pd
+from bs4 import UnicodeDammit
 
-from alcie.data.grids import read_delimited, read_workbook
-from alcie.data.headers import Table, Wanted
-from alcie.data.records import read_json_table, read_parquet
+from alcie.base.files import unprotect
+from alcie.data.domains import some
+from alcie.data.headers import HEADER_WITHIN, Wanted, fold, lacking, likeness, locate, under_header
 from alcie.errors import AlcieError
 
+log = logging.getLogger(__name__)
+
+MOST_ROWS = 5_000_000
+MOST_TEXT_BYTES = 2_000_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".parquet")
 _OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".gz", ".pkl", ".pickle")
+# Numbers stay as they were written, and NaN is an empty cell.
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+Parsed = tuple[pd.DataFrame, Counter[str]]
+
+csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))
+
+
+class Table(NamedTuple):
+    """The wanted columns as strings, under the names they were asked by."""
+
+    frame: pd.DataFrame
+    headings: dict[str, str]
+    dropped: Counter[str]
+    note: str
 
 
 @contextmanager
@@ -28,21 +56,171 @@ def reading(path: Path) -> Iterator[None]:
         raise AlcieError(f"{path} cannot be read: {' '.join(str(error).split())[:200]}") from error
 
 
+def check_rows(path: Path, rows: int, unit: str = "rows") -> None:
+    """Refuse a source past the limit."""
+    if rows > MOST_ROWS:
+        raise AlcieError(f"{path} has more than {MOST_ROWS:,} {unit}, which is the limit")
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A file's text: in the encoding given, or that of its byte-order mark, or UTF-8, or Windows-1252."""
+    if path.stat().st_size > MOST_TEXT_BYTES:
+        raise AlcieError(f"{path} is over {MOST_TEXT_BYTES:,} bytes, the limit for text; save it as Parquet")
+    content = path.read_bytes()
+    if path.suffix.lower() != ".json":  # An indented list has many lines to a row.
+        check_rows(path, max(map(content.count, (b"\n", b"\r"))) - 1, "lines")
+    if encoding:
+        return content.decode(encoding).lstrip("\ufeff")
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    if not (used := text.original_encoding or "utf-8").startswith("utf"):
+        log.warning("%s was read as %s; if its letters look wrong, save it as UTF-8", path, used)
+    return (text.unicode_markup or "").lstrip("\ufeff")
+
+
+def json_records(path: Path, encoding: str | None = None) -> list[dict[str, Any]]:
+    """The objects of a JSON list, or of JSON Lines."""
+    text, records = read_text(path, encoding), []
+    whole = text.lstrip().startswith("[")
+    for line, part in enumerate([text] if whole else re.split("(?:\r\n?|\n)\ufeff?", text)):
+        try:
+            records += _JSON.decode(part if whole else f"[{part}]")
+        except json.JSONDecodeError as error:
+            raise AlcieError(f"{path}, line {line + error.lineno}: not valid JSON ({error.msg})") from None
+    if not all(isinstance(record, dict) for record in records):
+        raise AlcieError(f"{path}: expected JSON objects, one a row")
+    return records
+
+
+def _json(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
+    spellings: dict[str, str] = {}
+    first = cache(lambda key: spellings.setdefault(fold(key), key))
+    # The same key in another case is the same column, unless a row has both.
+    rows = [
+        {key if first(key) in record else first(key): value for key, value in record.items()}
+        for record in json_records(path, encoding)
+    ]
+    return pd.DataFrame(rows, dtype=object), Counter()
+
+
+def _delimited(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
+    """CSV or TSV. The separator is the one that reveals the header."""
+    lines = io.StringIO(read_text(path, encoding), newline="").readlines()
+    top = [line[:100_000] for line in lines[:HEADER_WITHIN]] or [""]
+    if "\0" in top[0]:
+        raise AlcieError(f"{path} is not text; save it as UTF-8 (a catalogue may instead set data.encoding)")
+    headers = {
+        (start, mark): next(csv.reader(top[start:], delimiter=mark, skipinitialspace=True), [])
+        for start, line in enumerate(top)
+        for mark in sorted(",\t;|", key=line.count, reverse=True)
+    }
+    start, mark = max(headers, key=lambda place: likeness(headers[place], wanted))
+    padded = 0 < top[start].strip().count(mark) == top[start].strip().count(mark + " ")
+    dialect: dict[str, Any] = {"delimiter": mark, "skipinitialspace": padded}
+    reader, rows, ended = csv.reader(lines[start:], strict=True, **dialect), [], 0
+    try:
+        for cells in reader:
+            rows.append(cells)
+            ended = reader.line_num
+    except csv.Error as error:
+        locate(path, headers[start, mark], wanted)
+        if mark != "\t" or '"' in top[start]:
+            raise AlcieError(
+                f"{path}, line {start + ended + 1}: a quoted cell does not end properly ({error}); "
+                'write a " inside one as ""'
+            ) from None
+        rows = list(csv.reader(lines[start:], quoting=csv.QUOTE_NONE, **dialect))  # TSV proper has no quoting
+    frame, others = under_header(path, [headers[start, mark], *rows[1:]], start, wanted, mark + " " * padded)
+    return frame.map(_as_typed), others
+
+
+def _as_typed(cell: str) -> str:
+    """Undo the two ways of keeping text from a spreadsheet's arithmetic: '=x and ="007"."""
+    cell = cell.strip()
+    return cell[2:-1] if cell[:2] == '="' and re.fullmatch(r'="\d+"', cell) else unprotect(cell)
+
+
+def _shown(cell: Any) -> str:
+    """A cell as the spreadsheet shows it: 7 formatted as 000 is 007."""
+    value = None if cell.data_type == "e" else cell.value
+    if type(value) in (int, float) and set(zeros := cell.number_format or "") == {"0"} and value % 1 == 0:
+        return _text(value).zfill(len(zeros))
+    return _text(value).replace("_x000D_", "\r")  # how Excel stores the first half of a Windows line break
+
+
+def _workbook(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
+    """The one visible sheet that has the wanted columns."""
+    from openpyxl import load_workbook
+
+    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+        headers = {}
+        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+            sheet.reset_dimensions()  # some writers record them wrongly
+            for start, row in enumerate(islice(sheet.iter_rows(), HEADER_WITHIN)):
+                headers[sheet.title, start] = list(map(_shown, row))
+        full = dict.fromkeys(title for (title, _), header in headers.items() if not lacking(header, wanted))
+        if len(full) > 1:
+            raise AlcieError(f"{path} has the columns on several sheets ({some([*full])}); hide all but one")
+        if not headers:
+            return pd.DataFrame(), Counter()
+        title, start = max(headers, key=lambda place: likeness(headers[place], wanted))
+        rows = [list(map(_shown, row)) for row in islice(book[title].iter_rows(), start, None)]
+    return under_header(path, rows, start, wanted)
+
+
+def _parquet(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
+    """A column of embedded images becomes locators, and its bytes are not read."""
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        check_rows(path, file.metadata.num_rows)
+        schema, cells = file.schema_arrow, {}
+        sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        about = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+        for name, at in locate(path, schema.names, wanted).items():
+            heading, where = schema.names[at], path.absolute()
+            if name == "image" and "binary" in str(schema.types[at]):
+                column = [f"parquet:{at}.{g}.{row}:{where}" for g, n in enumerate(sizes) for row in range(n)]
+            else:
+                column = file.read([heading]).column(0).to_pylist()
+            feature = about.get("features", {}).get(heading)
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":  # stored as numbers
+                column = list(map(dict(enumerate(feature["names"])).get, column))
+            cells[heading] = column
+    return pd.DataFrame(cells, dtype=object), Counter()
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list) and len(value) <= 1:
+        value = next(iter(value), None)
+    if isinstance(value, list | dict):
+        raise ValueError("a column holds several values in a row; give each its own row")
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    value = value.decode() if isinstance(value, bytes) else value
+    return "" if value is None or value != value else str(value).strip()
+
+
+_PARSERS = {
+    **dict.fromkeys((".xlsx", ".xlsm"), _workbook),
+    **dict.fromkeys((".parquet", ".pq"), _parquet),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _json),
+}
+
+
 def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Table:
     """The wanted columns, with an account of how they were found."""
-    suffix = path.suffix.lower()
     with reading(path):
         if not path.stat().st_size:
             raise AlcieError(f"{path} holds no table: it is empty")
-        if suffix in _OTHER_SUFFIXES:
+        if (suffix := path.suffix.lower()) in _OTHER_SUFFIXES:
             raise AlcieError(f"{path}: {suffix} is not read; save it as CSV, xlsx, JSON Lines or Parquet")
-        if suffix in (".xlsx", ".xlsm"):
-            return read_workbook(path, wanted)
-        if suffix in (".parquet", ".pq"):
-            return read_parquet(path, wanted)
-        if suffix in (".jsonl", ".ndjson", ".json"):
-            return read_json_table(path, wanted, encoding)
-        return read_delimited(path, wanted, encoding)
+        cells, others = _PARSERS.get(suffix, _delimited)(path, wanted, encoding)
+        check_rows(path, len(cells))
+        positions = locate(path, list(cells), wanted)
+        columns = {name: list(map(_text, cells.iloc[:, at])) for name, at in positions.items()}
+    headings = {name: cells.columns[at].strip() for name, at in positions.items()}
+    note = f"; rejoined {n:,} text(s) that ran over a separator" if (n := others.pop("rejoined", 0)) else ""
+    return Table(pd.DataFrame(columns, dtype="str"), headings, others, note)
 
 
 def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:

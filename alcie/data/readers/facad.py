@@ -10,20 +10,30 @@ import pandas as pd
 
 from alcie.base.files import read_json
 from alcie.data.catalogue import FIELDS, Catalogue
-from alcie.data.headers import Wanted, check_rows
-from alcie.data.records import json_records
+from alcie.data.headers import Wanted
+from alcie.data.paths import matching
 from alcie.data.sampling import tolerated
-from alcie.data.tables import read_columns, reading
+from alcie.data.settings import Data
+from alcie.data.tables import check_rows, json_records, read_columns, reading
 from alcie.errors import AlcieError
 
 META = "meta_all*.json"
-HDF5 = "*_IMAGES*.hdf5"
-THESIS = "*/*_caption.jsonl"
 _MARKERS = ("<start>", "<end>", "<pad>")
 
 
-def _frame(rows: list[tuple[str, ...]]) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=FIELDS, dtype="str")
+def find(path: Path, data: Data) -> list[Path]:
+    """The files of the first layout that is there."""
+    thesis = ["*/*_caption.jsonl", "*_caption.jsonl"] if path.is_dir() else []
+    return next(filter(None, (matching(path, files) for files in ("*_IMAGES*.hdf5", *thesis, META))), [])
+
+
+def read(files: list[Path], data: Data) -> Catalogue:
+    """The layout is told by the files' suffix."""
+    if files[0].suffix != ".json":
+        return _hdf5(files) if files[0].suffix == ".hdf5" else _thesis_layout(files)
+    if len(files) > 1:
+        raise AlcieError(f"{files[0]} has {files[1].name} beside it; set data.path to one of them")
+    return _metadata(files[0])
 
 
 def _image_root(beside: Path, products: set[str]) -> Path:
@@ -37,8 +47,8 @@ def _image_root(beside: Path, products: set[str]) -> Path:
     )
 
 
-def read_meta(file: Path) -> Catalogue:
-    """`meta_all*.json`: a row for each view of each colour of each product."""
+def _metadata(file: Path) -> Catalogue:
+    """A row for each view of each colour of each product."""
     rows: list[tuple[str, ...]] = []
     with reading(file):
         for item in json_records(file):
@@ -56,7 +66,7 @@ def read_meta(file: Path) -> Catalogue:
             for name, link in views or [(product, None)]:
                 rows.append((name, f"{name}.jpeg" if link else "", text, category, product))
             check_rows(file, len(rows))
-        table = _frame(rows)
+        table = pd.DataFrame(rows, columns=FIELDS[:5])
     root = _image_root(file.parent, set(table["product"]))
     table["image"] = [name and f"{root}/{name}" for name in table["image"]]
     columns = {"image": "<id>/<color>/<view>.jpeg", "caption": "description", "category": "category"}
@@ -103,7 +113,7 @@ def _category_names(folder: Path) -> dict[str, str]:
     return names
 
 
-def read_hdf5(files: list[Path]) -> Catalogue:
+def _hdf5(files: list[Path]) -> Catalogue:
     """`{SPLIT}_IMAGES.hdf5` with captions as word ids. A product is known by its caption."""
     rows: list[tuple[str, ...]] = []
     names = _category_names(files[0].parent)
@@ -121,7 +131,8 @@ def read_hdf5(files: list[Path]) -> Catalogue:
             rows.append((name, f"hdf5:{row}:{file}", text, names.get(number, number), product))
     category = "CATES, named by meta_all" if names else "CATES, as numbers (meta_all*.json beside names them)"
     columns = {"image": "IMAGES", "caption": "CAPTIONS", "category": category, "product": "(the caption)"}
-    return Catalogue(_frame(rows), "FACAD's HDF5 release", columns, shipped_map="facad" if names else None)
+    table = pd.DataFrame(rows, columns=FIELDS[:5])
+    return Catalogue(table, "FACAD's HDF5 release", columns, shipped_map="facad" if names else None)
 
 
 def _line_starts(file: Path) -> dict[str, int]:
@@ -138,7 +149,7 @@ def _line_starts(file: Path) -> dict[str, int]:
     return {name: start for name, (start, _) in starts.items()}
 
 
-def read_thesis_layout(files: list[Path]) -> Catalogue:
+def _thesis_layout(files: list[Path]) -> Catalogue:
     """`<domain>/<split>_caption.jsonl` beside `<split>_image.tsv`, joined by id."""
     rows: list[tuple[str, ...]] = []
     dropped: Counter[str] = Counter()
@@ -155,7 +166,7 @@ def read_thesis_layout(files: list[Path]) -> Catalogue:
         dropped["no caption"] += len(set(starts) - set(captions["id"]))
         for name, text in zip(captions["id"], captions["caption"], strict=True):
             locator = f"base64:{starts[name]}:{images}" if name in starts else ""
-            rows.append((f"{domain}/{split}/{name}", locator, text, domain, ""))
+            rows.append((f"{domain}/{split}/{name}", locator, text, domain, "", split))
         check_rows(file.parents[1], len(rows))
     columns = {"image": "<split>_image.tsv", "caption": "text", "category": "(the folder)", "id": "image_id"}
-    return Catalogue(_frame(rows), "the thesis author's layout", columns, dropped)
+    return Catalogue(pd.DataFrame(rows, columns=FIELDS), "the thesis author's layout", columns, dropped)

@@ -1,0 +1,54 @@
+"""Readers: a path in, a catalogue out. Each file here is one, with `find(path, data)` and `read(files, data)`."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+
+import pandas as pd
+
+from alcie.base.plugins import find
+from alcie.data.catalogue import Catalogue
+from alcie.data.drawn import drawn_rows
+from alcie.data.paths import locators, names
+from alcie.data.settings import Data
+from alcie.errors import AlcieError
+
+# `table` takes any file, so it is asked last.
+READERS = sorted((module.name for module in iter_modules(__path__)), key=lambda name: name == "table")
+
+
+def _own(name: str, path: Path) -> Catalogue:
+    """A user's reader gives rows with `image` and `caption`, and may give the other fields."""
+    rows = pd.DataFrame(find(name, dict.fromkeys(READERS, __name__), "reader")(path), dtype=object)
+    if not {"image", "caption"} <= set(rows):
+        raise AlcieError(f"The reader '{name}' must give rows with 'image' and 'caption'")
+    written = list(map(str, rows["image"].fillna("")))
+    rows["image"] = locators(written, path if path.is_dir() else path.parent)
+    return Catalogue(rows if "id" in rows else rows.assign(id=names(written)), f"rows from {name}")
+
+
+def _read(path: Path, data: Data) -> Catalogue:
+    if data.reader and data.reader.lower() not in READERS:
+        return _own(data.reader, path)
+    for name in [data.reader.lower()] if data.reader else READERS:
+        reader = import_module(f"{__name__}.{name}")
+        if files := reader.find(path, data) or ([path] if data.reader and path.is_file() else []):
+            return reader.read(files, data)
+    known = data.reader or ", ".join(READERS)
+    raise AlcieError(f"{path} holds no table, and is in no known layout ({known})")
+
+
+def read_catalogue(data: Data) -> Catalogue:
+    """Read whatever `data` points at."""
+    if data.path is None:
+        if data.drawn_products is None:
+            raise AlcieError("no data: set data.path to a table or a folder, as in --set data.path=FOLDER")
+        return Catalogue(drawn_rows(data.drawn_products, data.drawn_views), "the drawn catalogue")
+    try:
+        if not (path := Path(os.path.expanduser(data.path))).exists():  # noqa: PTH111
+            raise AlcieError(f"data.path does not exist: {data.path}")
+        # A linked file keeps its own name and folder: Hugging Face's cache links to files with no suffix.
+        return _read(path.resolve() if path.is_dir() else path.parent.resolve() / path.name, data)
+    except OSError as error:
+        raise AlcieError(f"data.path cannot be read: {error}") from error
