@@ -24,7 +24,7 @@ from alcie.config.training import Training
 from alcie.data.settings import Data
 from alcie.memory.settings import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
 from alcie.methods import METHODS
-from alcie.metrics.settings import METRICS, BertScore
+from alcie.metrics.settings import METRICS, BertScore, Metrics
 from alcie.models.kinds import model_settings
 from alcie.models.settings import Decoding, Embedder, ModelSettings
 
@@ -184,7 +184,8 @@ class Parameters(Settings):
     memory: Memory = Memory()
     replay: Replay = Replay()
     embedder: Embedder = Embedder()
-    metrics: Annotated[list[str], Field(min_length=1), AfterValidator(_distinct)] = list(METRICS)
+    metrics: Metrics = list(METRICS)
+    """Names, and your own as `file.py:name` or, in Python, the function."""
     bertscore: BertScore = BertScore()
     sweeps: dict[Label, Sweep] = {}
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -193,15 +194,6 @@ class Parameters(Settings):
     checkpoint_seconds: NonNegativeFloat = 300
     """Time between checkpoints."""
     launcher: Launcher = Launcher()
-
-    @field_validator("metrics", mode="before")
-    @classmethod
-    def _known_metrics(cls, metrics: Any) -> Any:
-        if not isinstance(metrics, list):
-            return metrics
-        if unknown := [metric for metric in metrics if str(metric).lower() not in METRICS]:
-            raise ValueError(f"unknown metric '{unknown[0]}'; use {', '.join(METRICS)}")
-        return [metric.lower() for metric in metrics]
 
     @field_validator("cache", mode="before")
     @classmethod

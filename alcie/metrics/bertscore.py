@@ -13,14 +13,15 @@ import numpy as np
 
 from alcie.base.files import read_json
 from alcie.errors import AlcieError
-from alcie.metrics.overlap import PAIRS, Scores, averaged
+from alcie.metrics.seam import Metric, References, model_identity
 from alcie.metrics.settings import BertScore
-from alcie.models.hub import loading, locate, revision
+from alcie.models.hub import loading, locate
 
 if TYPE_CHECKING:
     from alcie.metrics.encoder import Encoder
 
 _PAIRS_AT_ONCE = 4096
+_PAIRS_KEPT = 2**18
 # Without its tokenizer's files, transformers quietly builds one that knows no word.
 _MODEL_FILES = {
     "config.json": ["config.json"],
@@ -85,12 +86,6 @@ def baseline(settings: BertScore) -> float:
     return {int(row["LAYER"]): float(row["F"]) for row in rows}[layer(settings)]
 
 
-def identity(settings: BertScore) -> str:
-    """The model, its revision and the layer. A folder goes by its last name, so that it may move."""
-    name = Path(settings.model).name if Path(settings.model).expanduser().is_dir() else settings.model
-    return f"{name} (revision {revision(settings.model)[:12]}), layer {layer(settings)}"
-
-
 def f1(similarity: np.ndarray, candidate_words: np.ndarray, reference_words: np.ndarray) -> float:
     """Equations 3.84-3.86 on cosines [ours, theirs]. Start and end marks can match, but do not count."""
     best_for_ours = similarity.max(axis=1)[candidate_words].tolist()
@@ -101,22 +96,35 @@ def f1(similarity: np.ndarray, candidate_words: np.ndarray, reference_words: np.
     return 2 * precision * recall / (precision + recall)
 
 
-class BertScorer:
-    """F1 of pairs, raw and rescaled. The model is loaded when the first pair needs it."""
+class F1(Metric):
+    """F1 with the best reference. The model is loaded when the first pair needs it."""
 
-    def __init__(self, settings: BertScore, cache: Path | None, device: str) -> None:
-        self._settings, self._cache, self._device = settings, cache, device
-        self._scores: OrderedDict[tuple[str, str], float] = OrderedDict()
+    costly = True
+
+    @cached_property
+    def _scores(self) -> OrderedDict[tuple[str, str], float]:
+        return OrderedDict()
 
     @cached_property
     def _encoder(self) -> "Encoder":
         from alcie.metrics.encoder import Encoder
 
-        return Encoder(self._settings.model, layer(self._settings), self._cache, self._device)
+        given = self.scorer
+        return Encoder(given.bertscore.model, layer(given.bertscore), given.cache, given.device)
 
-    @cached_property
-    def _baseline(self) -> float:
-        return baseline(self._settings)
+    @property
+    def identity(self) -> str:
+        """The model, its revision and the layer."""
+        return f"{model_identity(self.scorer.bertscore.model)}, layer {layer(self.scorer.bertscore)}"
+
+    def fetch(self) -> list[str]:
+        """Find or download the model."""
+        layer(self.scorer.bertscore)
+        return [self.scorer.bertscore.model]
+
+    def prepare(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Score them now."""
+        self.pairs(pairs)
 
     def pairs(self, pairs: Iterable[tuple[str, str]]) -> list[float]:
         """The F1 of each (candidate, reference)."""
@@ -133,15 +141,34 @@ class BertScorer:
                 scores[pair] = self._scores[pair] = f1(
                     ours.vectors @ theirs.vectors.T, ours.words, theirs.words
                 )
-        while len(self._scores) > 2 * PAIRS:
+        while len(self._scores) > _PAIRS_KEPT:
             self._scores.popitem(last=False)
         return [scores[pair] for pair in wanted]
 
-    def raw(self, candidates: Sequence[str], references: Sequence[str]) -> Scores:
-        """F1 as it comes."""
-        return averaged(self.pairs(zip(candidates, references, strict=True)))
+    def __call__(self, candidates: Sequence[str], references: References) -> list[float]:
+        pairs = ((ours, one) for ours, own in zip(candidates, references, strict=True) for one in own)
+        scores = iter(self.pairs(pairs))
+        return [max(next(scores) for _ in own) for own in references]
 
-    def rescaled(self, candidates: Sequence[str], references: Sequence[str]) -> Scores:
-        """F1 stretched so that bert-score's baseline is 0. An empty caption's 0 stays 0."""
-        scores = self.pairs(zip(candidates, references, strict=True))
-        return averaged([score and (score - self._baseline) / (1 - self._baseline) for score in scores])
+
+class Rescaled(F1):
+    """F1 stretched so that bert-score's baseline is 0. An empty caption's 0 stays 0."""
+
+    @cached_property
+    def _floor(self) -> float:
+        return baseline(self.scorer.bertscore)
+
+    def fetch(self) -> list[str]:
+        """Find the model, and its baseline."""
+        names = super().fetch()
+        baseline(self.scorer.bertscore)
+        return names
+
+    def prepare(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """The two BERTScores share their work."""
+        if isinstance(raw := self.scorer["bertscore_f1"], Metric):
+            raw.prepare(pairs)
+
+    def __call__(self, candidates: Sequence[str], references: References) -> list[float]:
+        raw = self.scorer["bertscore_f1"](candidates, references)
+        return [score and (score - self._floor) / (1 - self._floor) for score in raw]

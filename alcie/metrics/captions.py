@@ -1,128 +1,136 @@
-"""One scorer for all the caption metrics, which remembers its work from one call to the next."""
+"""One scorer for all the caption metrics, built in or a user's own."""
 
+import inspect
+import logging
+import pkgutil
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import pandas as pd
 
+from alcie.base.plugins import import_own, send_by_value, source_digest
 from alcie.errors import AlcieError
-from alcie.metrics import bertscore as bert
-from alcie.metrics.overlap import Bleu, Cider, RougeL, Scores, averaged
-from alcie.metrics.settings import METRICS, BertScore
-from alcie.metrics.text import repetitive
+from alcie.metrics.seam import EXTRAS, Metric, Scores, Targets, as_scores, extras
+from alcie.metrics.settings import BUILT_IN, BertScore, listed, metric_name
 
-if TYPE_CHECKING:
-    from alcie.metrics.kinds import Kinds
-    from alcie.metrics.meteor import Meteor
-
-__all__ = ["BERTSCORES", "Scorer", "Targets", "repetitive"]
-
-BERTSCORES = ("bertscore_f1", "bertscore_f1_rescaled")
-
-# A stored score is computed again when its description changes, so change one whenever its values would.
-_DESCRIPTIONS = {
-    "bleu4": "BLEU-4 as in sacreBLEU (13a tokens, case kept, exponential smoothing)",
-    "precision4": "4-gram precision (13a tokens, case kept, no smoothing)",
-    "rouge_l": "ROUGE-L F1 as in rouge-score (Unicode words, no stemming)",
-    "meteor": "nltk's METEOR with WordNet",
-    "cider": "CIDEr-D as in pycocoevalcap (lower case)",
-    "product_kind": "share of the kinds named that fit the product's category",
-}
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Targets:
-    """What captions are scored against. Only `product_kind` needs more than the references."""
+class Found:
+    """A metric as it is now. A user's own carries its code, so that a worker need not look for it."""
 
-    references: Sequence[str]
-    categories: Sequence[str] = ()
-    kinds: "Kinds | None" = None
+    name: str
+    description: str
+    code: Any = field(compare=False)
+
+
+def find_metric(metric: Any) -> Found:
+    """An entry of `metrics`: a name, `file.py:name` or a function."""
+    if isinstance(metric, Found):
+        return metric
+    try:
+        name = metric_name(listed(metric))
+    except ValueError as error:
+        raise AlcieError(str(error)) from None
+    if name in BUILT_IN:
+        return Found(name, BUILT_IN[name][1], None)
+    code = metric if callable(metric) else import_own(metric, "metric")
+    send_by_value(code)
+    return Found(name, f"your {name} (source {source_digest(code)})", code)
+
+
+def still_found(metrics: Iterable[str]) -> list[str]:
+    """A stored run's metrics, less any of the user's own that is out of reach from here."""
+    found = []
+    for metric in metrics:
+        try:
+            find_metric(metric)
+            found.append(metric)
+        except AlcieError as error:
+            log.warning("%s. It is left out", error)
+    return found or ["rouge_l"]
 
 
 class Scorer:
-    """Scores captions against one reference each. Make one for a whole study.
+    """Scores captions against their references. Make one for a whole study.
 
-    `cache` is a folder where BERTScore's embeddings are shared with other processes. They are made on `device`.
+    `cache` is a folder where embeddings are shared with other processes. They are made on `device`.
     """
 
     def __init__(
-        self, metrics: Iterable[str], bertscore: BertScore, cache: Path | None = None, device: str = "auto"
+        self, metrics: Iterable[Any], bertscore: BertScore, cache: Path | None = None, device: str = "auto"
     ) -> None:
-        self.metrics = tuple(dict.fromkeys(metrics))
-        if unknown := [metric for metric in self.metrics if metric not in METRICS]:
-            raise AlcieError(f"Unknown metric '{unknown[0]}'. The metrics are {', '.join(METRICS)}")
-        self.bertscore = bertscore
-        self._bleu, self._rouge_l, self._cider = Bleu(), RougeL(), Cider()
-        self._bert = bert.BertScorer(bertscore, cache, device)
+        self._found = {found.name: found for found in map(find_metric, metrics)}
+        self.metrics = tuple(self._found)
+        self.bertscore, self.cache, self.device = bertscore, cache, device
+        self._made: dict[str, Callable[..., Any]] = {}
 
-    @cached_property
-    def _meteor(self) -> "Meteor":
-        from alcie.metrics.meteor import Meteor
+    def __getitem__(self, metric: str) -> Any:
+        """What computes a metric."""
+        if metric not in self._made:
+            built_in = BUILT_IN.get(metric)
+            code = (
+                pkgutil.resolve_name(f"alcie.metrics.{built_in[0]}") if built_in else self._found[metric].code
+            )
+            if inspect.isclass(code):
+                code = code(self) if issubclass(code, Metric) else code()
+            self._made[metric] = code
+        return self._made[metric]
 
-        return Meteor()
-
-    def check(self) -> None:
-        """Download what the metrics need and is not yet here, or name what is missing. Loads no model."""
-        if "meteor" in self.metrics:
-            from alcie.metrics import wordnet
-
-            wordnet.ensure()
-        if "bertscore_f1" in self.metrics:
-            bert.layer(self.bertscore)
-        if "bertscore_f1_rescaled" in self.metrics:
-            bert.layer(self.bertscore)
-            bert.baseline(self.bertscore)
+    def check(self) -> list[str]:
+        """Download what the metrics need, and name it; or say what is wrong. Loads no model."""
+        for metric in self.metrics:
+            try:
+                inspect.signature(self[metric]).bind([], [], **dict.fromkeys(extras(self[metric])))
+            except TypeError as error:
+                raise AlcieError(
+                    f"The metric '{metric}' must take (candidates, references), and may add "
+                    f"{', '.join(EXTRAS)}: {error}"
+                ) from None
+        holders = [self[metric] for metric in self.metrics if isinstance(self[metric], Metric)]
+        return list(dict.fromkeys(name for holder in holders for name in holder.fetch()))
 
     def describe(self, metric: str) -> str:
-        """What computes a metric."""
-        if metric not in BERTSCORES:
-            return _DESCRIPTIONS[metric]
-        rescaled = ", rescaled" if metric == "bertscore_f1_rescaled" else ""
-        return f"BERTScore F1 with {bert.identity(self.bertscore)}{rescaled}"
+        """What a stored score must have been computed by, to be kept."""
+        description = (self._found.get(metric) or find_metric(metric)).description
+        return description.format(self[metric].identity) if "{}" in description else description
 
     @cached_property
     def description(self) -> dict[str, str]:
-        """What computes each of this scorer's metrics."""
+        """That of each of this scorer's metrics."""
         return {metric: self.describe(metric) for metric in self.metrics}
 
-    def prepare(self, metric: str, pairs: Iterable[tuple[str, str]]) -> None:
-        """Announce the (candidate, reference) pairs of calls to come, so that they fill whole batches."""
-        if metric in BERTSCORES:
-            self._bert.pairs(pairs)
+    def prepare(self, metric: str, pairs: Iterable[tuple[str, Sequence[str]]]) -> None:
+        """Announce the candidates of calls to come, each with its references."""
+        if isinstance(holder := self[metric], Metric):
+            holder.prepare((ours, theirs) for ours, references in pairs for theirs in references)
 
     def measure(self, metric: str, candidates: Sequence[str], targets: Targets) -> Scores:
         """One metric's corpus score and item scores."""
-        if metric == "product_kind":
-            assert targets.kinds
-            return averaged(list(map(targets.kinds.score, candidates, targets.categories)))
-        if metric == "meteor":
-            return self._meteor(candidates, targets.references)
-        measures: dict[str, Callable[[Sequence[str], Sequence[str]], Scores]] = {
-            "bleu4": self._bleu.bleu4,
-            "precision4": self._bleu.precision4,
-            "rouge_l": self._rouge_l,
-            "cider": self._cider,
-            "bertscore_f1": self._bert.raw,
-            "bertscore_f1_rescaled": self._bert.rescaled,
-        }
-        return measures[metric](candidates, targets.references)
+        given = {name: getattr(targets, name) for name in extras(self[metric])}
+        if lacking := [name for name, value in given.items() if value is None]:
+            raise AlcieError(f"{metric} cannot score bare captions: it needs a study's {lacking[0]}")
+        try:
+            result = self[metric](list(candidates), [list(own) for own in targets.references], **given)
+            return as_scores(result, len(candidates))
+        except Exception as error:
+            if metric in BUILT_IN:
+                raise
+            raise AlcieError(f"The metric '{metric}' failed: {error!r}") from error
 
     def score(
-        self, candidates: Iterable[str], references: Iterable[str]
+        self, candidates: Iterable[str], references: Iterable[str | Sequence[str]]
     ) -> tuple[dict[str, float], pd.DataFrame]:
         """The corpus score of each metric, and a table with a row a caption and a column a metric."""
-        candidates, references = list(candidates), list(references)
-        if "product_kind" in self.metrics:
-            raise AlcieError(
-                "product_kind cannot score bare captions: it needs a study's categories and training captions"
-            )
-        if len(candidates) != len(references):
-            raise AlcieError(f"There are {len(candidates)} captions but {len(references)} references")
-        if not candidates:
+        ours, theirs = list(candidates), [[own] if isinstance(own, str) else own for own in references]
+        if len(ours) != len(theirs):
+            raise AlcieError(f"There are {len(ours)} captions but {len(theirs)} references")
+        if not ours:
             raise AlcieError("There are no captions to score")
-        scores = {metric: self.measure(metric, candidates, Targets(references)) for metric in self.metrics}
+        scores = {metric: self.measure(metric, ours, Targets(theirs)) for metric in self.metrics}
         items = pd.DataFrame({metric: each for metric, (_, each) in scores.items()})
         return {metric: corpus for metric, (corpus, _) in scores.items()}, items

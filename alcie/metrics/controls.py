@@ -4,16 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from alcie.metrics.captions import BERTSCORES, Scorer, Targets
+from alcie.metrics.captions import Scorer
+from alcie.metrics.seam import Images, Targets, extras
 from alcie.metrics.text import words
-
-if TYPE_CHECKING:
-    from alcie.metrics.kinds import Kinds
 
 DRAWS = 3
 """Seeded draws behind each wrong-domain and shuffled score."""
@@ -21,8 +19,8 @@ SEARCH_PAIRS = 30_000
 """A domain's constant caption is sought among all its training captions if that takes no more pairs."""
 SHORTLIST = 100
 """The fewest captions tried otherwise."""
-BERTSCORE_SHORTLIST = 32
-"""The captions tried for BERTScore."""
+COSTLY_SHORTLIST = 32
+"""The captions tried for a metric that runs a model or reads the images."""
 
 
 class Cell(NamedTuple):
@@ -96,33 +94,32 @@ def most_typical(captions: Sequence[str], references: Sequence[str]) -> list[str
 def constant_caption(scorer: Scorer, metric: str, ranked: Sequence[str], validation: Targets) -> str:
     """The caption that scores best when given to every validation image. Ties go to the more typical."""
     count = len(validation.references)
-    tried = ranked[: BERTSCORE_SHORTLIST if metric in BERTSCORES else max(SHORTLIST, SEARCH_PAIRS // count)]
-    scorer.prepare(metric, ((caption, reference) for caption in tried for reference in validation.references))
+    costly = getattr(scorer[metric], "costly", "images" in extras(scorer[metric]))
+    tried = ranked[: COSTLY_SHORTLIST if costly else max(SHORTLIST, SEARCH_PAIRS // count)]
+    scorer.prepare(metric, ((caption, own) for caption in tried for own in validation.references))
     return max(tried, key=lambda caption: scorer.measure(metric, [caption] * count, validation)[0])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Dataset:
     """A catalogue table, as the controls see it."""
 
     table: pd.DataFrame
     """Indexed by id."""
-    with_kinds: bool
+    images: pd.DataFrame
+    """Each id's `image` and `digest`, in the run that is being scored."""
 
     @cached_property
-    def _kinds(self) -> "Kinds | None":
-        if not self.with_kinds:
-            return None
-        from alcie.metrics.kinds import learn_kinds
-
-        train = self.table[self.table["split"] == "train"]
-        return learn_kinds(
-            train["caption"].tolist(), train["category"].tolist(), self.table["category"].unique()
-        )
+    def _training(self) -> pd.DataFrame:
+        rows = self.table.astype({"category": "category"})
+        return rows.loc[rows["split"] == "train", ["caption", "category"]]
 
     def targets(self, rows: pd.DataFrame, references: str = "caption") -> Targets:
-        """What the captions of these rows' images are scored against."""
-        return Targets(rows[references].tolist(), rows["category"].tolist(), self._kinds)
+        """What the captions of these rows' images are scored against. The rows are indexed by id."""
+        images = Images(*self.images.loc[rows.index].to_numpy().T.tolist())
+        return Targets(
+            [[cell] for cell in rows[references]], images, rows["category"].tolist(), self._training
+        )
 
     @cached_property
     def _held_out(self) -> dict[tuple[str, str], pd.DataFrame]:
@@ -142,8 +139,10 @@ class Dataset:
 
     def baselines(self, scorer: Scorer, metric: str) -> Iterator[Cell]:
         """The wrong-domain floor and the constant caption, which depend on the data alone."""
-        shortlists = (caption for ranked in self._ranked.values() for caption in ranked[:BERTSCORE_SHORTLIST])
-        scorer.prepare(metric, ((caption, caption) for caption in shortlists))  # Together, they fill batches.
+        shortlists = (caption for ranked in self._ranked.values() for caption in ranked[:COSTLY_SHORTLIST])
+        scorer.prepare(
+            metric, ((caption, [caption]) for caption in shortlists)
+        )  # Together, they fill batches.
         constants = {
             domain: constant_caption(
                 scorer, metric, ranked, self.targets(self._held_out["validation", domain])

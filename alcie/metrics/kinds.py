@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+import pandas as pd
 from nltk import PorterStemmer
 
-from alcie.metrics.overlap import SENTENCES
+from alcie.metrics.seam import Metric, References
 from alcie.metrics.text import words
 
 SYNONYM_SHARE = 0.05
@@ -17,7 +18,7 @@ SYNONYM_SHARE = 0.05
 _stem = lru_cache(2**16)(PorterStemmer().stem)
 
 
-@lru_cache(SENTENCES)
+@lru_cache(2**13)
 def _terms(text: str) -> tuple[str, ...]:
     """Words, where "t-shirt" is one, and numbers are none."""
     return tuple(word for word in words(re.sub(r"(?<=\b\w)(-| - )(?=\w)", "", text)) if not word.isdigit())
@@ -74,3 +75,18 @@ def learn_kinds(
         return 2 * sum(uses[word][category] for category in fits.get(_stem(word), ())) > uses[word].total()
 
     return Kinds({word: frozenset(fits[_stem(word)]) for word in exact | set(filter(specific, uses))})
+
+
+class ProductKind(Metric):
+    """Learns the kind words once for each dataset."""
+
+    _training = None
+
+    def __call__(
+        self, candidates: Sequence[str], _: References, categories: Sequence[str], training: pd.DataFrame
+    ) -> list[float]:
+        if training is not self._training:
+            own = training["category"]
+            self._kinds = learn_kinds(training["caption"].tolist(), own.tolist(), own.cat.categories)
+            self._training = training
+        return list(map(self._kinds.score, candidates, categories))

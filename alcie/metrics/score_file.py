@@ -25,7 +25,7 @@ def score_file(
     file: Path, candidates: str, references: str, metrics: str | None, model: str | None
 ) -> dict[str, float]:
     """An empty candidate scores 0. A row with no reference cannot be scored, and is left out with a warning."""
-    names = [name.strip().lower() for name in (metrics or "").split(",") if name.strip()]
+    names = [name.strip() for name in (metrics or "").split(",") if name.strip()]
     scorer = Scorer(
         names or [name for name in METRICS if name != "product_kind"],
         BertScore(model=model) if model else BertScore(),

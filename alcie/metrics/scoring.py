@@ -14,9 +14,9 @@ import pandas as pd
 from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.errors import AlcieError
 from alcie.metrics.bertscore import baseline_file
-from alcie.metrics.captions import BERTSCORES, Scorer
+from alcie.metrics.captions import Scorer
 from alcie.metrics.controls import Cell, Dataset, control_rows, shuffled
-from alcie.metrics.settings import METRICS
+from alcie.metrics.settings import BERTSCORES, BUILT_IN
 
 _CELL = ["split", "after_domain", "test_domain"]
 _SCORES = ["split", "metric", "after_domain", "test_domain", "score"]
@@ -47,10 +47,23 @@ _last_shared: WeakKeyDictionary[Scorer, _Shared] = WeakKeyDictionary()
 
 
 def _shared(scorer: Scorer, table: pd.DataFrame) -> _Shared:
+    images = table.set_index(table["id"].astype(str)).reindex(columns=["image", "digest"], fill_value="")
     table = table[["id", "caption", "category", "domain", "product", "split"]].astype(str).set_index("id")
-    if scorer not in _last_shared or not _last_shared[scorer].dataset.table.equals(table):
-        _last_shared[scorer] = _Shared(Dataset(table, with_kinds="product_kind" in scorer.metrics))
+    last = _last_shared[scorer].dataset if scorer in _last_shared else None
+    if last and last.table.equals(table) and last.images["digest"].equals(images["digest"]):
+        last.images = images
+    else:
+        _last_shared[scorer] = _Shared(Dataset(table, images))
     return _last_shared[scorer]
+
+
+def score_domains(captions: pd.DataFrame, table: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
+    """Rows of captions.csv, scored with no control and no file: a row a test domain, a column a metric."""
+    dataset, scores = _shared(scorer, table).dataset, {}
+    for domain, rows in captions.groupby("test_domain", sort=False):
+        ours, targets = rows["caption"].tolist(), dataset.targets(dataset.table.loc[rows["id"]])
+        scores[domain] = {metric: scorer.measure(metric, ours, targets)[0] for metric in scorer.metrics}
+    return pd.DataFrame(scores).T
 
 
 def _digest(path: Path) -> str:
@@ -78,9 +91,7 @@ def _outdated(stored: Mapping[str, str], scorer: Scorer) -> list[str]:
     wanted = set(scorer.metrics)
     if wanted.intersection(BERTSCORES) and baseline_file(scorer.bertscore).is_file():
         wanted |= stored.keys() & BERTSCORES
-    return [
-        metric for metric in METRICS if metric in wanted and stored.get(metric) != scorer.describe(metric)
-    ]
+    return [metric for metric in _in_order(wanted) if stored.get(metric) != scorer.describe(metric)]
 
 
 def _read_captions(folder: Path, table: pd.DataFrame) -> pd.DataFrame:
@@ -95,15 +106,16 @@ def _read_captions(folder: Path, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _in_order(metrics: Any) -> list[str]:
-    """Ours in their fixed order, then any that a later version stored."""
-    return [metric for metric in dict.fromkeys([*METRICS, *metrics]) if metric in metrics]
+    """Ours in their fixed order, then the others by name."""
+    return [metric for metric in dict.fromkeys([*BUILT_IN, *sorted(metrics)]) if metric in metrics]
 
 
 def _write_rows(path: Path, columns: list[str], rows: list[tuple], kept: Mapping[str, str]) -> None:
     if kept:
         stored = read_csv(path)
         rows = [*stored.loc[stored["metric"].isin(kept), columns].itertuples(index=False, name=None), *rows]
-    order, at = _in_order([*METRICS, *kept]), columns.index("metric")
+    at = columns.index("metric")
+    order = _in_order({row[at] for row in rows})
     write_csv(path, pd.DataFrame(sorted(rows, key=lambda row: order.index(row[at])), columns=columns))
 
 
@@ -121,7 +133,7 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
     captions = _read_captions(folder, shared.dataset.table)
     last = read_json(folder / "manifest.json")["data"]["domains"][-1]
     cells = [
-        (key, rows.index, rows["caption"].tolist(), shared.dataset.targets(rows, "reference"))
+        (key, rows.index, rows["caption"].tolist(), shared.dataset.targets(rows.set_index("id"), "reference"))
         for key, rows in captions.groupby(_CELL, sort=False)
     ]
     shuffles = [
@@ -133,7 +145,9 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
     columns = dict(read_csv(folder / "items.csv")[list(kept)]) if kept else {}
     scores, controls = [], []
     for metric in outdated:
-        scorer.prepare(metric, zip(captions["caption"].tolist(), captions["reference"].tolist(), strict=True))
+        scorer.prepare(
+            metric, (pair for *_, ours, own in cells for pair in zip(ours, own.references, strict=True))
+        )
         items = np.zeros(len(captions))
         for (split, after, domain), rows, candidates, targets in cells:
             score, items[rows] = scorer.measure(metric, candidates, targets)

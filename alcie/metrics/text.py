@@ -12,11 +12,6 @@ def words(caption: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFC", caption).lower())
 
 
-def cider_words(caption: str) -> list[str]:
-    """Lower-cased, and split at white space as pycocoevalcap's scorer does."""
-    return caption.lower().split()
-
-
 def repetitive(caption: str) -> bool:
     """Whether a word comes three times in a row, or a longer phrase twice in a row."""
     tokens = words(caption)

@@ -4,7 +4,7 @@ import logging
 import shutil
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from alcie.config.runs import RunSettings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
 from alcie.errors import explain
-from alcie.metrics.captions import Scorer
+from alcie.metrics.captions import Found, Scorer, find_metric
 from alcie.metrics.scoring import score_run
 from alcie.metrics.settings import BertScore
 from alcie.store.data import link, stored_data
@@ -37,7 +37,9 @@ FIRST_PHASES = ".first_phases"
 
 
 @lru_cache(maxsize=1)
-def shared_scorer(metrics: tuple[str, ...], bertscore: BertScore, cache: Path | None, device: str) -> Scorer:
+def shared_scorer(
+    metrics: tuple[Found, ...], bertscore: BertScore, cache: Path | None, device: str
+) -> Scorer:
     """One scorer for all of a process's runs, since they share most of their sentences."""
     return Scorer(metrics, bertscore, cache, device)
 
@@ -72,6 +74,10 @@ class Job:
     """The study's other runs with the same first phase."""
     duplicates: tuple["Job", ...] = ()
     """The same run in other sweeps, which take this one's files when it is done."""
+    metrics: tuple[Found, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "metrics", tuple(map(find_metric, self.parameters.metrics)))
 
     @property
     def folder(self) -> Path:
@@ -91,7 +97,7 @@ class Job:
     def scorer(self) -> Scorer:
         """What scores it."""
         given = self.parameters
-        return shared_scorer(tuple(given.metrics), given.bertscore, given.cache, given.device)
+        return shared_scorer(self.metrics, given.bertscore, given.cache, given.device)
 
     def start(self) -> "Run":
         """Load the model."""

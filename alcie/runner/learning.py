@@ -17,7 +17,7 @@ from alcie.data import SPLITS, Dataset, load_dataset
 from alcie.data.groups import normalise
 from alcie.data.images import inspect
 from alcie.errors import AlcieError
-from alcie.metrics.captions import Scorer
+from alcie.metrics.captions import Scorer, still_found
 from alcie.runner.jobs import score, start_run
 from alcie.store.data import stored_data
 from alcie.store.folders import CHECKPOINT, UNTRAINED, finished_manifest, is_finished, locked, read_manifest
@@ -37,7 +37,8 @@ def _parameters(manifest: Manifest, file: Path, overrides: Mapping[str, Any]) ->
         raise AlcieError(f"'{min(moot)}' cannot be set: the whole of --data becomes the one new domain")
     data = {key: manifest["data"]["settings"][key] for key in ("lowercase", "split_by", "split_seed")}
     values = {"models": {manifest["model"]: manifest["parameters"]["model"]}, "data": data | {"path": file}}
-    return load_parameters(validate(Parameters, values | manifest["scoring"]), overrides)
+    scoring = manifest["scoring"] | {"metrics": still_found(manifest["scoring"]["metrics"])}
+    return load_parameters(validate(Parameters, values | scoring), overrides)
 
 
 def _settings(manifest: Manifest) -> RunSettings:

@@ -12,7 +12,7 @@ from alcie.config.runs import Choice, run_settings
 from alcie.config.schema import Parameters
 from alcie.data import load_dataset
 from alcie.errors import AlcieError
-from alcie.metrics.captions import BERTSCORES, Scorer
+from alcie.metrics.captions import Scorer
 from alcie.models.hub import locate
 from alcie.runner.jobs import FIRST_PHASES, Job, start_run
 from alcie.runner.planning import (
@@ -147,7 +147,5 @@ def fetch(parameters: Parameters) -> list[str]:
             for name, weights in settings.downloads():
                 locate(name, weights)
                 names.append(name)
-        Scorer(study.metrics, study.bertscore).check()
-        names += ["WordNet"] * ("meteor" in study.metrics)
-        names += [study.bertscore.model] * any(metric in BERTSCORES for metric in study.metrics)
+        names += Scorer(study.metrics, study.bertscore).check()
     return list(dict.fromkeys(names))

@@ -18,6 +18,7 @@ from alcie.memory.batch import Selection
 from alcie.memory.buffer import Buffer
 from alcie.memory.selection import Log, Selector
 from alcie.metrics.captions import Scorer
+from alcie.metrics.scoring import score_domains
 from alcie.metrics.settings import BertScore
 from alcie.models.captioner import Prediction
 from alcie.models.devices import Device
@@ -244,7 +245,4 @@ class Run(Model):
         self.caption(learned[-1], self.domains if self.settings.evaluation.all_domains else learned)
         rows = self.captions.query("after_domain == @learned[-1] and split == @split")
         scorer = Scorer(metrics, self._bertscore, device=self.device.kind)
-        cells = rows.groupby("test_domain", sort=False)
-        return pd.DataFrame(
-            {domain: scorer.score(own["caption"], own["reference"])[0] for domain, own in cells}
-        ).T
+        return score_domains(rows, self.dataset.table, scorer)

@@ -14,9 +14,9 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from alcie.errors import AlcieError
 from alcie.metrics import wordnet
-from alcie.metrics.captions import BERTSCORES, Scorer
+from alcie.metrics.captions import Scorer
 from alcie.metrics.plain import score_plainly
-from alcie.metrics.settings import BertScore
+from alcie.metrics.settings import BERTSCORES, BertScore
 from alcie.metrics.text import repetitive, words
 
 LEXICAL = ["bleu4", "precision4", "rouge_l", "meteor", "cider"]
@@ -129,6 +129,8 @@ captions = st.lists(st.sampled_from(["a", "red", "Red", "dress", "dresses", "fro
 def test_any_captions_equal_the_plain_calls(lexical, pairs):
     candidates, references = ([" ".join(pair[side]) for pair in pairs] for side in (0, 1))
     assert_as_plain(lexical, candidates, references, 1e-12)
+    whole = sacrebleu.corpus_bleu(candidates, [references])
+    assert lexical.score(candidates, references)[0]["bleu4"] == pytest.approx(whole.score / 100, abs=1e-12)
 
 
 def test_bleu_and_rouge_by_hand(lexical):
@@ -181,7 +183,7 @@ def test_repetition(caption, loops):
 
 
 def test_bad_requests_are_named(lexical):
-    with pytest.raises(AlcieError, match="Unknown metric 'rouge'.*rouge_l"):
+    with pytest.raises(AlcieError, match="unknown metric 'rouge'.*rouge_l"):
         Scorer(["rouge"], BertScore())
     with pytest.raises(AlcieError, match="2 captions but 1 references"):
         lexical.score(["a", "b"], ["a"])

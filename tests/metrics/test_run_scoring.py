@@ -1,11 +1,11 @@
 import shutil
 
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from metrics.runs import CAPTIONS, NEAREST, PREDICTED, TABLE, make_run
 
-from alcie.base.files import read_csv, read_json, write_csv, write_json
+from alcie.base.files import read_csv, read_json, write_csv
 from alcie.errors import AlcieError
 from alcie.metrics import controls, scoring
 from alcie.metrics.captions import Scorer
@@ -13,37 +13,8 @@ from alcie.metrics.plain import score_plainly
 from alcie.metrics.scoring import is_scored, score_run
 from alcie.metrics.settings import METRICS, BertScore
 
-CAPTIONS = {
-    ("bags", "train"): ["red bag", "big blue bag", "small green leather bag"],
-    ("bags", "validation"): ["blue bag", "big blue bag now"],
-    ("bags", "test"): ["red bag", "green bag"],
-    ("shoes", "train"): ["red shoes", "black boots"],
-    ("shoes", "validation"): ["black boots", "tall black boots"],
-    ("shoes", "test"): ["red shoes", "red shoes"],
-}
-ROWS = [(f"{d}-{s}-{n}", text, d, s) for (d, s), texts in CAPTIONS.items() for n, text in enumerate(texts)]
-TABLE = pd.DataFrame(ROWS, columns=["id", "caption", "domain", "split"])
-TABLE = TABLE.assign(category=TABLE["domain"], product="00" + TABLE.index.astype(str))
-NEAREST = {image: f"{domain}-train-0" for image, _, domain, split in ROWS if split != "train"}
-PREDICTED = {
-    ("bags", "bags"): ["red bag", "a green bag"],
-    ("shoes", "bags"): ["red shoes", ""],
-    ("shoes", "shoes"): ["red shoes", "=red boots"],
-}
 FILES = ["scores.csv", "items.csv", "controls.csv"]
 QUICK = [metric for metric in METRICS if metric != "meteor"]
-
-
-def make_run(folder, ending=""):
-    rows = [
-        ("test", after, domain, f"{domain}-test-{n}", text + ending, CAPTIONS[domain, "test"][n])
-        for (after, domain), texts in PREDICTED.items()
-        for n, text in enumerate(texts)
-    ]
-    columns = ["split", "after_domain", "test_domain", "id", "caption", "reference"]
-    write_csv(folder / "captions.csv", pd.DataFrame(rows, columns=columns))
-    write_json(folder / "manifest.json", {"data": {"domains": ["bags", "shoes"]}})
-    return folder
 
 
 def scored(folder, scorer, table=TABLE, nearest=NEAREST):
