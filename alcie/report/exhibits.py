@@ -60,7 +60,7 @@ class Exhibit:
     def markdown(self) -> str:
         """Markdown whose links are relative to the exhibit's folder."""
         blocks = [f"**{formats.markdown_text(self.heading)}**"]
-        blocks += [formats.to_markdown(self.grid).rstrip()] if self.grid else []
+        blocks += [formats.to_markdown(self.grid)] if self.grid else []
         blocks += [f"![]({self.name}.png)"] if self.kind == "figure" else []
         blocks += [formats.markdown_paragraph(line) for line in self.note.splitlines()]
         if self.source and self.kind != "figure":

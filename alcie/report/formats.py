@@ -10,31 +10,27 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from tabulate import tabulate
 
 _LONG = 40  # characters; a column with a longer cell wraps
 _NUMBER = re.compile(r"[-+]?\d[\d,.]*[%×]?|–|")
+_MATHEMATICS = r"\pm \times \rightarrow \geq \leq \approx \alpha \beta \eta \chi \Delta -"
+_NAMED = "backslash asciitilde asciicircum less greater bar"
+# pandas escapes only whole cells, and leaves < > | and the signs that pdflatex cannot set.
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: "{" + sign + "}" for sign in "[]*-`"},  # these combine with their neighbours
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "×": r"$\times$",
-    "→": r"$\rightarrow$",
-    "≥": r"$\geq$",
-    "≤": r"$\leq$",
-    "≈": r"$\approx$",
-    "α": r"$\alpha$",
-    "β": r"$\beta$",
-    "η": r"$\eta$",
-    "χ": r"$\chi$",
-    "Δ": r"$\Delta$",
-    "−": "$-$",
+    **{sign: rf"\text{name}{{}}" for sign, name in zip("\\~^<>|", _NAMED.split(), strict=True)},
+    **{sign: f"${name}$" for sign, name in zip("±×→≥≤≈αβηχΔ−", _MATHEMATICS.split(), strict=True)},
 }
+_FLOAT = r"""%% Needs \usepackage{booktabs,graphicx}.
+\begin{table}[htbp]\centering
+\resizebox{!}{\ifdim\height>0.37\textheight 0.37\textheight\else\height\fi}{%%
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%%
+%s}}
+\caption{%s}\label{%s}
+\end{table}
+"""
 
 
 @dataclass(frozen=True)
@@ -65,10 +61,10 @@ class Grid:
         """Each column's heading on one line."""
         return [", ".join(filter(None, column)) for column in self.columns]
 
-    def groups(self) -> list[tuple[str, int]]:
-        """The upper heading row, as (name, columns spanned); empty if there is none."""
-        tops = [column[0] for column in self.columns if len(column) > 1]
-        return [(name, len(list(same))) for name, same in itertools.groupby(tops)]
+    def frame(self, show: Callable[[Cell], str], escape: Callable[[str], str]) -> pd.DataFrame:
+        """The table with each cell and heading in one format's markup."""
+        columns = pd.MultiIndex.from_tuples([tuple(map(escape, column)) for column in self.columns])
+        return pd.DataFrame([list(map(show, row)) for row in self.rows], columns=columns, dtype=object)
 
     def kinds(self) -> list[str]:
         """For each column: number, long or text."""
@@ -93,7 +89,8 @@ def _cell(value: Any) -> Cell:
 
 def markdown_text(text: str) -> str:
     """Escape text for one line of Markdown."""
-    return re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+    line = html.escape(" ".join(text.split()), quote=False)
+    return re.sub(r"([\\`*_\[\]$~#])", r"\\\1", line).replace("|", "&#124;")
 
 
 def markdown_paragraph(text: str) -> str:
@@ -120,9 +117,8 @@ def _show(cell: Cell, escape: Callable[[str], str], bold: str, subscript: str) -
 
 def to_text(grid: Grid) -> str:
     """Plain aligned text."""
-    rows = [grid.headings(), *([_show(cell, str, "%s", " %s") for cell in row] for row in grid.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    rows = [[_show(cell, str, "%s", " %s") for cell in row] for row in grid.rows]
+    return tabulate(rows, grid.headings(), "plain", disable_numparse=True)
 
 
 def to_markdown(grid: Grid) -> str:
@@ -131,9 +127,9 @@ def to_markdown(grid: Grid) -> str:
     def show(cell: Cell) -> str:
         return f"![]({cell.image})" if cell.image else _show(cell, markdown_text, "**%s**", " <sub>%s</sub>")
 
-    rule = ["--:" if kind == "number" else ":--" for kind in grid.kinds()]
-    rows = [map(markdown_text, grid.headings()), rule, *(map(show, row) for row in grid.rows)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+    rows, headings = [list(map(show, row)) for row in grid.rows], list(map(markdown_text, grid.headings()))
+    sides = ["right" if kind == "number" else "left" for kind in grid.kinds()] if rows else None
+    return tabulate(rows, headings, "pipe", colalign=sides, disable_numparse=True)
 
 
 def to_html(grid: Grid, folder: Path) -> str:
@@ -141,11 +137,11 @@ def to_html(grid: Grid, folder: Path) -> str:
 
     def show(cell: Cell, kind: str) -> str:
         if cell.image:
-            return f'<td><img alt="The product" height="80" src="{data_uri(folder / cell.image)}"></td>'
+            return f'<td><img alt="The image" height="80" src="{data_uri(folder / cell.image)}"></td>'
         return f'<td class="{kind}">{_show(cell, html.escape, "<b>%s</b>", "<sub>%s</sub>")}</td>'
 
-    kinds = grid.kinds()
-    top = [f'<th class="group" colspan="{span}">{html.escape(name)}</th>' for name, span in grid.groups()]
+    kinds, groups = grid.kinds(), itertools.groupby(column[0] for column in grid.columns if len(column) > 1)
+    top = [f'<th class="group" colspan="{len(list(own))}">{html.escape(name)}</th>' for name, own in groups]
     names = [f'<th class="{k}">{html.escape(c[-1])}</th>' for c, k in zip(grid.columns, kinds, strict=True)]
     head = "".join(f"<tr>{''.join(row)}</tr>" for row in (top, names) if row)
     body = "\n".join(f"<tr>{''.join(map(show, row, kinds))}</tr>" for row in grid.rows)
@@ -163,25 +159,6 @@ def to_latex(grid: Grid, caption: str, label: str) -> str:
     kinds = grid.kinds()
     width = max(3.2, 10 / max(1, kinds.count("long")))
     layout = "".join({"number": "r", "text": "l", "long": f"p{{{width:.1f}cm}}"}[kind] for kind in kinds)
-    lines = [r"\toprule"]
-    if groups := grid.groups():
-        lines.append(" & ".join(rf"\multicolumn{{{n}}}{{c}}{{{latex_text(g)}}}" for g, n in groups) + r" \\")
-        ends = zip(groups, itertools.accumulate(n for _, n in groups), strict=True)
-        lines.append("".join(rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for (g, n), end in ends if g))
-    # The braces keep a leading ( or [ from being read as an argument of the rule above.
-    lines += ["{}" + " & ".join(latex_text(column[-1]) for column in grid.columns) + r" \\", r"\midrule"]
-    lines += [" & ".join(map(show, row)) + r" \\" for row in grid.rows]
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs,graphicx}.",
-            r"\begin{table}[htbp]\centering",
-            r"\resizebox{!}{\ifdim\height>0.37\textheight 0.37\textheight\else\height\fi}{%",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{layout}}}",
-            *filter(None, lines),
-            r"\bottomrule",
-            r"\end{tabular}}}",
-            rf"\caption{{{latex_text(caption)}}}\label{{{label}}}",
-            "\\end{table}\n",
-        ]
-    )
+    style = grid.frame(show, latex_text).style.hide(axis="index")
+    tabular = style.to_latex(column_format=layout, hrules=True, multicol_align="c")
+    return _FLOAT % (tabular.rstrip(), latex_text(caption), label)

@@ -74,7 +74,7 @@ def test_every_printed_cell_stands_in_its_own_table_row_and_column(drawn):
 
 
 def test_table_5_2_has_the_thesis_s_subscripts_and_bold(published_study):
-    markdown = (published_study / "figures/table_5_2.md").read_text("utf-8")
+    markdown = re.sub(" +", " ", (published_study / "figures/table_5_2.md").read_text("utf-8"))
     assert (
         "| Accessories | 0.320 | **0.710** | 0.021 <sub>(7%)</sub> | **0.071** <sub>(10%)</sub> |" in markdown
     )

@@ -1,5 +1,7 @@
 """A study shaped like the thesis's. `simulated.write_study` says why each expected number is right."""
 
+import re
+
 import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
@@ -28,7 +30,7 @@ def data(whole_study):
 
 @pytest.fixture
 def markdown(whole_study):
-    return lambda name: (whole_study / "figures" / f"{name}.md").read_text("utf-8")
+    return lambda name: re.sub(" +", " ", (whole_study / "figures" / f"{name}.md").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -50,7 +52,7 @@ def test_a_figure_comes_with_its_numbers(whole_study, data, name):
 def test_a_score_table_shows_test_means_with_spread_retention_and_the_better_of_a_pair(markdown):
     row = "| Bags | 0.615±0.007 | 0.615±0.007 | 0.415±0.007 <sub>(67%)</sub> | **0.455**±0.007 <sub>(74%)</sub> |"
     assert row in markdown("table_5_5")
-    assert "| Tops |  |  |  |  | 0.615±0.007 | 0.615±0.007 |" in markdown("table_5_5")
+    assert "| Tops | | | | | 0.615±0.007 | 0.615±0.007 |" in markdown("table_5_5")
 
 
 @pytest.mark.parametrize(("strategy", "later"), LATER.items())
