@@ -3,6 +3,7 @@
 A function that takes `Results` saves a table or figure under `figures/`, and returns it for display.
 """
 
+# ruff: noqa: F401
 from alcie.report.ablations import sweep_exhibits
 from alcie.report.build import build_report
 from alcie.report.claims import (
@@ -40,44 +41,4 @@ from alcie.report.published import write_published
 from alcie.report.results import Results, load_results
 from alcie.report.scorecard import scorecard_table
 
-__all__ = [
-    "Results",
-    "accuracy_figure",
-    "buffer_figure",
-    "build_report",
-    "check_columns",
-    "check_floor",
-    "check_leakage",
-    "check_percentages",
-    "check_replay",
-    "check_summaries",
-    "check_transitions",
-    "control_table",
-    "cost_table",
-    "dataset_table",
-    "difference_figure",
-    "difference_table",
-    "evolution_table",
-    "fault_table",
-    "findings_note",
-    "forgetting_curves",
-    "forgetting_figure",
-    "headline_figure",
-    "hyperparameter_table",
-    "interference_tables",
-    "investment_figure",
-    "leakage_table",
-    "learning_figure",
-    "load_results",
-    "memory_table",
-    "other_strategies",
-    "retention_figure",
-    "sample_figure",
-    "score_tables",
-    "scorecard_table",
-    "summary_tables",
-    "sweep_exhibits",
-    "time_figure",
-    "write_page",
-    "write_published",
-]
+__all__ = [name for name, value in list(globals().items()) if callable(value)]

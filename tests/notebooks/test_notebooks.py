@@ -15,7 +15,7 @@ import nbformat
 import pytest
 
 from alcie.base.files import read_csv
-from alcie.report import build
+from alcie.report import build_report
 from alcie.report.exhibits import saved
 from alcie.runner.study import JUST_RUN
 
@@ -101,16 +101,9 @@ def test_the_notebooks_draw_all_that_a_study_of_one_model_can_have(study, nbval)
     assert [name for name, why in missing.items() if not re.search("BLIP-2|BERTScore", why)] == []
 
 
-def test_the_notebooks_and_the_report_command_draw_the_same_things():
-    code = "\n".join(cell.source for path in NOTEBOOKS for cell in nbformat.read(path, 4).cells)
-    assert set(re.findall(r"report\.(\w+)\(results\)", code)) == {
-        draw.__name__ for draw in build.OF_THE_STUDY
-    }
-    assert set(re.findall(r'report\.(\w+)\(results, "(\w+)"\)', code)) == {
-        (draw.__name__, strategy)
-        for draw in build.OF_EACH_STRATEGY
-        for strategy in build.experiments.THESIS_STRATEGIES
-    }
+def test_the_report_command_draws_all_that_the_notebooks_do(study, nbval, tmp_path):
+    build_report(study, tmp_path)
+    assert [(e.name, e.kind) for e in saved(tmp_path)] == [(e.name, e.kind) for e in saved(study)]
 
 
 @each_notebook
