@@ -75,7 +75,7 @@ def _hyperparameters(parameters: dict[str, Any]) -> dict[str, str]:
         "Schedule": training["schedule"].replace("_", " ").capitalize(),
         "Warm-up": f"{warmup:.0%} of a phase" if 0 < warmup < 1 else f"{warmup:g} steps",
         "Epochs per domain": str(training["epochs"]),
-        "Longest sequence": f"{parameters['model']['max_tokens']} tokens",
+        "Longest sequence": f"{parameters['model'].get('max_tokens', '–')} tokens",
         "Gradient accumulation": f"{steps} step{'s' * (steps > 1)}",
         "Precision": training["precision"].upper(),
         "Memory capacity": _capacity(capacity),

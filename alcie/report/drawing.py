@@ -50,7 +50,7 @@ def save(
     results: Results, name: str, title: str, draw: Callable[[], Drawing], figure: bool = False
 ) -> Exhibit:
     """Draw and save one exhibit, or record why it cannot be drawn."""
-    with theme() if figure else nullcontext():
+    with theme(results.strategies, results.models) if figure else nullcontext():
         try:
             drawing = draw()
         except Unavailable as reason:

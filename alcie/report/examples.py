@@ -9,7 +9,7 @@ import pandas as pd
 from alcie.base.files import read_csv
 from alcie.report.dataset import samples, thumbnail
 from alcie.report.drawing import Drawing, Gallery, Unavailable, domain_name, exhibit, need, pick, save
-from alcie.report.experiments import DELETION
+from alcie.report.experiments import DELETION, slug
 from alcie.report.formats import Cell
 from alcie.report.results import JOINT, Results
 from alcie.report.theme import in_order, model_name, strategy_name
@@ -73,13 +73,15 @@ def _interference(results: Results, name: str, model: str) -> Drawing:
 
 
 def interference_tables(results: Results) -> Gallery:
-    """Tables 5.14 and 5.15."""
+    """Tables 5.14 and 5.15, and their like for the study's other models."""
 
     def table(name: str, model: str) -> Any:
         title = f"Cross-domain interference: {model_name(model)}"
         return save(results, name, title, lambda: _interference(results, name, model))
 
-    return Gallery([table("table_5_14", "ofa"), table("table_5_15", "blip2")])
+    names = {model: f"interference_{slug(model)}" for model in results.models}
+    names |= {"ofa": "table_5_14", "blip2": "table_5_15"}
+    return Gallery(table(names[model], model) for model in in_order(names))
 
 
 @exhibit("table_5_16", "One image's caption through every phase")

@@ -38,10 +38,10 @@ def _need_later_domains(results: Results) -> None:
 def _joint_lines(axes: Any, means: pd.DataFrame, value: str) -> dict[str, dict[str, Any]]:
     """Draw each model's joint reference as a vertical line, and give its legend entry."""
     key = {}
-    for row, style in zip(
-        pick(means, strategy=JOINT).dropna(subset=value).to_dict("records"), ("--", ":"), strict=False
-    ):
-        key[f"Joint, {model_name(row['model'])}"] = look = _JOINT_STYLE | {"linestyle": style}
+    for gap, row in enumerate(pick(means, strategy=JOINT).dropna(subset=value).to_dict("records")):
+        key[f"Joint, {model_name(row['model'])}"] = look = _JOINT_STYLE | {
+            "linestyle": (0, (5, 2, *(1, 2) * gap))
+        }
         axes.axvline(row[value], **look)
     return key
 

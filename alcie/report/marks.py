@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from alcie.report.drawing import domain_name
-from alcie.report.theme import model_name, strategy_colour, strategy_name
+from alcie.report.theme import model_marker, model_name, strategy_colour, strategy_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,11 +30,6 @@ def domain_colours(count: int) -> list[Any]:
     import seaborn
 
     return list(seaborn.color_palette("viridis", count))
-
-
-def model_marker(model: str) -> str:
-    """A model's shape, the same in every figure."""
-    return {"blip2": "o", "ofa": "s"}.get(model, "D")
 
 
 def line(axes: "Axes", means: pd.DataFrame, x: str, y: str, colour: Any, marker: str = "o") -> None:

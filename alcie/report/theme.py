@@ -1,8 +1,9 @@
 """One look for every figure, and the names that readers see."""
 
-import zlib
+import colorsys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 # Label: (name, colour), in the order of every table. The first six are Okabe and Ito's colours.
 _STRATEGIES = {
@@ -23,6 +24,8 @@ _STRATEGIES = {
     "joint": ("Joint training", "#000000"),
 }
 _SPARE_COLOURS = ("#999933", "#44aa99", "#aa4499", "#661100", "#6699cc", "#ddcc77", "#cc6677", "#117733")
+_SPARE_MARKERS = "D^vPX*<>ph"
+_OWN: ContextVar[tuple[list[str], list[str]]] = ContextVar("a study's own strategies and models")
 _MODELS = {"ofa": "OFA", "blip2": "BLIP-2"}
 _METRICS = {
     "rouge_l": "ROUGE-L",
@@ -41,11 +44,27 @@ def strategy_name(label: str) -> str:
     return _STRATEGIES[label][0] if label in _STRATEGIES else label
 
 
+def _place(label: str, own: list[str]) -> int:
+    if label not in own:
+        own.append(label)
+    return own.index(label)
+
+
 def strategy_colour(label: str) -> str:
-    """A strategy's colour, the same in every figure of every study."""
+    """A strategy's colour: ours are the same in every study, a user's in every figure of one study."""
     if label in _STRATEGIES:
         return _STRATEGIES[label][1]
-    return _SPARE_COLOURS[zlib.crc32(label.encode()) % len(_SPARE_COLOURS)]
+    if (place := _place(label, _OWN.get(([], []))[0])) < len(_SPARE_COLOURS):
+        return _SPARE_COLOURS[place]
+    return (
+        "#" + bytes(round(255 * part) for part in colorsys.hls_to_rgb(place * 0.381966 % 1, 0.45, 0.6)).hex()
+    )
+
+
+def model_marker(model: str) -> str:
+    """A model's shape, the same in every figure of a study."""
+    shape = {"blip2": "o", "ofa": "s"}.get(model)
+    return shape or _SPARE_MARKERS[_place(model, _OWN.get(([], []))[1]) % len(_SPARE_MARKERS)]
 
 
 def model_name(model: str) -> str:
@@ -67,8 +86,11 @@ def in_order(labels: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def theme() -> Iterator[None]:
-    """The shared style, as `with theme():` or `@theme()`. Make and save a figure inside it."""
+def theme(strategies: Iterable[str] = (), models: Iterable[str] = ()) -> Iterator[None]:
+    """The shared style, as `with theme():` or `@theme()`. Make and save a figure inside it.
+
+    A study's own `strategies` and `models` each get a colour or a marker that no other has.
+    """
     import matplotlib
     import seaborn
 
@@ -83,5 +105,9 @@ def theme() -> Iterator[None]:
         "text.parse_math": False,  # a $ in a domain's name is a dollar sign
         "pdf.fonttype": 42,
     }
-    with matplotlib.rc_context(style):  # type: ignore[arg-type,unused-ignore]
-        yield
+    own = _OWN.set((sorted({*strategies} - {*_STRATEGIES}), sorted({*models} - {*_MODELS})))
+    try:
+        with matplotlib.rc_context(style):  # type: ignore[arg-type,unused-ignore]
+            yield
+    finally:
+        _OWN.reset(own)

@@ -11,6 +11,7 @@ from report.thesis_numbers import FIGURES, TABLES
 from alcie import report
 from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.errors import AlcieError
+from alcie.report import theme
 from alcie.report.comparison import cost_table
 from alcie.report.exhibits import saved
 from alcie.report.figures import time_figure
@@ -152,3 +153,19 @@ def test_a_table_names_only_the_seeds_that_have_its_metric(tmp_path):
     write_run(tmp_path, "blip2", "random", 2)
     rouge, bert = report.summary_tables(report.load_results(tmp_path))
     assert "seeds 1, 2." in rouge.source and "seed 1." in bert.source
+
+
+def test_own_models_metrics_and_strategies_are_drawn_and_look_different(tmp_path):
+    labels, models = [f"mine{n}" for n in range(11)], ["small", "large", "blip2"]
+    write_study(tmp_path, ["random"], models, [1], metrics=["my.py:Colour"])
+    results = report.load_results(tmp_path)
+    tables = [*report.summary_tables(results), *report.interference_tables(results)]
+    assert [table.title.split()[-1] for table in tables if table.grid] == [
+        "my.py:Colour",
+        "BLIP-2",
+        "large",
+        "small",
+    ]
+    with theme.theme(labels, models):
+        assert len({theme.strategy_colour(label) for label in [*labels, "random"]}) == 12
+        assert len({theme.model_marker(model) for model in models}) == 3
