@@ -24,9 +24,11 @@ _COLUMNS = 8
 
 def source_code(*functions: Callable[..., Any]) -> Any:
     """The code that runs, for a notebook to show."""
-    from IPython.display import Code
+    from IPython.display import Markdown
 
-    return Code("\n\n".join(map(inspect.getsource, functions)), language="python")
+    return Markdown(
+        "```python\n" + "\n\n".join(textwrap.dedent(inspect.getsource(own)) for own in functions) + "```"
+    )
 
 
 def _run(results: Results, strategy: str, file: str) -> tuple[Any, pd.DataFrame]:

@@ -63,6 +63,7 @@ def execute_notebooks(parameters: Parameters) -> Path:
     )
     clear(out)
     notebooks = sorted(bundled("notebooks").glob("[0-9]*.ipynb"))
+    notebooks = [path for path in notebooks if not path.name.startswith("00")]  # It trains runs of its own.
     with _kernel() as manager:
         for notebook in tqdm(notebooks, "notebooks", leave=False, disable=None):
             executed = resolved.with_name(notebook.name)
