@@ -5,7 +5,7 @@ import cloudpickle
 import numpy as np
 import pytest
 
-from alcie.memory import plugins
+from alcie.base import plugins
 from alcie.memory.batch import Batch
 
 
