@@ -37,6 +37,7 @@ from alcie.report.figures import (
 )
 from alcie.report.findings import findings_note, headline_figure
 from alcie.report.page import write_page
+from alcie.report.picks import picks_figure, source_code, stored_samples_figure
 from alcie.report.published import write_published
 from alcie.report.results import Results, load_results
 from alcie.report.scorecard import scorecard_table

@@ -92,8 +92,8 @@ def test_a_loss_that_is_not_finite_stops_and_keeps_the_checkpoint(
     parameters, original = small(tmp_path, strategies=["hybrid"]), training.token_losses
     with monkeypatch.context() as patch:
         poison = lambda: patch.setattr(training, "token_losses", lambda given: original(given) * torch.nan)  # noqa: E731
-        at_call(patch, Optimiser, "step", 8, poison)
-        with pytest.raises(AlcieError, match="not finite at step 3 of bottoms"):
+        at_call(patch, Optimiser, "step", 7, poison)
+        with pytest.raises(AlcieError, match="not finite at step 2 of bottoms"):
             alcie.run(parameters)
     assert run_status(tmp_path / "runs" / RUN)[0] == "failed"
     assert (tmp_path / "runs" / RUN / "checkpoint.safetensors").is_file()

@@ -61,15 +61,15 @@ class Kind(alcie.ModelSettings):
 """
 
 
-def captions(out, name):
-    return (out / "runs" / name / "captions.csv").read_bytes()
+def weights(out, name):
+    return (out / "runs" / name / "model.safetensors").read_bytes()
 
 
 def test_a_users_method_acts_resumes_and_is_plain_training_at_zero(small, tmp_path, monkeypatch):
     (file := tmp_path / "anchoring.py").write_text(METHOD)
     off = {"label": "off", "method": f"{file}:Anchor", "arguments": {"strength": 0}}
     whole = alcie.run(small(tmp_path / "whole", strategies=["none", f"{file}:Anchor", off], **TWO))
-    assert captions(whole, "ofa-none-42") == captions(whole, "ofa-off-42") != captions(whole, "ofa-Anchor-42")
+    assert weights(whole, "ofa-none-42") == weights(whole, "ofa-off-42") != weights(whole, "ofa-Anchor-42")
 
     def stop(checkpoint):
         if (checkpoint.state.phase, checkpoint.state.step) == (1, 3):
@@ -80,8 +80,7 @@ def test_a_users_method_acts_resumes_and_is_plain_training_at_zero(small, tmp_pa
     with monkeypatch.context() as patch, pytest.raises(AlcieError, match="stopped"):
         patch.setattr(Checkpoint, "poll", stop)
         alcie.run(parameters)
-    resumed, name = alcie.run(parameters), "runs/ofa-Anchor-42/model.safetensors"
-    assert (resumed / name).read_bytes() == (whole / name).read_bytes()
+    assert weights(alcie.run(parameters), "ofa-Anchor-42") == weights(whole, "ofa-Anchor-42")
 
 
 def test_state_that_no_checkpoint_would_save_is_refused(small, tmp_path):

@@ -1,6 +1,6 @@
-"""The numbered notebooks on the tiny profile, against the outputs stored in them.
+"""The numbered notebooks on the tiny profile, against expected.json.
 
-After a change that is meant to move those outputs, run store_outputs.py.
+After a change that is meant to move those outputs, run `store_outputs.py tiny`.
 """
 
 import os
@@ -14,13 +14,19 @@ from xml.etree import ElementTree
 import nbformat
 import pytest
 
-from alcie.base.files import read_csv
+from alcie.base.files import read_csv, read_json
 from alcie.report import build_report
 from alcie.report.exhibits import saved
-from alcie.runner.study import JUST_RUN
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).resolve().parents[2]
-NOTEBOOKS = sorted(ROOT.glob("notebooks/[0-9]*.ipynb"))
+METHOD, *NOTEBOOKS = sorted(ROOT.glob("notebooks/[0-9]*.ipynb"))
+TEXT_ONLY = """
+def pytest_collectstart(collector):
+    if hasattr(collector, "skip_compare"):
+        collector.skip_compare += ("text/html", "text/markdown", "stderr")
+"""
 each_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 
 
@@ -33,6 +39,25 @@ def python(folder, *arguments, check=True, **variables):
     )
     assert not check or result.returncode == 0, result.stderr[-3000:]
     return result
+
+
+def with_expected_outputs(path):
+    """The notebook as it should be once it has run on `tiny`."""
+    notebook, expected = (
+        nbformat.read(path, 4),
+        read_json(Path(__file__).with_name("expected.json"))[path.name],
+    )
+    for cell, outputs in zip(
+        (cell for cell in notebook.cells if cell.cell_type == "code"), expected, strict=True
+    ):
+        if "parameters" in cell.metadata.get("tags", ()):
+            cell.source = cell.source.replace('"quick"', '"tiny"')
+        cell.execution_count, cell.outputs = 1, []
+        for kind, *lines in outputs:
+            text = "\n".join(lines)
+            content = {"text": text} if kind == "stream" else {"data": {"text/plain": text}}
+            cell.outputs.append(nbformat.v4.new_output(kind, **content))
+    return notebook
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +82,8 @@ def nbval(study):
     folder, startup = study.parents[1] / "notebooks", study.parents[1] / "ipython/profile_default/startup"
     folder.mkdir()
     for notebook in NOTEBOOKS:
-        shutil.copy(notebook, folder)
+        nbformat.write(with_expected_outputs(notebook), folder / notebook.name)
+    (folder / "conftest.py").write_text(TEXT_ONLY)
     startup.mkdir(parents=True)
     shutil.copy(Path(__file__).with_name("kernel_startup.py"), startup)
     options = [
@@ -66,7 +92,7 @@ def nbval(study):
         "--nbval-sanitize-with",
         Path(__file__).with_name("nbval.cfg"),
     ]
-    variables = {JUST_RUN: str(study.resolve()), "IPYTHONDIR": str(startup.parents[1])}
+    variables = {"IPYTHONDIR": str(startup.parents[1])}
     python(folder, "-m", "pytest", *options, "--junit-xml=cells.xml", check=False, **variables)
     return list(ElementTree.parse(folder / "cells.xml").iter("testcase")), (
         folder / "modules.txt"
@@ -106,9 +132,17 @@ def test_the_report_command_draws_all_that_the_notebooks_do(study, nbval, tmp_pa
     assert [(e.name, e.kind) for e in saved(tmp_path)] == [(e.name, e.kind) for e in saved(study)]
 
 
-@each_notebook
+def test_uncertainty_is_shown_picking_the_higher_entropies_of_a_batch_that_it_saw(study, nbval):
+    shown = read_csv(study / "figures/picks_uncertainty.csv")
+    assert shown["picked"].tolist() == [True, True, False, False] and shown["entropy"].is_monotonic_decreasing
+    buffer = read_csv(study / "runs/ofa-uncertainty-42/buffer.csv").query("after_domain == 'accessories'")
+    both = shown.merge(buffer, on="id")
+    assert len(both) and both["score_x"].tolist() == pytest.approx(both["score_y"].tolist(), abs=0.006)
+
+
+@pytest.mark.parametrize("notebook", [METHOD, *NOTEBOOKS], ids=lambda path: path.stem)
 def test_stored_outputs_are_there_and_small_and_name_no_path(notebook):
     outputs = [output for cell in nbformat.read(notebook, 4).cells for output in cell.get("outputs", ())]
     assert outputs and notebook.stat().st_size < 500_000
-    texts = [output["data"]["text/plain"] for output in outputs]
+    texts = [output.get("text") or output["data"]["text/plain"] for output in outputs]
     assert [text for text in texts if re.search(r"(?<![\w.])/\w+/|[A-Z]:\\", text)] == []
