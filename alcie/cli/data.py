@@ -1,5 +1,6 @@
 """The commands that read a catalogue."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -26,3 +27,24 @@ def data(
     if file:
         export(dataset, file)
     typer.echo(describe(dataset))
+
+
+@app.command()
+def init(
+    table: Annotated[
+        Path, typer.Argument(metavar="TABLE", help="Your catalogue: CSV, TSV, xlsx or JSON Lines.")
+    ],
+    to: Annotated[
+        Path | None,
+        typer.Option("--to", metavar="FILE.yaml", help="Default: the table's name, in this folder."),
+    ] = None,
+    images: Annotated[
+        Path | None, typer.Option("--images", metavar="DIR", help="The images' folder, if not the table's.")
+    ] = None,
+) -> None:
+    """Write a short parameter file for a table, with the columns that it seems to have."""
+    from alcie.data.guessing import write_parameters
+
+    to = to or Path(f"{table.stem}.yaml")
+    typer.echo(write_parameters(table, to, images))
+    typer.echo(f"Wrote {to}. Check it with: alcie data {shlex.quote(str(to))}")

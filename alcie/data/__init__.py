@@ -2,7 +2,7 @@
 
 from alcie.data.dataset import Dataset, load_dataset
 from alcie.data.images import open_image
-from alcie.data.outputs import describe, export, save
+from alcie.data.outputs import describe, export, log_reading, save
 from alcie.data.settings import Columns, Data
 from alcie.data.splits import SPLITS
 from alcie.data.tables import read_table
@@ -15,6 +15,7 @@ __all__ = [
     "describe",
     "export",
     "load_dataset",
+    "log_reading",
     "open_image",
     "read_table",
     "save",

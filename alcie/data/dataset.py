@@ -11,41 +11,39 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alcie.data.catalogue import FIELDS, Catalogue, clean
-from alcie.data.domains import assign_domains, category_in_caption, shipped_map
-from alcie.data.groups import normalise
+from alcie.data import clusters
+from alcie.data.catalogue import FIELDS, Catalogue, Reading, by_image, usable
+from alcie.data.domains import assign_domains, category_in_caption, refuse_reserved, shipped_map
+from alcie.data.given import in_one_split, three_splits
+from alcie.data.groups import each_reference
+from alcie.data.paths import folders
 from alcie.data.readers import read_catalogue
-from alcie.data.sampling import choose_rows
+from alcie.data.references import split_references
+from alcie.data.sampling import TooSmall, choose_rows
 from alcie.data.settings import Data
 from alcie.data.splits import SPLITS
+from alcie.data.tables import cell_text
 from alcie.errors import AlcieError
 
+OTHER = "other"
 COLUMNS = ["id", "image", "caption", "category", "domain", "product", "split", "digest", "bytes"]
-
-
-@dataclass(frozen=True)
-class Reading:
-    """An account of what was read."""
-
-    layout: str = ""
-    columns: dict[str, str] = field(default_factory=dict)
-    rows: int = 0
-    dropped: dict[str, int] = field(default_factory=dict)
-    bad_images: tuple[str, ...] = ()
-    path: Path | None = None
-    """The table that was read, or else the file or folder that was named."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`table` has `COLUMNS`, and is sorted by domain, split and id."""
+    """`table` has `COLUMNS` and one row an image, sorted by domain, split and id.
+
+    An image's references share its `caption` cell: see `alcie.data.references`.
+    """
 
     table: pd.DataFrame = field(repr=False)
     domains: tuple[str, ...]
     name: str
     synthetic: bool
     split_by: str = "product"
-    reading: Reading = field(default=Reading(), repr=False)
+    reading: Reading = field(default_factory=Reading, repr=False)
+    extras: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False)
+    """The source's own columns as text, row for row with `table`. They are neither fingerprinted nor stored."""
 
     def rows(self, domain: str, split: str) -> np.ndarray:
         """Positions in `table`."""
@@ -62,8 +60,15 @@ class Dataset:
     def summary(self) -> dict[str, Any]:
         """The contents of `data/summary.json`."""
         table = self.table
-        captions = table["caption"].map(normalise)
-        seen = captions.isin(captions[table["split"] == "train"]).to_numpy()
+        references = each_reference(table["caption"].reset_index(drop=True))
+        split, domains = (table[column].to_numpy()[references.index] for column in ("split", "domain"))
+        test = split == "test"
+        seen = references[test].isin(references[split == "train"])
+        shares = seen.groupby(domains[test]).mean()
+        several = {
+            "references_per_image": len(references) / len(table),
+            "test_captions_seen": float(seen.mean()),
+        }
         products = table.groupby("domain")["product"].nunique()
         return {
             "name": self.name,
@@ -74,68 +79,136 @@ class Dataset:
             "rows_read": self.reading.rows,
             "categories": table["category"].nunique(),
             "dropped": dict(self.reading.dropped),
-            "mean_caption_words": float(table["caption"].str.count(" ").mean() + 1),
+            "mean_caption_words": float(table["caption"].str.count("[ \n]").add(1).sum() / len(references)),
+            **(several if len(references) > len(table) else {}),
+            **({"clustered": clusters.METHOD} if self.reading.clustered else {}),
             "per_domain": {
                 domain: {
                     **{split: len(self.rows(domain, split)) for split in SPLITS},
                     "products": int(products[domain]),
-                    "test_captions_seen": float(seen[self.rows(domain, "test")].mean()),
+                    "test_captions_seen": float(shares.get(domain, np.nan)),
                 }
                 for domain in self.domains
             },
         }
 
 
-def _counted(dropped: Counter[str]) -> str:
-    return "".join(f"; {reason}: {count:,}" for reason, count in (+dropped).items())
-
-
 def _categories(source: Catalogue, domains: dict[str, list[str]] | None) -> list[str]:
     """For a source that has none. FACAD's Parquet mirrors are such, but their captions name the garment."""
     parquet = source.file and source.file.suffix.lower() == ".parquet"
-    if not parquet or domains is None:
-        more = ", or set data.domains (say, to facad) to find each category in its caption" if parquet else ""
-        raise AlcieError(f"{source.file or source.layout} has no categories; set data.columns.category{more}")
-    source.columns["category"] = "(the category named in the caption)"
-    return category_in_caption(source.rows["caption"], domains)
+    if parquet and domains is not None:
+        source.columns["category"] = "(the category named in the caption)"
+        return category_in_caption(source.rows["caption"], domains)
+    if len(set(names := folders(source.rows["image"].tolist())) - {""}) > 1 or not names:
+        source.columns["category"] = "(the image's folder)"
+        return names
+    more = ", or set data.domains (say, to facad) to find each category in its caption" if parquet else ""
+    raise AlcieError(
+        f"{source.file or source.layout} has no column of categories, and its images no folders by category; "
+        f"name a table's column in data.columns.category, or set data.clusters=5 to cluster the captions{more}"
+    )
+
+
+def _images(source: Catalogue, data: Data, reading: Reading, category: str | None) -> pd.DataFrame:
+    """One row an image, sorted by id. With `category`, a row needs none of its own."""
+    rows = (
+        source.rows.reindex(columns=FIELDS, fill_value="").fillna("").astype("str").reset_index(names="row")
+    )
+    if category:
+        rows["category"] = rows["category"].mask(rows["category"].str.strip() == "", category)
+    elif "category" not in source.rows:
+        rows["category"] = _categories(source, _domain_map(source, data))
+    reading.names_products = bool((rows["product"] != "").any())
+    rows = usable(rows, reading)
+    if rows.empty:
+        counts = "".join(f"; {reason}: {count:,}" for reason, count in reading.dropped.items())
+        raise AlcieError(f"{data.path} has no usable rows{counts}")
+    table = by_image(in_one_split(rows, reading) if data.split_by == "given" else rows, reading)
+    return table.assign(caption=table["caption"].str.lower()) if data.lowercase else table
+
+
+def _domain_map(source: Catalogue, data: Data) -> dict[str, list[str]] | None:
+    chosen = (None if data.clusters else source.domains) if data.domains == "auto" else data.domains
+    return shipped_map(chosen) if isinstance(chosen, str) else chosen
+
+
+def _choose(
+    table: pd.DataFrame, domains: list[str], data: Data, reading: Reading, own: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows and domains to use. Unless the domains are the user's `own`, those too small give way."""
+    merge = data.small_categories == "merge"
+    while True:
+        try:
+            return choose_rows(table, domains, data, reading), domains
+        except TooSmall as error:
+            small = list(error.reasons)
+            merging = merge and small != [OTHER]
+            if own or (small == domains and not merging):
+                raise
+            counts = table["domain"].value_counts()
+            fate = f"merged into {OTHER!r}" if merging else "left out"
+            advice = "" if merge else ". To learn them as one domain, set data.small_categories=merge"
+            names = ", ".join(f"{name!r} ({counts[name]:,})" for name in small)
+            reading.notes.append(f"Too small to split, and so {fate}: {names}{advice}")
+            domains = [name for name in domains if name not in small]
+            if merging:
+                table.loc[table["domain"].isin(small), "domain"] = OTHER
+                domains = list(dict.fromkeys([*domains, OTHER]))
+
+
+def _listed(table: pd.DataFrame, domains: list[str]) -> list[tuple[str, int, str, list[str]]]:
+    """Each category, the largest first, with its domain if that is learned, and captions from all over it."""
+    listed = []
+    for category, rows in table.groupby("category").indices.items():
+        cells = table["caption"].iloc[rows[:: max(1, len(rows) // 3)][:3]]
+        captions = list(dict.fromkeys(split_references(cell)[0] for cell in cells))
+        domain = table["domain"].iloc[rows[0]]
+        listed.append((str(category), len(rows), domain if domain in domains else "", captions))
+    return sorted(listed, key=lambda entry: -entry[1])
 
 
 def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
     """Read, divide and check the data. With `as_domain`, all of it is one domain of that name."""
-    if as_domain is not None and not as_domain.strip():
-        raise AlcieError("the domain's name is empty")
+    if as_domain is not None:
+        if not as_domain.strip():
+            raise AlcieError("the domain's name is empty")
+        data = data.model_copy(update={"domains": None, "clusters": None})
     source = read_catalogue(data)
-    chosen = source.shipped_map if data.domains == "auto" else data.domains
-    domain_map = shipped_map(chosen) if isinstance(chosen, str) else chosen
-    table, dropped = (
-        source.rows.reindex(columns=FIELDS, fill_value="").fillna("").astype("str"),
-        Counter(source.dropped),
+    path = data.path and Path(data.path).expanduser().resolve()
+    rows, file = len(source.rows) + source.dropped.total(), source.file.resolve() if source.file else path
+    reading = Reading(
+        source.layout, source.columns, rows, +source.dropped, file, clustered=bool(data.clusters)
     )
-    rows_read = len(table) + dropped.total()
-    if as_domain is not None:
-        table = table.assign(category=table["category"].mask(table["category"].str.strip() == "", as_domain))
-    elif "category" not in source.rows:
-        table["category"] = _categories(source, domain_map)
-    table, unusable = clean(table, data.lowercase)
-    dropped += unusable
-    if table.empty:
-        raise AlcieError(f"{data.path} has no usable rows{_counted(dropped)}")
+    table = _images(source, data, reading, as_domain or (OTHER if data.clusters else None))
 
+    if data.clusters:
+        table = table.sort_values("id")
+        table["category"] = clusters.cluster(table["caption"], data.clusters, data.split_seed)
+        reading.columns["category"] = f"(clusters: {clusters.METHOD})"
     if as_domain is not None:
-        table, domains = table.assign(domain=as_domain), [as_domain]
+        table["domain"], domains = as_domain, [as_domain]
     else:
-        column, domains = assign_domains(table["category"], domain_map, data.order)
-        dropped["category in no domain"] = int(column.isna().sum())
-        table = table.assign(domain=column)[column.notna()]
+        table["domain"], domains = assign_domains(table["category"], _domain_map(source, data), data.order)
+    refuse_reserved(domains)
+    placed = table[table["domain"].notna()].sort_values("id", ignore_index=True)
+    if data.split_by == "given":
+        placed["split"] = three_splits(placed, data.split_seed, reading)
 
-    table, unused, bad_images = choose_rows(table.sort_values("id", ignore_index=True), domains, data)
-    dropped += unused
-    places = pd.Index(SPLITS).get_indexer(table["split"]), pd.Index(domains).get_indexer(table["domain"])
-    table = table.iloc[np.lexsort(places)][COLUMNS].reset_index(drop=True)
+    own = as_domain is not None or data.order is not None or data.domains not in ("auto", None)
+    chosen, domains = _choose(placed, domains, data, reading, own)
+    unlearned = "domain not in data.order" if data.order else "category too small to split"
+    counts = {
+        "category in no domain": len(table) - len(placed),
+        unlearned: (~placed["domain"].isin(domains)).sum(),
+    }
+    reading.dropped += Counter({reason: int(count) for reason, count in counts.items()})
+    reading.categories = _listed(pd.concat([placed, table[table["domain"].isna()]]), domains)
+
+    places = pd.Index(SPLITS).get_indexer(chosen["split"]), pd.Index(domains).get_indexer(chosen["domain"])
+    chosen = chosen.iloc[np.lexsort(places)].reset_index(drop=True)
+    extras = source.extras.reindex(chosen["row"]).reset_index(drop=True).map(cell_text)
     # The ids say so, which keeps the label on an exported copy of the drawn catalogue.
-    synthetic = bool(table["id"].str.fullmatch(r"drawn-[a-z]+-\d{3}-\d+").all())
-    path = data.path and data.path.expanduser().resolve()
-    name = "drawn catalogue" if path is None else source.shipped_map or path.stem
-    path = source.file.resolve() if source.file else path
-    reading = Reading(source.layout, source.columns, rows_read, dict(+dropped), tuple(bad_images), path)
-    return Dataset(table, tuple(domains), name, synthetic, data.split_by, reading)
+    synthetic = bool(chosen["id"].str.fullmatch(r"drawn-[a-z]+-\d{3}-\d+").all())
+    shipped = source.domains if isinstance(source.domains, str) else None
+    name = "drawn catalogue" if path is None else shipped or path.stem
+    return Dataset(chosen[COLUMNS], tuple(domains), name, synthetic, data.split_by, reading, extras)

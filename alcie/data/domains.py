@@ -8,6 +8,8 @@ import pandas as pd
 
 from alcie.errors import AlcieError
 
+UNTRAINED = "(untrained)"
+"""Stands for no domain in a run's files."""
 _SHIPPED = {
     "facad": {
         "accessories": "bag",
@@ -89,3 +91,12 @@ def assign_domains(
             f"The data has {some(present)}"
         )
     return categories.map(found), names
+
+
+def refuse_reserved(domains: list[str]) -> None:
+    """A domain's name must not be taken for something else in a run's files."""
+    if UNTRAINED in domains:
+        raise AlcieError(
+            f"a domain cannot be called {UNTRAINED!r}, which stands for no training in a run's files; "
+            "rename the category, or put it under another name in data.domains"
+        )

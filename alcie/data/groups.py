@@ -6,6 +6,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+from alcie.data.references import split_references
+
 _PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~\u2010-\u2027\u3001\u3002]+")
 
 
@@ -14,10 +16,19 @@ def normalise(caption: str) -> str:
     return _PUNCTUATION.sub(" ", unicodedata.normalize("NFKC", caption).casefold()).strip()
 
 
-def caption_codes(captions: pd.Series) -> np.ndarray:
-    """A number for each caption, equal where the normalised captions are."""
-    codes: dict[str, int] = {}
-    return np.array([codes.setdefault(normalise(text), len(codes)) for text in captions], dtype=np.int64)
+def each_reference(cells: pd.Series) -> pd.Series:
+    """Every reference, normalised, under its row's label."""
+    references = [split_references(cell) for cell in cells.tolist()]
+    labels = cells.index.repeat(list(map(len, references)))
+    return pd.Series([normalise(text) for texts in references for text in texts], labels, dtype="str")
+
+
+def tie(table: pd.DataFrame) -> np.ndarray:
+    """For each row, the first that a chain of shared products, images or references leads to."""
+    references = each_reference(table["caption"].reset_index(drop=True))
+    rows = references.index.to_numpy()
+    keys = [pd.factorize(table[column])[0][rows] for column in ("product", "image")]
+    return rows[connect(*keys, pd.factorize(references)[0])][~references.index.duplicated()]
 
 
 def connect(*keys: np.ndarray) -> np.ndarray:

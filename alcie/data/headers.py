@@ -40,6 +40,9 @@ def lacking(header: Sequence[str], wanted: Wanted) -> list[str]:
 
 def likeness(cells: list[str], wanted: Wanted) -> tuple[int, int]:
     """How like the header a row is. Among full matches the first wins; among others, the widest."""
+    if not wanted.required:  # Any header will do: the first row with the most short names.
+        names = {cell for cell in cells if 0 < len(cell) <= 40 and not cell[0].isdigit()}
+        return -any(re.search(r"[\t;|]", cell) for cell in names), len(names)
     missing = len(lacking(cells, wanted))
     return -missing, sum(bool(cell.strip()) for cell in cells) if missing else 0
 

@@ -5,6 +5,7 @@ import hashlib
 import io
 import re
 import struct
+import time
 import unicodedata
 import warnings
 from contextlib import suppress
@@ -21,6 +22,9 @@ from alcie.errors import AlcieError
 MOST_PIXELS = 120_000_000
 MOST_BYTES = 1_000_000_000
 LOCATOR = re.compile(r"(drawn):(.+)()|(hdf5|base64|parquet):([\d.]+):(.+)")
+_LINK = "links are not fetched: download the images, and name their folder in data.image_root"
+# A file newer than this could change again without its times showing it.
+_SETTLED_SECONDS = 2
 # Pillow opens some other formats by starting outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
 
@@ -143,7 +147,7 @@ def _load(locator: str, *, glance: bool) -> tuple[bytes | None, Image.Image]:
     except BadImage:
         raise
     except FileNotFoundError:
-        link = "links are not fetched: download it, and give its path" if "://" in locator else ""
+        link = _LINK if "://" in locator else ""
         raise _bad(locator, "missing", link) from None
     except Image.DecompressionBombError:
         raise _bad(locator, "too large", f"the limit is {MOST_PIXELS:,} pixels") from None
@@ -172,8 +176,17 @@ def open_image(locator: str | Path) -> Image.Image:
     return _load(str(locator), glance=False)[1]
 
 
-def inspect(locator: str) -> Inspection:
-    """Prove that an image decodes, and give the digest and size of what is stored."""
+@lru_cache(maxsize=200_000)
+def _inspect(locator: str, *_state: int) -> Inspection:
     content, image = _load(locator, glance=True)
     content = image.tobytes() if content is None else content
     return Inspection(hashlib.sha256(content).hexdigest(), len(content))
+
+
+def inspect(locator: str) -> Inspection:
+    """Prove that an image decodes, and give the digest and size of what is stored. An unchanged file is read once."""
+    with suppress(OSError, ValueError):
+        state = Path(locator).stat()
+        if time.time() - state.st_ctime > _SETTLED_SECONDS:
+            return _inspect(locator, state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+    return _inspect.__wrapped__(locator)

@@ -1,6 +1,7 @@
 """A dataset as text for a person, as a catalogue for any tool, and as a study's `data` folder."""
 
 import io
+import logging
 from pathlib import Path
 
 import pandas as pd
@@ -9,12 +10,58 @@ from PIL import Image
 from alcie.base import files
 from alcie.data.dataset import Dataset
 from alcie.data.images import LOCATOR, open_image, stored
+from alcie.data.references import split_references
 from alcie.data.splits import SPLITS, lots
 from alcie.errors import AlcieError
+
+log = logging.getLogger(__name__)
 
 EXPORTED = ["id", "image", "caption", "domain", "product", "split"]
 SAMPLES = 8
 SAMPLE_SIDE = 256
+MOST_LISTED = 200
+_MEANT = (
+    "above the header",
+    "blank row",
+    "repeated header",
+    "beyond the per-domain bounds",
+    "domain not in data.order",
+    "variant with no image of its own",
+)
+
+
+def log_reading(dataset: Dataset) -> None:
+    """Say in one line how many rows were dropped and why, as a warning if any was not meant to be; and each note."""
+    reading = dataset.reading
+    if reading.dropped:
+        reasons = "; ".join(f"{reason}: {count:,}" for reason, count in reading.dropped.items())
+        level = logging.INFO if set(reading.dropped) <= set(_MEANT) else logging.WARNING
+        counts = f"{reading.dropped.total():,} of {reading.rows:,} rows"
+        log.log(level, "Dropped %s (%s). `alcie data` shows more", counts, reasons)
+    for note in reading.notes:
+        log.warning("%s", note)
+
+
+def _categories(dataset: Dataset) -> list[str]:
+    listed, lines = dataset.reading.categories, ["", "Categories"]
+    for category, images, domain, captions in listed[:MOST_LISTED]:
+        fate = "" if domain == category else f" -> {domain}" if domain else " (not used)"
+        lines.append(f"  {category}: {images:,} image(s){fate}")
+        lines += [f"      {text[:100]}{'...' if len(text) > 100 else ''}" for text in captions]
+    return lines + ([f"  and {len(listed) - MOST_LISTED:,} smaller ones"] if listed[MOST_LISTED:] else [])
+
+
+def _leaks(dataset: Dataset) -> str:
+    if dataset.split_by == "given":
+        return "The splits are the source's own."
+    if dataset.split_by == "image":
+        return "Split by image: a product's views, and so its caption, may be in both train and test."
+    if dataset.reading.names_products:
+        return "Split by product: no product, caption or image is in two splits."
+    return (
+        "No caption or image is in two splits. But no column names the product, so views or colours of one\n"
+        "product may be in both train and test. If the table has such a column, set data.columns.product."
+    )
 
 
 def describe(dataset: Dataset) -> str:
@@ -23,20 +70,26 @@ def describe(dataset: Dataset) -> str:
     lines = [f"{dataset.name}{' (synthetic)' if dataset.synthetic else ''}: read as {reading.layout}"]
     if reading.columns:
         lines += ["", "Columns", *(f"  {name:<9} <- {source}" for name, source in reading.columns.items())]
+    lines += _categories(dataset)
     lines += ["", f"Rows: {reading.rows:,} read, {len(dataset.table):,} used"]
-    lines += [f"  {count:>9,} dropped: {reason}" for reason, count in reading.dropped.items()]
-    if reading.bad_images:
-        lines += ["", "Skipped images", *(f"  {problem}" for problem in reading.bad_images)]
+    if reading.joined:
+        lines.append(f"  {reading.joined:>9,} joined: further references of an image")
+    for reason, count in reading.dropped.items():
+        names = f" ({reading.named[reason]})" if reading.named.get(reason) else ""
+        lines.append(f"  {count:>9,} dropped: {reason}{names}")
+    for title, entries in (("Skipped images", reading.bad_images), ("Notes", reading.notes)):
+        lines += ["", title, *(f"  {entry}" for entry in entries)] if entries else []
     width = max(map(len, ["domain", *dataset.domains]))
     lines += ["", f"{'domain':<{width}}       train  validation        test    products  test captions seen"]
     for domain, counts in summary["per_domain"].items():
         numbers = "".join(f"{counts[key]:>12,}" for key in (*SPLITS, "products"))
         lines.append(f"{domain:<{width}}{numbers}{counts['test_captions_seen']:>20.0%}")
-    leak = "no product, caption or image is in two splits"
-    if dataset.split_by == "image":
-        leak = "a product's views, and so its caption, may be in both train and test"
-    lines += ["", f"Split by {dataset.split_by}: {leak}."]
-    lines.append(f"Captions average {summary['mean_caption_words']:.1f} words.")
+    lines += ["", _leaks(dataset), f"Captions average {summary['mean_caption_words']:.1f} words."]
+    if references := summary.get("references_per_image"):
+        seen = summary["test_captions_seen"]
+        lines.append(
+            f"Images average {references:.1f} references; {seen:.0%} of the test's occur in training."
+        )
     return "\n".join([*lines, f"Fingerprint {dataset.fingerprint}"])
 
 
@@ -55,7 +108,7 @@ def _unpack(locator: str, folder: Path, digest: str) -> Path:
 
 
 def export(dataset: Dataset, file: Path) -> None:
-    """Write the rows as CSV. Images that are not files are unpacked into `<name>_images/` beside it."""
+    """Write CSV, a row a caption. Images that are not files are unpacked into `<name>_images/` beside it."""
     file = Path(file)
     if file.suffix.lower() != ".csv":
         raise AlcieError(f"the export is CSV, so its name must end in .csv: {file}")
@@ -67,7 +120,10 @@ def export(dataset: Dataset, file: Path) -> None:
             f"{folder.name}/{_unpack(image, folder, digest).name}" if LOCATOR.fullmatch(image) else image
             for image, digest in zip(dataset.table["image"], dataset.table["digest"], strict=True)
         ]
-        files.write_csv(file, dataset.table[EXPORTED].assign(image=images))
+        rows = dataset.table[EXPORTED].assign(
+            image=images, caption=dataset.table["caption"].map(split_references)
+        )
+        files.write_csv(file, rows.explode("caption"))
     except OSError as error:
         raise AlcieError(f"cannot write {file}: {error.strerror}") from error
 

@@ -7,16 +7,29 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from alcie.data.groups import caption_codes, connect
+from alcie.data.catalogue import Reading
+from alcie.data.domains import some
+from alcie.data.groups import connect, each_reference, normalise, tie
 from alcie.data.images import BadImage, Inspection, inspect, reading_order
+from alcie.data.references import split_references
 from alcie.data.settings import Data
-from alcie.data.splits import SPLITS, UNUSED, Bounds, deal, lots, targets
+from alcie.data.splits import SPLITS, UNUSED, Bounds, deal, keep, lots, targets
 from alcie.errors import AlcieError
 
 log = logging.getLogger(__name__)
 
 FEW_BAD_IMAGES = 5
 BAD_IMAGE_SHARE = 0.05
+FEW_PRODUCTS = 10
+
+
+class TooSmall(AlcieError):
+    """Domains that cannot fill three splits, and would cost little to leave out."""
+
+    def __init__(self, reasons: dict[str, str], advice: str = "") -> None:
+        self.reasons = reasons
+        each = "; ".join(f"domain {domain!r} cannot be split: {why}" for domain, why in reasons.items())
+        super().__init__(each + advice)
 
 
 def tolerated(images: int) -> float:
@@ -34,23 +47,44 @@ def _open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int,
         except BadImage as error:
             bad[row] = error
             if len(bad) > allowed:
+                lost = error.reason == "missing" and "://" not in locator
+                advice = "; if they lie elsewhere, set data.image_root" if lost else ""
                 raise AlcieError(
                     f"too many images are missing or damaged ({len(bad):,} of the first "
-                    f"{len(bad) + len(found):,} opened): {next(iter(bad.values()))}"
+                    f"{len(bad) + len(found):,} opened): {next(iter(bad.values()))}{advice}"
                 ) from None
 
 
 def _why_tied(rows: pd.DataFrame, copies: np.ndarray) -> str:
     """The commonest tie among rows of one group."""
-    captions = caption_codes(rows["caption"])
-    caption = rows["caption"].iloc[np.argmax(captions == np.bincount(captions).argmax())]
+    references = each_reference(rows["caption"]).rename("text").reset_index().drop_duplicates()["text"]
+    common, count = next(references.value_counts().items())
+    written = (text for cell in rows["caption"] for text in split_references(cell))
+    caption = next(text for text in written if normalise(text) == common)
     ties = {
-        f"the caption {caption[:80]!r}": np.bincount(captions).max(),
+        f"the caption {caption[:80]!r}": count,
         f"the product {rows['product'].mode()[0]!r}": rows["product"].value_counts().max(),
         "one identical image": np.unique(copies[copies >= 0], return_counts=True)[1].max(initial=0),
     }
-    tie = max(ties, key=ties.__getitem__)
-    return f"{ties[tie]:,} share {tie}"
+    commonest = max(ties, key=ties.__getitem__)
+    return f"{ties[commonest]:,} share {commonest}"
+
+
+def _why_unsplittable(rows: pd.DataFrame, groups: np.ndarray, copies: np.ndarray, empty: list[str]) -> str:
+    """Why one domain's rows cannot be dealt; or "" if they can."""
+    if len(rows) < 3:
+        return f"it has too few usable images ({len(rows)})"
+    names, sizes = np.unique(groups, return_counts=True)
+    largest = groups == names[sizes.argmax()]
+    swamped = sizes.max() > len(rows) / 2 and rows["product"][largest].nunique() >= FEW_PRODUCTS
+    if not empty and not swamped:
+        return ""
+    if (products := rows["product"].nunique()) < 3:
+        return f"it has too few products ({products})"
+    if swamped or len(names) < 3:
+        tied = _why_tied(rows[largest], copies[largest])
+        return f"{sizes.max():,} of its {len(rows):,} images must stay together, as {tied}"
+    return f"no product is left for {empty[0]}, as its products or captions are also in other domains"
 
 
 def _refuse_unsplittable(
@@ -58,35 +92,38 @@ def _refuse_unsplittable(
     members: dict[str, np.ndarray],
     groups: np.ndarray,
     copies: np.ndarray,
-    usable: np.ndarray,
     splits: np.ndarray,
+    split_by: str,
 ) -> None:
+    small = {}
+    leak = "data.split_by=image, which lets them leak"
     for domain, rows in members.items():
-        rows = rows[usable[rows]]
-        if len(rows) < 3:
-            raise AlcieError(
-                f"domain {domain!r} cannot be split: it has too few usable images ({len(rows)}), and "
-                "train, validation and test each need one; merge it with another in data.domains, or leave "
-                "it out of data.order"
-            )
-        names, sizes = np.unique(groups[rows], return_counts=True)
-        largest = rows[groups[rows] == names[sizes.argmax()]]
         empty = [name for split, name in enumerate(SPLITS) if split not in splits[rows]]
-        swamped = len(largest) > len(rows) / 2 and table["product"].iloc[largest].nunique() >= 10
-        if not empty and not swamped:
-            continue
-        products = table["product"].iloc[rows].nunique()
-        if products < 3:
-            why = f"it has too few products ({products}), and train, validation and test each need one"
-        elif swamped or len(names) < 3:
-            tie = _why_tied(table.iloc[largest], copies[largest])
-            why = f"{len(largest):,} of its {len(rows):,} images must stay together, as {tie}"
-        else:
-            why = f"no product is left for {empty[0]}, as its products or captions are also in other domains"
-        raise AlcieError(
-            f"domain {domain!r} cannot be split by product: {why}; "
-            "change the data, or set data.split_by=image, which lets them leak"
+        if split_by == "given":
+            small |= {domain: f"the source gives it no {empty[0]} image"} if empty else {}
+        elif why := _why_unsplittable(table.iloc[rows], groups[rows], copies[rows], empty):
+            if table["product"].iloc[rows].nunique() >= FEW_PRODUCTS:
+                own = (
+                    "data.split_by=given, which keeps the source's splits, or " if any(table["split"]) else ""
+                )
+                raise AlcieError(
+                    f"domain {domain!r} cannot be split by product: {why}; change the data, or set {own}{leak}"
+                )
+            small[domain] = why
+    if small:
+        tied = split_by == "product" and any(len(members[domain]) >= 3 for domain in small)
+        more = f"; to part a product's images, set {leak}" if tied else ""
+        raise TooSmall(
+            small, f". Train, validation and test each need one: add images, or merge domains{more}"
         )
+
+
+def _note_copies(chosen: pd.DataFrame, reading: Reading) -> None:
+    """The source's splits stay as they were published, leaks and all."""
+    for column, what in (("digest", "is identical to one"), ("product", "shows a product that is also")):
+        if (shared := chosen.groupby(column)["split"].transform("nunique") > 1).any():
+            names = some(chosen["id"][shared].tolist(), most=6)
+            reading.notes.append(f"Each of {shared.sum():,} images {what} in another split: {names}")
 
 
 def _settle_copies(
@@ -115,36 +152,35 @@ def _spare(domains: np.ndarray, usable: np.ndarray, bounds: Bounds) -> np.ndarra
     return np.array([count - sum(targets(count, bounds)) for count in counts])
 
 
-def choose_rows(
-    table: pd.DataFrame, learned: list[str], data: Data
-) -> tuple[pd.DataFrame, Counter[str], list[str]]:
-    """The rows to use, with `split`, `digest` and `bytes`; the counts of dropped rows; the bad images.
+def choose_rows(table: pd.DataFrame, learned: list[str], data: Data, reading: Reading) -> pd.DataFrame:
+    """The rows of the `learned` domains to use, with `split`, `digest` and `bytes`. `reading` counts the others.
 
     `table` is sorted by id, with a RangeIndex. Rows outside the `learned` domains are never opened, but they
     still tie groups together, so that leaving a domain out moves no other.
     """
     bounds = data.train_per_domain, data.validation_per_domain, data.test_per_domain
     domains, lot = pd.factorize(table["domain"])[0], lots(table["id"], data.split_seed)
-    groups = np.arange(len(table))
-    if data.split_by == "product":
-        keys = [pd.factorize(table[column])[0] for column in ("product", "image")]
-        groups = connect(*keys, caption_codes(table["caption"]))
+    groups = tie(table) if data.split_by == "product" else np.arange(len(table))
+    given = pd.Index(SPLITS).get_indexer(table["split"])
     everything = table.groupby("domain").indices
-    members = {domain: everything[domain] for domain in learned}
     wanted = table["domain"].isin(learned).to_numpy()
     usable, copies = wanted.copy(), np.full(len(table), -1)
     found: dict[int, Inspection] = {}
     bad: dict[int, BadImage] = {}
     while True:
-        splits = deal(groups, domains, lot, usable, bounds)
-        _refuse_unsplittable(table, members, groups, copies, usable, splits)
+        if data.split_by == "given":
+            splits = keep(given, domains, lot, usable, bounds)
+        else:
+            splits = deal(groups, domains, lot, usable, bounds)
+        members = {domain: everything[domain][usable[everything[domain]]] for domain in learned}
+        _refuse_unsplittable(table, members, groups, copies, splits, data.split_by)
         used = np.flatnonzero(splits != UNUSED)
         _open_images(table["image"].iloc[used[copies[used] < 0]], found, bad)
         copies[list(found)] = pd.factorize(pd.Series([seen.digest for seen in found.values()]))[0]
         if usable[list(bad)].any():
             usable[list(bad)] = False
             continue
-        if data.split_by == "image":
+        if data.split_by != "product":
             break
         merged, aside = _settle_copies(copies, groups, domains, splits, _spare(domains, usable, bounds))
         if merged is groups and not aside.any():
@@ -157,10 +193,13 @@ def choose_rows(
     aside_rows = int(wanted.sum() - usable.sum()) - len(bad)
     dropped["product has an image identical to one in another split"] = aside_rows
     dropped["beyond the per-domain bounds"] = int(usable.sum()) - len(used)
-    dropped["domain not in data.order"] = int((~wanted).sum())
+    reading.dropped += dropped
+    reading.bad_images = tuple(str(bad[row]) for row in sorted(bad))
     chosen = table.iloc[used].assign(
         split=np.array(SPLITS)[splits[used]],
         digest=[found[row].digest for row in used.tolist()],
         bytes=[found[row].size for row in used.tolist()],
     )
-    return chosen, dropped, [str(bad[row]) for row in sorted(bad)]
+    if data.split_by == "given":
+        _note_copies(chosen, reading)
+    return chosen

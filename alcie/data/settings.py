@@ -14,7 +14,7 @@ class Columns(Settings):
     """A table's own names for its columns. Null: the usual names are looked for."""
 
     image: str | None = None
-    """Paths relative to the table or, in Parquet, the images themselves."""
+    """Paths or, in Parquet, the images themselves. Or a pattern of columns: `images/{article_id}.jpg`."""
     caption: str | None = None
     """The text to learn."""
     category: str | None = None
@@ -23,6 +23,8 @@ class Columns(Settings):
     """Rows with one value here stay in one split."""
     id: str | None = None
     """A name for each row. With no such column, the image's path is its name."""
+    split: str | None = added(None)
+    """Train, validation or test, for `split_by: given`."""
 
 
 class Data(Settings):
@@ -40,15 +42,22 @@ class Data(Settings):
     """Images of each drawn product."""
     columns: Columns = Columns()
     """The table's columns."""
+    image_root: Path | None = added(None)
+    """The folder that image paths start from. Null: the source's own."""
     encoding: str | None = None
     """A text table's encoding, if it is not Unicode or Windows-1252."""
     domains: dict[str, list[str]] | Literal["auto", "facad", "fashion-products"] | None = "auto"
     """Domain: categories, in order, or a shipped map. Null: each category is a domain.
     `auto`: the shipped map where the layout has one, and otherwise as null."""
+    clusters: int | None = added(None, ge=2, le=100)
+    """Make so many categories by clustering the captions, for a set that has none."""
+    small_categories: Literal["drop", "merge"] = added("drop")
+    """Where each category is a domain, those too small to split are left out, or become the domain `other`."""
     order: list[str] | None = Field(default=None, min_length=1)
     """Learn only these domains, in this order. Their splits stay as they were."""
-    split_by: Literal["product", "image"] = "product"
-    """`product` keeps together all images that share a product, a caption or their bytes."""
+    split_by: Literal["product", "image", "given"] = "product"
+    """`product` keeps together all images that share a product, a caption or their bytes.
+    `given` keeps the source's own splits."""
     split_seed: NonNegativeInt = 0
     """The seed of the split, the same for every run."""
     train_per_domain: PositiveInt | None = None

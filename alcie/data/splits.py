@@ -1,6 +1,7 @@
 """Deal groups of rows to train, validation and test. Nothing here opens an image."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,6 +11,13 @@ UNUSED = -1
 Bounds = tuple[int | None, int | None, int | None]
 # Groups that span domains take turns through this list, so that no domain's split depends on another's.
 _SHARED_TURNS = np.array([0, 2, 1, 0, 0, 0, 0, 0, 0, 0])
+_NAMES = re.compile(r"(?:(train|training|restval)|(val|valid|validation|dev)|(test|testing))(?:[-_ .]?\d.*)?")
+
+
+def split_named(*names: str) -> str:
+    """The split that the first of such names as `val`, `train2017` or `test-00000-of-00002` means; or ""."""
+    found = next(filter(None, (_NAMES.fullmatch(name.strip().lower()) for name in names)), None)
+    return SPLITS[(found.lastindex or 1) - 1] if found else ""
 
 
 def lots(ids: Iterable[str], seed: int) -> np.ndarray:
@@ -94,4 +102,17 @@ def deal(
         dealt = np.repeat(_deal_groups(sizes, homes[groups[part[starts]]], bounds), sizes)
         for split, bound in enumerate(bounds):
             splits[part[dealt == split][:bound]] = split
+    return splits
+
+
+def keep(
+    given: np.ndarray, domains: np.ndarray, lot: np.ndarray, usable: np.ndarray, bounds: Bounds
+) -> np.ndarray:
+    """As `deal`, for rows whose splits are `given`: each keeps its own, as far as the bounds allow."""
+    splits = np.full(len(given), UNUSED)
+    rows = np.flatnonzero(usable)
+    rows = rows[np.lexsort((lot[rows], domains[rows]))]
+    for part in np.split(rows, np.flatnonzero(np.diff(domains[rows])) + 1):
+        for split, bound in enumerate(bounds):
+            splits[part[given[part] == split][:bound]] = split
     return splits

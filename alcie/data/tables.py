@@ -6,7 +6,7 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cache
 from itertools import islice
@@ -28,7 +28,13 @@ MOST_TEXT_BYTES = 2_000_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".parquet")
 _OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".gz", ".pkl", ".pickle")
 # Numbers stay as they were written, and NaN is an empty cell.
-_JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
+_AS_WRITTEN: dict[str, Any] = {
+    "parse_int": str,
+    "parse_float": str,
+    "parse_constant": lambda _: None,
+    "strict": False,
+}
+_JSON = json.JSONDecoder(**_AS_WRITTEN)
 Parsed = tuple[pd.DataFrame, Counter[str]]
 
 csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))
@@ -41,6 +47,8 @@ class Table(NamedTuple):
     headings: dict[str, str]
     dropped: Counter[str]
     note: str
+    whole: pd.DataFrame
+    """Every column that has a heading, as it was parsed."""
 
 
 @contextmanager
@@ -52,7 +60,9 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except (AlcieError, MemoryError):
         raise
-    except Exception as error:  # parsers raise all kinds, from KeyError to zlib.error
+    except KeyError as error:
+        raise AlcieError(f"{path} cannot be read: an entry lacks {error}") from error
+    except Exception as error:  # parsers raise all kinds, from TypeError to zlib.error
         raise AlcieError(f"{path} cannot be read: {' '.join(str(error).split())[:200]}") from error
 
 
@@ -60,6 +70,12 @@ def check_rows(path: Path, rows: int, unit: str = "rows") -> None:
     """Refuse a source past the limit."""
     if rows > MOST_ROWS:
         raise AlcieError(f"{path} has more than {MOST_ROWS:,} {unit}, which is the limit")
+
+
+def opening(file: Path) -> str:
+    """The ASCII at a file's start, by which its layout is recognised. Without its zeros, UTF-16 is ASCII too."""
+    with file.open("rb") as start:
+        return start.read(10_000).replace(b"\0", b"").decode("ascii", "ignore")
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
@@ -91,6 +107,27 @@ def json_records(path: Path, encoding: str | None = None) -> list[dict[str, Any]
     return records
 
 
+def read_document(
+    path: Path, lists: list[str], shrink: Callable[[Any], Any] | None = None, encoding: str | None = None
+) -> dict[str, Any]:
+    """A JSON object that must have `lists`. `shrink` replaces each object in it as soon as that is parsed."""
+    document = json.loads(read_text(path, encoding), object_hook=shrink, **_AS_WRITTEN)
+    for key in lists:
+        if not isinstance(document, dict) or not isinstance(document.get(key), list):
+            raise AlcieError(f"{path} has no list {key!r}")
+    return document
+
+
+def first_rows(path: Path) -> list[list[str]]:
+    """Roughly the cells at the top of a text or a workbook, by which its layout is recognised."""
+    with reading(path):
+        if _PARSERS.get(path.suffix.lower()) is _workbook and path.stat().st_size:
+            sheets = pd.read_excel(path, None, header=None, nrows=HEADER_WITHIN, dtype=str, na_filter=False)
+            return [row for sheet in sheets.values() for row in sheet.to_numpy().tolist()]
+        lines = [] if path.suffix.lower() in _PARSERS else opening(path).splitlines()
+        return [re.split('[,\t;|"]', line) for line in lines[:HEADER_WITHIN]]
+
+
 def _json(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
     spellings: dict[str, str] = {}
     first = cache(lambda key: spellings.setdefault(fold(key), key))
@@ -100,6 +137,12 @@ def _json(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
         for record in json_records(path, encoding)
     ]
     return pd.DataFrame(rows, dtype=object), Counter()
+
+
+def _are_rows(lines: list[str], header: str, mark: str) -> bool:
+    """Whether the lines of one quoted cell are rather rows, between two stray quotes. Prose has spaces after commas."""
+    counts = [line.count(mark) - (mark != "\t") * line.count(mark + " ") for line in lines if line.strip()]
+    return mark in header and counts.count(header.count(mark)) > max(1, len(counts) / 2)
 
 
 def _delimited(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
@@ -119,6 +162,10 @@ def _delimited(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
     reader, rows, ended = csv.reader(lines[start:], strict=True, **dialect), [], 0
     try:
         for cells in reader:
+            if reader.line_num > ended + 1 and _are_rows(
+                lines[start + ended : start + reader.line_num], top[start], mark
+            ):
+                raise csv.Error(f"it takes in the rows up to line {start + reader.line_num}")
             rows.append(cells)
             ended = reader.line_num
     except csv.Error as error:
@@ -126,7 +173,7 @@ def _delimited(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
         if mark != "\t" or '"' in top[start]:
             raise AlcieError(
                 f"{path}, line {start + ended + 1}: a quoted cell does not end properly ({error}); "
-                'write a " inside one as ""'
+                'put a cell that holds a " in double quotes, and write that one as ""'
             ) from None
         rows = list(csv.reader(lines[start:], quoting=csv.QUOTE_NONE, **dialect))  # TSV proper has no quoting
     frame, others = under_header(path, [headers[start, mark], *rows[1:]], start, wanted, mark + " " * padded)
@@ -143,8 +190,10 @@ def _shown(cell: Any) -> str:
     """A cell as the spreadsheet shows it: 7 formatted as 000 is 007."""
     value = None if cell.data_type == "e" else cell.value
     if type(value) in (int, float) and set(zeros := cell.number_format or "") == {"0"} and value % 1 == 0:
-        return _text(value).zfill(len(zeros))
-    return _text(value).replace("_x000D_", "\r")  # how Excel stores the first half of a Windows line break
+        return cell_text(value).zfill(len(zeros))
+    return cell_text(value).replace(
+        "_x000D_", "\r"
+    )  # how Excel stores the first half of a Windows line break
 
 
 def _workbook(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
@@ -176,9 +225,11 @@ def _parquet(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
         schema, cells = file.schema_arrow, {}
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         about = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
-        for name, at in locate(path, schema.names, wanted).items():
-            heading, where = schema.names[at], path.absolute()
-            if name == "image" and "binary" in str(schema.types[at]):
+        positions, where = locate(path, schema.names, wanted), path.absolute()
+        for at, (heading, kind) in enumerate(zip(schema.names, map(str, schema.types), strict=True)):
+            if at not in positions.values() and re.match("struct|map|[a-z_]*(list|binary)", kind):
+                continue
+            if at == positions.get("image") and "binary" in kind:
                 column = [f"parquet:{at}.{g}.{row}:{where}" for g, n in enumerate(sizes) for row in range(n)]
             else:
                 column = file.read([heading]).column(0).to_pylist()
@@ -189,15 +240,21 @@ def _parquet(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
     return pd.DataFrame(cells, dtype=object), Counter()
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, list) and len(value) <= 1:
-        value = next(iter(value), None)
-    if isinstance(value, list | dict):
-        raise ValueError("a column holds several values in a row; give each its own row")
+def cell_text(value: Any) -> str:
+    """A parsed value as text. Several values become JSON, which `cells.clean_cells` reads as references."""
+    if isinstance(value, list):
+        texts = list(map(cell_text, value))
+        return json.dumps(texts, ensure_ascii=False) if len(texts) > 1 else "".join(texts)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     value = value.decode() if isinstance(value, bytes) else value
     return "" if value is None or value != value else str(value).strip()
+
+
+def _is_nested(value: Any, may_list: bool) -> bool:
+    if isinstance(value, list):
+        return (len(value) > 1 and not may_list) or any(_is_nested(inner, False) for inner in value)
+    return isinstance(value, dict)
 
 
 _PARSERS = {
@@ -217,10 +274,21 @@ def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Tab
         cells, others = _PARSERS.get(suffix, _delimited)(path, wanted, encoding)
         check_rows(path, len(cells))
         positions = locate(path, list(cells), wanted)
-        columns = {name: list(map(_text, cells.iloc[:, at])) for name, at in positions.items()}
-    headings = {name: cells.columns[at].strip() for name, at in positions.items()}
+        headings = {name: cells.columns[at].strip() for name, at in positions.items()}
+        columns = {}
+        for name, at in positions.items():
+            values = cells.iloc[:, at].tolist()
+            if any(
+                _is_nested(value, wanted.spills in ("", name)) for value in values if type(value) is not str
+            ):
+                raise AlcieError(
+                    f"{path}: column {headings[name]!r} holds several values in a row; give it one"
+                )
+            columns[name] = list(map(cell_text, values))
+    whole = cells.rename(columns=str.strip)
+    whole = whole.loc[:, (whole.columns != "") & ~whole.columns.duplicated()]
     note = f"; rejoined {n:,} text(s) that ran over a separator" if (n := others.pop("rejoined", 0)) else ""
-    return Table(pd.DataFrame(columns, dtype="str"), headings, others, note)
+    return Table(pd.DataFrame(columns, dtype="str"), headings, others, note, whole)
 
 
 def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:

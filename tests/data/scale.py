@@ -39,16 +39,40 @@ def catalogue(rows):
     )
 
 
-def files(folder, rows, **bounds):
-    """A CSV, and only those of its images that will be used."""
+def used_images(folder, **bounds):
+    """Only those of a catalogue's images that will be used."""
 
     def create(path):
         Path(path).write_bytes(content := jpeg(Path(path).stem))
         return content
 
-    catalogue(rows).to_csv(folder / "shop.csv", index=False)
     with patch.object(images, "stored", create):
         load_dataset(Data(path=folder, **bounds))
+
+
+def files(folder, rows, **bounds):
+    catalogue(rows).to_csv(folder / "shop.csv", index=False)
+    used_images(folder, **bounds)
+
+
+def coco(folder, rows, **bounds):
+    """Five captions of 11 words and seven outlined objects an image, as in COCO."""
+    chance, count = random.Random(0), rows // 5
+    words = ["".join(chance.choices("abcdefghijklmnop", k=chance.randint(3, 6))) for _ in range(15_000)]
+    listed = {"images": [{"id": n, "file_name": f"{n:012}.jpg", "coco_url": "x" * 150} for n in range(count)]}
+    notes = [
+        {"image_id": n // 5, "id": n, "caption": " ".join(chance.choices(words, k=11))} for n in range(rows)
+    ]
+    (folder / "captions_train2017.json").write_text(json.dumps(listed | {"annotations": notes}))
+    outline = [[round(chance.uniform(0, 640), 2) for _ in range(50)]]
+    objects = [
+        {"segmentation": outline, "area": chance.random(), "image_id": n // 7, "category_id": n % 80, "id": n}
+        for n in range(7 * count)
+    ]
+    kinds = [{"id": n, "name": f"kind{n}", "supercategory": f"domain{n % 6}"} for n in range(80)]
+    instances = listed | {"annotations": objects, "categories": kinds}
+    (folder / "instances_train2017.json").write_text(json.dumps(instances))
+    used_images(folder, **bounds)
 
 
 def parquet(folder, rows):
@@ -85,4 +109,5 @@ if __name__ == "__main__":
     for write in (files, parquet, hdf5):
         for rows in (300, 3_000):
             measure(write, rows)
+    measure(coco, 600_000, **BOUNDS)
     measure(files, 1_000_000, **BOUNDS)

@@ -154,6 +154,7 @@ def test_a_studys_data_folder_is_written_once(clean, tmp_path):
     assert {file: file.stat().st_ino for file in folder.rglob("*")} == written
 
 
+@pytest.mark.slow
 def test_reading_data_does_not_import_torch():
     code = "import sys, alcie.data; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

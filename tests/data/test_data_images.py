@@ -139,3 +139,12 @@ def test_a_skipped_image_is_replaced_where_the_domain_has_more(tmp_path):
     table = load(shop, **bounds).table
     assert table["split"].value_counts().to_dict() == {"train": 6, "validation": 2, "test": 2}
     assert lost not in set(table["id"])
+
+
+def test_an_image_is_inspected_again_only_once_it_has_changed(tmp_path, opened, monkeypatch):
+    monkeypatch.setattr(images, "_SETTLED_SECONDS", -1)
+    (file := tmp_path / "a.png").write_bytes(picture(0))
+    first = images.inspect(str(file))
+    assert (images.inspect(str(file)), len(opened)) == (first, 1)
+    file.write_bytes(picture(1) + b"longer")
+    assert images.inspect(str(file)) != first

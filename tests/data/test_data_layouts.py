@@ -57,20 +57,33 @@ def test_facad_metadata_gives_a_row_for_each_view(tmp_path, inside):
     assert dataset.reading.dropped == {"no image": 1, "no caption": 1, "category in no domain": 3}
 
 
+def test_facad_as_its_authors_script_saves_it(tmp_path):
+    details = "DETAILS & CARE\nA roomy, hand-stitched bag.\nImported\nItem #1"
+    views = [{"color": "Black/ White", "0": "link"}]
+    write_meta(tmp_path, [{"id": 20, "detail_info": details, "category": "bag", "images": views}])
+    for name in (f"{n}/{view}" for n in (*range(8), 20) for view in ("Gold/0", "Gold/1", "Black_White/0")):
+        (file := tmp_path / f"{name}.jpeg").parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(picture(name))
+    dataset = load(tmp_path, order=ORDER)
+    assert len(dataset.table) == 25
+    assert colours(dataset)["20/Black/ White/0"] == colour("20/Black_White/0")
+    assert by_id(dataset, "caption")["20/Black/ White/0"] == "a roomy hand stitched bag"
+
+
 def test_facad_metadata_without_images_says_where_they_belong(tmp_path):
     write_meta(tmp_path)
     assert "<id>/<color>/<view>.jpeg" in refusal(tmp_path)
 
 
 def write_hdf5(folder, ending="", images=16):
-    words = ["<pad>", "<start>", "<end>", *KINDS, *(f"no{n}" for n in range(8))]
+    words = ["<pad>", "<start>", "<end>", *KINDS, *(f"no{n}" for n in range(8)), "<unk>"]
     pixels = np.zeros((images, 3, 4, 5), "uint8")
     pixels[:, :, 0, 0] = [colour(row) for row in range(images)]
     with h5py.File(folder / f"TEST_IMAGES{ending}.hdf5", "w") as file:
         file["images"] = pixels
     lists = {
         "WORDMAP": {word: number for number, word in enumerate(words)},
-        "TEST_CAPTIONS": [[1, 3 + row // 8, 5 + row // 2, 2, 0, 0] for row in range(16)],
+        "TEST_CAPTIONS": [[1, 3 + row // 8, 13, 5 + row // 2, 2, 0, 0] for row in range(16)],
         "TEST_CATES": [[3 + row // 8] if ending else 3 + row // 8 for row in range(16)],
     }
     for name, value in lists.items():
@@ -97,7 +110,12 @@ def test_facad_hdf5_takes_category_names_from_the_metadata(tmp_path):
 
 def test_hdf5_with_unequal_image_and_caption_counts_is_refused_naming_both(tmp_path):
     write_hdf5(tmp_path, images=17)
-    assert "17 images but TEST_CAPTIONS.json has 16" in refusal(tmp_path)
+    assert "17 images but TEST_CAPTIONS.json has 16" in refusal(tmp_path, domains=None)
+
+
+def test_hdf5_without_category_names_says_where_to_get_them(tmp_path):
+    write_hdf5(tmp_path)
+    assert "put FACAD's meta_all*.json there" in refusal(tmp_path)
 
 
 def write_thesis_layout(folder, images=range(10)):
@@ -143,6 +161,7 @@ def test_an_export_unpacks_embedded_images_and_reads_back_the_same(tmp_path):
     assert load(tmp_path / "moved").fingerprint == dataset.fingerprint
 
 
+@pytest.mark.slow
 def test_fashion_product_images(shared):
     dataset = load(shared / "data" / "fashion-products", split_by="image")
     assert dataset.table["domain"].value_counts(sort=False).to_dict() == {
@@ -158,6 +177,7 @@ def test_fashion_product_images(shared):
     assert all(counts["test_captions_seen"] > 0 for counts in dataset.summary()["per_domain"].values())
 
 
+@pytest.mark.slow
 def test_the_cpu_profiles_split_of_fashion_product_images_never_moves(shared):
     bounds = {"train_per_domain": 280, "validation_per_domain": 40, "test_per_domain": 80}
     dataset = load(shared / "data" / "fashion-products", lowercase=True, **bounds)

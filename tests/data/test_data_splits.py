@@ -25,6 +25,7 @@ def tangled(seed, count, ties):
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(
     seed=st.integers(0, 10_000),
@@ -109,13 +110,13 @@ def test_an_impossible_split_says_why_and_the_way_out_works(tmp_path, column, va
     for row in rows[:count]:
         row[column] = value
     shop = write_shop(tmp_path, rows)
-    message = refusal(shop)
+    message = refusal(shop, order=["tops", "bags"])
     assert "domain 'tops' cannot be split" in message
     assert cause in message
     assert "data.split_by=image" in message
     assert sizes(load(shop, split_by="image"))["tops"] == [16, 2, 2]
 
 
-def test_a_domain_of_two_images_is_refused_by_name(tmp_path):
-    message = refusal(write_shop(tmp_path, shop_rows(tops=6, hats=2)))
+def test_data_of_two_images_is_refused_by_name(tmp_path):
+    message = refusal(write_shop(tmp_path, shop_rows(hats=2)))
     assert "domain 'hats' cannot be split: it has too few usable images (2)" in message

@@ -8,29 +8,30 @@ from pkgutil import iter_modules
 import pandas as pd
 
 from alcie.base.plugins import find
-from alcie.data.catalogue import Catalogue
+from alcie.data.catalogue import FIELDS, Catalogue
 from alcie.data.drawn import drawn_rows
-from alcie.data.paths import locators, names
+from alcie.data.paths import image_root, place_images
 from alcie.data.settings import Data
+from alcie.data.tables import cell_text
 from alcie.errors import AlcieError
 
 # `table` takes any file, so it is asked last.
 READERS = sorted((module.name for module in iter_modules(__path__)), key=lambda name: name == "table")
 
 
-def _own(name: str, path: Path) -> Catalogue:
+def _own(name: str, path: Path, data: Data) -> Catalogue:
     """A user's reader gives rows with `image` and `caption`, and may give the other fields."""
     rows = pd.DataFrame(find(name, dict.fromkeys(READERS, __name__), "reader")(path), dtype=object)
     if not {"image", "caption"} <= set(rows):
         raise AlcieError(f"The reader '{name}' must give rows with 'image' and 'caption'")
-    written = list(map(str, rows["image"].fillna("")))
-    rows["image"] = locators(written, path if path.is_dir() else path.parent)
-    return Catalogue(rows if "id" in rows else rows.assign(id=names(written)), f"rows from {name}")
+    rows, root = rows.reset_index(drop=True), image_root(data, path if path.is_dir() else path.parent)
+    fields = rows[rows.columns.intersection(FIELDS)].map(cell_text)
+    return Catalogue(place_images(fields, root, data), f"rows from {name}", extras=rows)
 
 
 def _read(path: Path, data: Data) -> Catalogue:
     if data.reader and data.reader.lower() not in READERS:
-        return _own(data.reader, path)
+        return _own(data.reader, path, data)
     for name in [data.reader.lower()] if data.reader else READERS:
         reader = import_module(f"{__name__}.{name}")
         if files := reader.find(path, data) or ([path] if data.reader and path.is_file() else []):

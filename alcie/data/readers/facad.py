@@ -10,8 +10,9 @@ import pandas as pd
 
 from alcie.base.files import read_json
 from alcie.data.catalogue import FIELDS, Catalogue
+from alcie.data.groups import normalise
 from alcie.data.headers import Wanted
-from alcie.data.paths import matching
+from alcie.data.paths import image_root, matching
 from alcie.data.sampling import tolerated
 from alcie.data.settings import Data
 from alcie.data.tables import check_rows, json_records, read_columns, reading
@@ -30,10 +31,10 @@ def find(path: Path, data: Data) -> list[Path]:
 def read(files: list[Path], data: Data) -> Catalogue:
     """The layout is told by the files' suffix."""
     if files[0].suffix != ".json":
-        return _hdf5(files) if files[0].suffix == ".hdf5" else _thesis_layout(files)
+        return _hdf5(files, data) if files[0].suffix == ".hdf5" else _thesis_layout(files)
     if len(files) > 1:
         raise AlcieError(f"{files[0]} has {files[1].name} beside it; set data.path to one of them")
-    return _metadata(files[0])
+    return _metadata(files[0], data)
 
 
 def _image_root(beside: Path, products: set[str]) -> Path:
@@ -47,7 +48,23 @@ def _image_root(beside: Path, products: set[str]) -> Path:
     )
 
 
-def _metadata(file: Path) -> Catalogue:
+def _description(item: dict[str, Any]) -> str:
+    """Where it is missing: the line under `detail_info`'s heading, without case or punctuation as the others are."""
+    lines = [line for line in str(item.get("detail_info") or "").splitlines() if line.strip()]
+    first = next((line for line in lines if not line.isupper()), "")
+    return item.get("description") or ("" if first.startswith("Item #") else normalise(first))
+
+
+def _saved(root: Path, name: str) -> str:
+    """The authors' script saves the colour `Black/ White` as `Black_White`."""
+    product, _, rest = name.partition("/")
+    colour, _, view = rest.rpartition("/")
+    folder = "_".join(colour.replace("/", "").split())
+    as_written = folder != colour and (root / product / colour).is_dir()
+    return f"{root}/{product}/{colour if as_written else folder}/{view}"
+
+
+def _metadata(file: Path, data: Data) -> Catalogue:
     """A row for each view of each colour of each product."""
     rows: list[tuple[str, ...]] = []
     with reading(file):
@@ -62,15 +79,15 @@ def _metadata(file: Path) -> Catalogue:
                 for view, link in colour.items()
                 if view.isdigit()
             ]
-            text, category = item.get("description") or "", item.get("category") or ""
+            text, category = _description(item), item.get("category") or ""
             for name, link in views or [(product, None)]:
                 rows.append((name, f"{name}.jpeg" if link else "", text, category, product))
             check_rows(file, len(rows))
         table = pd.DataFrame(rows, columns=FIELDS[:5])
-    root = _image_root(file.parent, set(table["product"]))
-    table["image"] = [name and f"{root}/{name}" for name in table["image"]]
+    root = _image_root(image_root(data, file.parent), set(table["product"]))
+    table["image"] = [name and _saved(root, name) for name in table["image"]]
     columns = {"image": "<id>/<color>/<view>.jpeg", "caption": "description", "category": "category"}
-    return Catalogue(table, "FACAD's metadata", columns | {"product": "id"}, shipped_map="facad")
+    return Catalogue(table, "FACAD's metadata", columns | {"product": "id"}, domains="facad")
 
 
 def _image_count(file: Path) -> int:
@@ -113,10 +130,15 @@ def _category_names(folder: Path) -> dict[str, str]:
     return names
 
 
-def _hdf5(files: list[Path]) -> Catalogue:
+def _hdf5(files: list[Path], data: Data) -> Catalogue:
     """`{SPLIT}_IMAGES.hdf5` with captions as word ids. A product is known by its caption."""
     rows: list[tuple[str, ...]] = []
     names = _category_names(files[0].parent)
+    if not names and isinstance(data.domains, str) and not (data.order or data.clusters):
+        raise AlcieError(
+            f"{files[0].parent} gives its categories as numbers; put FACAD's {META} there to name them, "
+            "or list each domain's numbers in data.domains"
+        )
     for file in files:
         count, words = _image_count(file), _words(file)
         pairs = zip(_aligned(file, "CAPTIONS", count), _aligned(file, "CATES", count), strict=True)
@@ -128,11 +150,20 @@ def _hdf5(files: list[Path]) -> Catalogue:
             number = str(category).strip("[]")
             product = hashlib.sha256(text.encode()).hexdigest()[:12]
             name = f"{file.stem.replace('_IMAGES', '')}-{row:07}"
-            rows.append((name, f"hdf5:{row}:{file}", text, names.get(number, number), product))
+            rows.append(
+                (
+                    name,
+                    f"hdf5:{row}:{file}",
+                    text,
+                    names.get(number, number),
+                    product,
+                    name.split("-")[0].split("_")[0],
+                )
+            )
     category = "CATES, named by meta_all" if names else "CATES, as numbers (meta_all*.json beside names them)"
     columns = {"image": "IMAGES", "caption": "CAPTIONS", "category": category, "product": "(the caption)"}
-    table = pd.DataFrame(rows, columns=FIELDS[:5])
-    return Catalogue(table, "FACAD's HDF5 release", columns, shipped_map="facad" if names else None)
+    table = pd.DataFrame(rows, columns=FIELDS[:6])
+    return Catalogue(table, "FACAD's HDF5 release", columns, domains="facad" if names else None)
 
 
 def _line_starts(file: Path) -> dict[str, int]:
@@ -169,4 +200,4 @@ def _thesis_layout(files: list[Path]) -> Catalogue:
             rows.append((f"{domain}/{split}/{name}", locator, text, domain, "", split))
         check_rows(file.parents[1], len(rows))
     columns = {"image": "<split>_image.tsv", "caption": "text", "category": "(the folder)", "id": "image_id"}
-    return Catalogue(pd.DataFrame(rows, columns=FIELDS), "the thesis author's layout", columns, dropped)
+    return Catalogue(pd.DataFrame(rows, columns=FIELDS[:6]), "the thesis author's layout", columns, dropped)

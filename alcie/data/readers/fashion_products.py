@@ -4,10 +4,10 @@ from pathlib import Path
 
 from alcie.data.catalogue import Catalogue
 from alcie.data.headers import fold
-from alcie.data.paths import matching, opening
-from alcie.data.readers.table import wanted
+from alcie.data.paths import image_root, matching
+from alcie.data.readers.table import read_rows
 from alcie.data.settings import Data
-from alcie.data.tables import read_columns
+from alcie.data.tables import opening
 from alcie.errors import AlcieError
 
 HEADINGS = {"id": ["id"], "caption": ["productDisplayName"], "category": ["articleType"]}
@@ -21,9 +21,10 @@ def find(path: Path, data: Data) -> list[Path]:
 
 def read(files: list[Path], data: Data) -> Catalogue:
     """Each row is a product."""
-    rows, columns, dropped, note = read_columns(files[0], wanted(data, HEADINGS, [*HEADINGS]), data.encoding)
-    if not (images := files[0].parent / "images").is_dir():
+    table = read_rows(files[0], data, HEADINGS, [*HEADINGS])
+    rows, layout = table.frame, f"Fashion Product Images{table.note}"
+    if not (images := image_root(data, files[0].parent / "images")).is_dir():
         raise AlcieError(f"{images} does not exist: Fashion Product Images keeps it beside {files[0].name}")
     rows["image"] = [name and f"{images}/{name}.jpg" for name in rows["id"]]
-    columns = {"image": "images/<id>.jpg", **columns}
-    return Catalogue(rows, f"Fashion Product Images{note}", columns, dropped, "fashion-products", files[0])
+    columns = {"image": "images/<id>.jpg", **table.headings}
+    return Catalogue(rows, layout, columns, table.dropped, "fashion-products", files[0], table.whole)

@@ -1,6 +1,7 @@
 """Anyone's own table, or the Parquet shards of one."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -9,54 +10,84 @@ import pandas as pd
 from alcie.data.catalogue import Catalogue
 from alcie.data.domains import some
 from alcie.data.headers import Wanted
-from alcie.data.paths import locators, matching, names
+from alcie.data.paths import image_root, place_images, tables_in
 from alcie.data.settings import Data
-from alcie.data.tables import TABLE_SUFFIXES, check_rows, read_columns
+from alcie.data.splits import split_named
+from alcie.data.tables import Table, check_rows, read_columns
 from alcie.errors import AlcieError
 
 USUAL_HEADINGS = {
-    "image": ["image", "image_path", "image_file", "file_name"],
-    "caption": ["caption", "text", "description"],
-    "category": ["domain", "category"],
-    "product": ["product", "product_id"],
+    "image": ["image", "image_path", "image_file", "file_name", "image_name"],
+    "caption": ["caption", "text", "description", "captions", "comment"],
+    "category": ["domain", "category", "label"],
+    "product": ["product", "product_id", "item_group_id"],
     "id": ["id"],
     "split": ["split"],
 }
+_FIELD = re.compile(r"\{([^{}:]+)(?::([^{}]*))?\}")
 
 
-def wanted(data: Data, usual: dict[str, list[str]], required: list[str]) -> Wanted:
-    """The usual headings, but for those that `data.columns` names."""
+def read_rows(file: Path, data: Data, usual: dict[str, list[str]], required: list[str]) -> Table:
+    """A table under its `usual` headings, but for those that `data.columns` names. An image pattern is filled in."""
     given = {name: [heading] for name, heading in data.columns.model_dump(exclude_none=True).items()}
-    needed = {name: usual[name] for name in required} | given
-    return Wanted(needed, usual | given, "caption", "; name yours in data.columns")
+    needed, optional = {name: usual[name] for name in required} | given, usual | given
+    if parts := _FIELD.findall(pattern := data.columns.image or ""):
+        del needed["image"], optional["image"]
+        needed |= {f"{{{heading}}}": [heading] for heading, _ in parts}
+    table = read_columns(
+        file, Wanted(needed, optional, "caption", "; name yours in data.columns"), data.encoding
+    )
+    if parts:
+        cells = {heading: table.frame.pop(f"{{{heading}}}").tolist() for heading in dict(parts)}
+        rows = (dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True))
+        table.frame["image"] = [_fill(pattern, row) if all(row.values()) else "" for row in rows]
+        others = {name: heading for name, heading in table.headings.items() if name in table.frame}
+        table = table._replace(headings={"image": pattern, **others})
+    return table
+
+
+def _fill(pattern: str, row: dict[str, str]) -> str:
+    try:
+        return _FIELD.sub(lambda field: format(row[field[1]], field[2] or ""), pattern)
+    except ValueError:
+        raise AlcieError(
+            f"data.columns.image cannot be filled in: {pattern!r}. Cells are text: {{id:0>8}} pads with zeros"
+        ) from None
 
 
 def find(path: Path, data: Data) -> list[Path]:
     """Any file; or a folder's one table, or its shards."""
-    if not path.is_dir():
-        return [path]
-    files = [file for file in matching(path, "*") if file.suffix.lower() in TABLE_SUFFIXES]
-    files = matching(path, "styles.csv") or files or matching(path, "*/*.parquet")
+    files = tables_in(path) if path.is_dir() else [path]
     if len(files) > 1 and any(file.suffix != ".parquet" for file in files):
         raise AlcieError(f"{path} holds {some([file.name for file in files])}; set data.path to one of them")
     return files
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
-    """A row is named by its `id`, or else by its image."""
+def read(files: list[Path], data: Data, imagefolder: bool = False) -> Catalogue:
+    """A row is named by its `id`, or else by its image. A file named after a split gives its rows that split."""
     frames: list[pd.DataFrame] = []
+    wholes: list[pd.DataFrame] = []
     dropped: Counter[str] = Counter()
     for file in files:
-        table = read_columns(file, wanted(data, USUAL_HEADINGS, ["image", "caption"]), data.encoding)
-        rows, written = table.frame, table.frame["image"].tolist()
-        if written and written[0].startswith("parquet:") and written[0].endswith(str(file)):
-            shard = file.relative_to(os.path.commonpath([other.parent for other in files])).with_suffix("")
-            ids = [f"{shard}-{row:07}" for row in range(len(rows))]
+        table = read_rows(file, data, USUAL_HEADINGS, ["image", "caption"])
+        rows, shard = table.frame, file.relative_to(os.path.commonpath([other.parent for other in files]))
+        if "split" not in rows and (split := split_named(shard.stem, *shard.parts[:-1])):
+            rows["split"] = split
+        if len(rows) and rows["image"][0].startswith("parquet:") and rows["image"][0].endswith(str(file)):
+            ids = [f"{shard.with_suffix('')}-{row:07}" for row in range(len(rows))]
+            rows["id"] = rows["id"].mask(rows["id"] == "", ids) if "id" in rows else ids
         else:
-            written = [path.replace("\\", "/").removeprefix("file://") for path in written]
-            rows["image"], ids = locators(written, file.parent), names(written)
-        frames.append(rows.assign(id=rows["id"].mask(rows["id"] == "", ids) if "id" in rows else ids))
+            confined = imagefolder and table.headings["image"] == "file_name"
+            rows = place_images(rows, image_root(data, file.parent), data, confined)
+            if confined and "id" not in table.headings:
+                rows["id"] = "".join(f"{part}/" for part in shard.parts[:-1]) + rows["id"]
+        frames.append(rows)
+        wholes.append(table.whole)
         dropped += table.dropped
         check_rows(file.parent, sum(map(len, frames)))
-    layout = ("a table" if len(files) == 1 else f"a table in {len(files)} files") + table.note
-    return Catalogue(pd.concat(frames, ignore_index=True), layout, table.headings, dropped, file=files[0])
+    if "split" in table.headings and data.split_by != "given":
+        table.headings["split"] += " (not used: data.split_by=given would keep it)"
+    layout = "Hugging Face's imagefolder" if imagefolder else "a table"
+    layout += (f" in {len(files)} files" if len(files) > 1 else "") + table.note
+    rows, extras = pd.concat(frames, ignore_index=True), pd.concat(wholes, ignore_index=True)
+    return Catalogue(rows, layout, table.headings, dropped, file=files[0], extras=extras)

@@ -1,0 +1,77 @@
+"""The captions in a table's cell, without the markup, special tokens and list syntax that exports leave there."""
+
+import ast
+import html
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+from bs4 import BeautifulSoup
+
+from alcie.data.references import join_references
+
+LONGEST_CAPTION = 10_000
+_LONGEST_PARSED = 10 * LONGEST_CAPTION
+# Only HTML's own tags count, so that "size <M>" and "a < b" stay as they are.
+_BLOCKS = (
+    "p|br|hr|div|ul|ol|li|dl|dt|dd|h[1-6]|table|thead|tbody|tr|td|th|section|article|blockquote|figure|img"
+)
+_INLINE = "a|b|i|u|em|strong|span|font|small|sub|sup|mark|meta|style|script|iframe|html|head|body|o:p"
+_BLOCK = re.compile(rf"</?(?:{_BLOCKS})(?:\s[^<>]*)?/?>", re.I)
+_TAG = re.compile(rf"</?(?:{_BLOCKS}|{_INLINE})(?:\s[^<>]*=[^<>]*|\s*)/?>|<!--", re.I)
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#x[\da-f]{1,6}|[a-z][a-z\d]{1,30});", re.I)
+_TOKEN = re.compile(
+    r"</?(?i:s|start|end|[bes]os|pad|unk|sep|cls|mask|image|extra_id_\d+)>|<\|\w+\|>"
+    r"|\[(?:CLS|SEP|PAD|UNK|MASK)\]|^startseq\b|\bendseq$"
+)
+_STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
+_LIST = re.compile(rf"\[\s*(?:(?:{_STRING.pattern})\s*+,?\s*+)*+\]")  # NumPy writes no commas.
+_SUSPECT = re.compile(r"[<&\[]|seq\b")
+
+
+def tidy_text(text: str) -> str:
+    """Text with single spaces and composed accents."""
+    return unicodedata.normalize("NFC", " ".join(text.replace("\0", " ").split()))
+
+
+def _unquoted(string: str) -> str:
+    try:
+        return str(json.loads(string) if string[0] == '"' and "\\u" in string else ast.literal_eval(string))
+    except (SyntaxError, ValueError):
+        return string[1:-1]
+
+
+def _plain(text: str, found: set[str]) -> str:
+    text, tokens = _TOKEN.subn(" ", text)
+    if tokens:
+        found.add("special tokens, such as <start>")
+    if _TAG.search(text):
+        # WooCommerce writes a line break as a backslash and an n.
+        spaced = _BLOCK.sub(r" \g<0>", text.replace("\\n", " "))
+        plain = BeautifulSoup(spaced, "html.parser").get_text()
+    else:
+        plain = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+    if plain != text:
+        found.add("HTML")
+    return tidy_text(plain)
+
+
+def clean_cells(cells: Iterable[str]) -> tuple[list[str], list[str]]:
+    """Each cell as plain captions, a line each (see `references`); and a sentence for each kind of thing removed.
+
+    A Python or JSON list is several captions. Any other line break is a space.
+    """
+    cleaned: list[str] = []
+    counts: Counter[str] = Counter()
+    for cell in cells:
+        if len(cell) > _LONGEST_PARSED or not _SUSPECT.search(cell):
+            cleaned.append(tidy_text(cell))
+            continue
+        found: set[str] = set()
+        cell = cell.strip()
+        texts = map(_unquoted, _STRING.findall(cell)) if _LIST.fullmatch(cell) else [cell]
+        cleaned.append(join_references(filter(None, [_plain(text, found) for text in texts])))
+        counts.update(found)
+    return cleaned, [f"Removed {what} from {count:,} caption(s)" for what, count in sorted(counts.items())]

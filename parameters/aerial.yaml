@@ -1,0 +1,28 @@
+# UCM-Captions: 2,100 aerial photographs with five captions each, in the published splits and five domains.
+# docs/data.md says where to get the data. data.path is the folder with dataset.json.
+#
+#   alcie run aerial --set data.path=FOLDER --model blip2
+name: aerial
+data:
+  split_by: given           # As published. Captions repeat, so over half of the test's occur in training.
+  lowercase: true
+  domains:
+    nature: [agricultural, beach, chaparral, forest, river]
+    housing: [buildings, denseresidential, mediumresidential, mobilehomepark, sparseresidential]
+    roads: [freeway, intersection, overpass, parkinglot]
+    transport: [airplane, harbor, runway, storagetanks]
+    sport: [baseballdiamond, golfcourse, tenniscourt]
+models:
+  blip2:                    # As in cpu.yaml, but for square images.
+    image_size: [126, 126]
+    vocabulary: seen
+    encoder_layers: 0
+    layers: 1
+    width: 384
+    dropout: 0
+    training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
+seeds: [42, 123, 456]
+memory: {capacity: 280}     # A sixth of the training data.
+replay: {every: 48}
+embedder: {kind: small, image_size: [126, 126]}
+launcher: {threads: 1}
