@@ -49,6 +49,12 @@ class Dataset:
         """Positions in `table`."""
         return np.flatnonzero((self.table["domain"] == domain) & (self.table["split"] == split))
 
+    def columns(self, rows: np.ndarray) -> pd.DataFrame:
+        """What a selection may know of some rows: their text, and the source's other columns."""
+        own = self.table.iloc[rows][["id", "caption", "category", "domain", "product"]]
+        others = self.extras.drop(columns=own.columns, errors="ignore").reindex(own.index, fill_value="")
+        return own.join(others).reset_index(drop=True)
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of ids, captions, domains, splits, image content and domain order. Paths play no part."""

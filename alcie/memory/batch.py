@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 TOLERANCE = 1e-6
 """Scores this close are ties."""
@@ -16,6 +17,11 @@ def top(scores: np.ndarray, k: int) -> np.ndarray:
     order = np.argsort(-scores, kind="stable")
     level = np.cumsum(np.r_[False, -np.diff(scores[order]) > TOLERANCE])
     return order[np.lexsort((order, level))][:k]
+
+
+def nameless(ids: np.ndarray) -> pd.DataFrame:
+    """The columns of made-up samples."""
+    return pd.DataFrame({"caption": "", "domain": ""}, index=range(len(ids)))
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Batch:
     _entropies: np.ndarray = field(repr=False)
     _embed: Callable[[np.ndarray], np.ndarray] = field(repr=False)
     _used: set[str] = field(repr=False, default_factory=set)
+    _columns: Callable[[np.ndarray], pd.DataFrame] = field(repr=False, default=nameless)
 
     def __post_init__(self) -> None:
         self.ids.flags.writeable = False  # Shuffled in place, they would no longer match the other arrays.
@@ -50,6 +57,21 @@ class Batch:
         """The mean of each sample's image and text embeddings (4.4). Computed only if asked for."""
         self._used.add("embedding")
         return self._embed(self.ids).astype(np.float64)
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """Each sample's id, caption, category, domain and product, and its table's other columns, as text."""
+        return self._columns(self.ids)
+
+    @property
+    def captions(self) -> np.ndarray:
+        """Each sample's caption. Several references are a line each."""
+        return self.columns["caption"].to_numpy(dtype=object)
+
+    @property
+    def domains(self) -> np.ndarray:
+        """Each sample's domain."""
+        return self.columns["domain"].to_numpy(dtype=object)
 
     def top(self, scores: np.ndarray, k: int) -> np.ndarray:
         """The ids of the k highest scores; a tie goes to the lower id."""

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from alcie.errors import AlcieError
-from alcie.memory.batch import Batch, Selection
+from alcie.memory.batch import Batch, Selection, nameless
 from alcie.memory.buffer import Buffer
 from alcie.memory.settings import Memory
 
@@ -51,6 +52,7 @@ class Selector:
     embed: Callable[[np.ndarray], np.ndarray]
     used: set[str] = field(default_factory=set)
     """Which of `entropy` and `embedding` the strategy has read, and so is charged for."""
+    columns: Callable[[np.ndarray], pd.DataFrame] = nameless
 
     def fill(self, buffer: Buffer, domain: str, log: Log, rng: np.random.Generator) -> None:
         """Fold the log into the buffer. A stored sample's score is refreshed each time it is seen."""
@@ -74,6 +76,7 @@ class Selector:
                 log.entropies[at],
                 self.embed,
                 self.used,
+                self.columns,
             )
             k = room if whole else self.memory.per_batch
             k = min(len(ids), (len(ids) + 1) // 2 if k is None else k)
@@ -119,13 +122,16 @@ def try_selection(
     memory: Memory,
     batch_size: int,
     domain_sizes: Iterable[int],
+    columns: Callable[[np.ndarray], pd.DataFrame] = nameless,
 ) -> set[str]:
     """Try a strategy on made-up batches of each size that the study has, so that a mistake shows before training.
 
     Returns what the strategy used.
     """
     rng = np.random.default_rng(0)
-    selector = Selector(label, select, arguments, memory, lambda ids: rng.normal(size=(len(ids), 384)))
+    selector = Selector(
+        label, select, arguments, memory, lambda ids: rng.normal(size=(len(ids), 384)), columns=columns
+    )
     if memory.scope == "domain":
         sizes = {min(size, _TRIAL_DOMAIN) for size in domain_sizes}
     else:

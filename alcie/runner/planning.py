@@ -7,7 +7,7 @@ from typing import Any
 from alcie.base.files import write_json
 from alcie.config.runs import Choice, RunSettings, run_settings
 from alcie.config.schema import Parameters
-from alcie.data import Dataset, load_dataset, save
+from alcie.data import Dataset, load_dataset, log_reading, save
 from alcie.errors import AlcieError
 from alcie.memory.selection import try_selection
 from alcie.metrics.scoring import is_scored
@@ -45,7 +45,13 @@ class Plan:
 
 
 def _without_paths(parameters: Parameters) -> dict[str, Any]:
-    exclude: Any = {"out": True, "cache": True, "device": True, "launcher": True, "data": {"path"}}
+    exclude: Any = {
+        "out": True,
+        "cache": True,
+        "device": True,
+        "launcher": True,
+        "data": {"path", "image_root"},
+    }
     return parameters.model_dump(
         mode="json", exclude=exclude, fallback=lambda value: getattr(value, "__name__", "")
     )
@@ -76,7 +82,8 @@ def plan_runs(
     parameters: Parameters, wanted: Choice, redo: bool = False, dataset: Dataset | None = None
 ) -> Plan:
     """Read the data, find every model and corpus, and try each strategy. Nothing is written to the study's folder."""
-    dataset = dataset or load_dataset(parameters.data)
+    if dataset is None:
+        log_reading(dataset := load_dataset(parameters.data))
     planned = run_settings(parameters)
     strategies = {
         settings.strategy: settings for settings in planned if settings.has_memory and wanted.holds(settings)
@@ -84,9 +91,16 @@ def plan_runs(
     for own in {one.strategy: one for one in planned if wanted.holds(one)}.values():
         own.check_method()
     sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
+    train = dataset.rows(dataset.domains[0], "train")
     uses = {
         label: try_selection(
-            label, own.select(), own.selection_arguments(), own.memory, own.training.batch_size, sizes
+            label,
+            own.select(),
+            own.selection_arguments(),
+            own.memory,
+            own.training.batch_size,
+            sizes,
+            lambda ids: dataset.columns(train[ids % len(train)]),
         )
         for label, own in strategies.items()
     }

@@ -35,7 +35,7 @@ def new_manifest(settings: RunSettings, dataset: Dataset, parameters: Parameters
             "fingerprint": dataset.fingerprint,
             "split_by": dataset.split_by,
             "domains": dataset.domains,
-            "settings": parameters.data.model_dump(mode="json", exclude={"path"}),
+            "settings": parameters.data.model_dump(mode="json", exclude={"path", "image_root"}),
         },
         "scoring": parameters.model_dump(mode="json", include={"metrics", "bertscore"}),
         "capacity": settings.capacity(dataset) if settings.has_memory else None,

@@ -193,7 +193,14 @@ class Run(Model):
             if not settings.has_memory:
                 return
             select, arguments = settings.select(), settings.selection_arguments() | arguments
-        selector = Selector(settings.strategy, select, arguments, settings.memory, self.samples.embed)
+        selector = Selector(
+            settings.strategy,
+            select,
+            arguments,
+            settings.memory,
+            self.samples.embed,
+            columns=self.samples.dataset.columns,
+        )
         selector.fill(self.buffer, self._phase[0], log, stream(settings.seed, Stream.SELECTION, state.phase))
         state.used = sorted({*state.used, *selector.used})
         state.example = state.example or selector.example(log)

@@ -1,5 +1,6 @@
 """A retailer's table as it comes: its own headings, uneven categories, and images named by article number."""
 
+import numpy as np
 import pytest
 import yaml
 from data.shops import by_id, colour, load, picture, refusal, write_table
@@ -7,6 +8,9 @@ from typer.testing import CliRunner
 
 from alcie.cli import app
 from alcie.data import describe, open_image
+from alcie.memory.buffer import Buffer
+from alcie.memory.selection import Log, Selector
+from alcie.memory.settings import Memory
 
 HEADER = [
     "article_id",
@@ -58,6 +62,23 @@ def test_a_pattern_names_each_rows_image_and_the_other_columns_follow_the_row(ar
     ]
     write_table(articles, [[*row[:-1], 99] for row in ROWS], HEADER)
     assert load(articles, columns=COLUMNS).fingerprint == dataset.fingerprint
+
+
+def test_a_selection_sees_captions_domains_and_the_other_columns(articles):
+    def dearest(batch, k):
+        prices = batch.columns["price"].astype(float)
+        assert list(batch.captions) == [
+            f"Soft {d} in cut {p:.0f}, lined." for d, p in zip(batch.domains, prices, strict=True)
+        ]
+        return batch.top(prices, k), prices
+
+    dataset, buffer = load(articles, columns=COLUMNS), Buffer(None)
+    rows = dataset.rows("Sweater", "train")[::-1]
+    log = Log(rows, *np.ones((3, len(rows))), [len(rows)])
+    selector = Selector("dearest", dearest, {}, Memory(per_batch=1), np.copy, columns=dataset.columns)
+    selector.fill(buffer, "Sweater", log, np.random.default_rng(0))
+    prices = dataset.extras["price"].astype(int)[rows]
+    assert [sample for sample, _, _ in buffer] == [prices.idxmax()]
 
 
 def test_the_images_may_lie_in_another_folder(articles, tmp_path):
