@@ -1,0 +1,189 @@
+"""Format 1 opens whole. Newly trained numbers are not compared with stored ones: processors round differently."""
+
+import http.cookiejar
+import json
+import re
+import shutil
+import subprocess
+import sys
+import urllib.parse
+import urllib.request
+
+import pandas as pd
+import pytest
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+import alcie
+from alcie.data.drawn import draw
+
+pytestmark = pytest.mark.slow
+
+MODELS = ("blip2", "ofa")
+STEPS = 4
+"""In a phase: two epochs of two batches."""
+BUILT_IN = ["--set", "strategies=[diversity, none]"]
+
+
+@pytest.fixture
+def steps():
+    """Gains an entry at each optimiser step."""
+    taken = []
+    with register_optimizer_step_post_hook(lambda *_: taken.append(1)):
+        yield taken
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("[!.]*") if file.is_file()}
+
+
+def unchanged(before):
+    return before and all(file.read_bytes() == content for file, content in before.items())
+
+
+def table(file):
+    return pd.read_csv(file, keep_default_na=False)
+
+
+def scored(out):
+    return set(table(out / "scores.csv")[["model", "strategy", "seed"]].itertuples(index=False, name=None))
+
+
+@pytest.mark.parametrize("strategies", [BUILT_IN, []], ids=["built in", "with a user's own"])
+def test_a_finished_study_is_not_trained_again(stored, command, steps, strategies):
+    out = stored / "finished"
+    before, scores = contents(out / "runs"), table(out / "scores.csv")
+    command("run", "study.yaml", "--out", out, *strategies)
+    assert not steps and contents(out / "runs") == before
+    assert table(out / "scores.csv").equals(scores)
+    assert "6 finished" in command("status", out)
+
+
+def test_a_stopped_study_repeats_no_step(stored, command, steps):
+    out = stored / "stopped"
+    assert len(list(out.glob(".first_phases/*/checkpoint.safetensors"))) == len(MODELS)
+    for model in MODELS:
+        for strategy, left in (("diversity", 1), ("none", STEPS)):  # `none` takes the stored first phase.
+            steps.clear()
+            command("run", "study.yaml", "--out", out, *BUILT_IN, "--model", model, "--strategy", strategy)
+            assert len(steps) == left, (model, strategy)
+            resumed, whole = (
+                study / "runs" / f"{model}-{strategy}-42" for study in (out, stored / "finished")
+            )
+            counts = ["after_domain", "steps", "samples", "replay_events", "replayed", "buffer_size"]
+            assert table(resumed / "phases.csv")[counts].equals(table(whole / "phases.csv")[counts])
+            first = [
+                table(run / "captions.csv").query("after_domain == 'accessories'") for run in (resumed, whole)
+            ]
+            assert len(first[0]) and first[0].equals(first[1])
+    assert "4 finished" in command("status", out)
+
+
+def test_a_finished_study_gains_a_seed_a_strategy_and_a_metric(stored, command, steps):
+    out = stored / "finished"
+    before, had = contents(out / "runs"), scored(out)
+    run = ["run", "study.yaml", "--out", out, *BUILT_IN]
+    command(*run, "--model", "ofa", "--strategy", "none", "--seed", 7)
+    command(*run, "--model", "blip2", "--strategy", "random")
+    assert scored(out) == had | {("ofa", "none", 7), ("blip2", "random", 42)}
+    command(*run, "--set", "metrics=[rouge_l, bleu4]", "--model", "ofa", "--strategy", "diversity")
+    assert set(table(out / "runs" / "ofa-diversity-42" / "scores.csv")["metric"]) == {"rouge_l", "bleu4"}
+    assert len(steps) == 2 * 2 * STEPS
+    assert unchanged(
+        {
+            file: content
+            for file, content in before.items()
+            if "ofa-diversity-42" not in file.parts or file.name in ("model.safetensors", "captions.csv")
+        }
+    )
+
+
+def test_a_finished_study_is_reported_with_its_ratings(stored, command):
+    out = stored / "finished"
+    before = contents(out)
+    command("study", "export", out)
+    assert (out / "user_study" / "ratings.csv").read_bytes() == (stored / "exported.csv").read_bytes()
+    command("report", out, "--out", stored / "report")
+    page = (stored / "report" / "report.html").read_text(encoding="utf-8")
+    assert "longest" in page.lower() and "2 participants, 4 images" in page
+    results = alcie.load_results(out)
+    assert list(results.domains) == ["accessories", "bottoms"] and len(results.gather("phases.csv")) == 6 * 2
+    assert unchanged(before)
+
+
+@pytest.mark.parametrize("name", ["finished/runs/ofa-none-42", "finished/runs/blip2-longest-42", "taught"])
+def test_a_stored_run_writes_the_captions_that_it_wrote(stored, command, name):
+    run = stored / name
+    rows = table(run / "captions.csv")
+    rows = rows[(rows["after_domain"] == rows["after_domain"].iloc[-1]) & (rows["test_domain"] != "shoes")]
+    designs = table(run / "held.csv").set_index("id")["image"]
+    images = [stored / f"{image}.png" for image in rows["id"]]
+    for image in images:
+        draw(designs[image.stem].removeprefix("drawn:")).save(image)
+    captions = alcie.caption(run, images)
+    assert (rows["caption"] != "").any() and (
+        rows["caption"] == captions
+    ).mean() >= 0.75  # Near ties may flip.
+    assert command("caption", run, images[0]) == f"{images[0]}\t{captions[0]}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "domains"),
+    [("finished/runs/ofa-longest-42", []), ("finished/runs/ofa-diversity-42", []), ("taught", ["shoes"])],
+)
+def test_a_stored_run_learns_one_more_domain(stored, name, domains):
+    run, before = stored / name, contents(stored / name)
+    scores = alcie.learn(run, "tops/shop.csv", "tops", stored / "more").set_index("domain")
+    old = (
+        table(run / "scores.csv").query("split == 'test'").groupby("test_domain", sort=False)["score"].last()
+    )
+    assert list(scores.index) == ["accessories", "bottoms", *domains, "tops"]
+    assert list(scores["before"][old.index]) == pytest.approx(list(old))
+    assert table(stored / "more" / "phases.csv")["replayed"].iloc[-1] > 0
+    assert unchanged(before)
+
+
+def test_a_taught_run_is_not_taught_again(stored, command, steps):
+    before, parent = contents(stored / "taught"), stored / "finished" / "runs" / "blip2-diversity-42"
+    printed = command(
+        "learn", parent, "--data", "shoes/shop.csv", "--domain", "shoes", "--out", stored / "taught"
+    )
+    assert "shoes" in printed and not steps
+    assert unchanged({file: content for file, content in before.items() if file.suffix != ".json"})
+
+
+def test_a_participant_comes_back_and_every_route_answers(stored, command, surface):
+    out = stored / "finished"
+    shutil.rmtree(out / "user_study" / "images")
+    strategies = [word for name in ("diversity", "none", "longest") for word in ("--strategy", name)]
+    command("study", "build", out, *strategies, "--images", 2)  # The same stimuli, so the answers stay.
+    jar, routes = http.cookiejar.CookieJar(), set()
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(jar)
+    )
+    opener.addheaders = [("Cookie", "=".join(json.loads((stored / "cookie.json").read_text())))]
+
+    def send(url, form=None):
+        routes.add(f"{'POST' if form else 'GET'} {re.sub(r'[0-9]+', '<int:position>', url)}")
+        with opener.open(address + url, form and urllib.parse.urlencode(form).encode(), 60) as response:
+            return response.read().decode(errors="replace")
+
+    def check(page):
+        return {"check": re.search(r'name="check" value="(\w+)"', page)[1]}
+
+    serve = [sys.executable, "-m", "alcie", "study", "serve", out, "--host", "127.0.0.1", "--port", "0"]
+    with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().strip().rstrip("/")
+            page = send("/")
+            opener.addheaders = []
+            assert "Page 2 of 4" in page and "JFIF" in send("/image/2")
+            form = dict.fromkeys(re.findall(r'type="radio" name="([\w-]+)"', page), 1) | {"position": 2}
+            assert "Page 3 of 4" in send("/answer", form | check(page))
+            page = send("/leave", check(page))
+            assert "Page 1 of 4" in send("/consent", check(page) | {"agree": "yes"})
+        finally:
+            server.kill()
+    assert routes == set(surface["routes"])
+    command("study", "export", out, "--to", stored / "now.csv")
+    old, new = ((stored / name).read_text(encoding="utf-8") for name in ("exported.csv", "now.csv"))
+    assert new.startswith(old) and new.count("\n") == old.count("\n") + 3
