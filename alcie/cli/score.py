@@ -1,4 +1,4 @@
-"""`alcie score`."""
+"""`alcie score` and `alcie coco`."""
 
 import json
 from pathlib import Path
@@ -11,19 +11,43 @@ app = typer.Typer()
 
 @app.command()
 def score(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A table with a row for each caption.")],
-    candidates: Annotated[str, typer.Option(metavar="COL", help="The column of captions to score.")],
-    references: Annotated[str, typer.Option(metavar="COL", help="The column of true captions.")],
-    metrics: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all but product_kind.")] = None,
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A table of captions, or COCO's results file.")
+    ],
+    references: Annotated[
+        list[str],
+        typer.Option(
+            metavar="COL|FILE", help="A column of true captions (repeatable), or COCO's annotations."
+        ),
+    ],
+    candidates: Annotated[str | None, typer.Option(metavar="COL", help="A table's column to score.")] = None,
+    metrics: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B", help="Names, or file.py:name. Default: a study's, or for COCO's files its six."
+        ),
+    ] = None,
     bertscore_model: Annotated[str | None, typer.Option(help="Default: FacebookAI/roberta-large.")] = None,
+    bertscore_layer: Annotated[int | None, typer.Option(min=0, help="Default: bert-score's choice.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print {metric: value}.")] = False,
 ) -> None:
     """Score anyone's captions."""
     from alcie.metrics.score_file import score_file
 
-    scores = score_file(file, candidates, references, metrics, bertscore_model)
+    scores = score_file(file, candidates, references, metrics, bertscore_model, bertscore_layer)
     typer.echo(
         json.dumps(scores)
         if as_json
-        else "\n".join(f"{name:<22}{value:.4f}" for name, value in scores.items())
+        else "\n".join(f"{name:<21} {value:.4f}" for name, value in scores.items())
     )
+
+
+@app.command()
+def coco(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where results.json and annotations.json go.")],
+) -> None:
+    """Write a run's last test captions in COCO's format."""
+    from alcie.metrics.coco_files import write_coco
+
+    typer.echo("\n".join(map(str, write_coco(run, out))))

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from alcie.base.plugins import import_own, send_by_value, source_digest
+from alcie.data.references import split_references
 from alcie.errors import AlcieError
 from alcie.metrics.seam import EXTRAS, Metric, Scores, Targets, as_scores, extras
 from alcie.metrics.settings import BUILT_IN, BertScore, listed, metric_name
@@ -125,8 +126,14 @@ class Scorer:
     def score(
         self, candidates: Iterable[str], references: Iterable[str | Sequence[str]]
     ) -> tuple[dict[str, float], pd.DataFrame]:
-        """The corpus score of each metric, and a table with a row a caption and a column a metric."""
-        ours, theirs = list(candidates), [[own] if isinstance(own, str) else own for own in references]
+        """The corpus score of each metric, and a table with a row a caption and a column a metric.
+
+        An image's references are a list, or one text with a line each.
+        """
+        ours, theirs = (
+            list(candidates),
+            [split_references(own.strip()) if isinstance(own, str) else own for own in references],
+        )
         if len(ours) != len(theirs):
             raise AlcieError(f"There are {len(ours)} captions but {len(theirs)} references")
         if not ours:

@@ -1,16 +1,20 @@
 """What a score is worth: the scores of four captioners that have learned nothing about captioning."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from alcie.data.references import split_references
 from alcie.metrics.captions import Scorer
-from alcie.metrics.seam import Images, Targets, extras
+from alcie.metrics.consensus import most_agreed
+from alcie.metrics.seam import Images, Targets, extras, joined
 from alcie.metrics.text import words
 
 DRAWS = 3
@@ -56,6 +60,29 @@ def control_rows(scorer: Scorer, metric: str, cells: Sequence[Cell]) -> list[tup
     ]
 
 
+def pooled(cells: Sequence[Cell], domains: int) -> list[Cell]:
+    """Each control's cells in a split as one corpus, if it has a cell for each of the domains."""
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[cell.split, cell.control].append(cell)
+    return [
+        Cell(
+            split,
+            control,
+            "",
+            "",
+            [list(chain(*parts)) for parts in zip(*(cell.draws for cell in own), strict=True)],
+            joined([cell.targets for cell in own]),
+        )
+        for (split, control), own in groups.items()
+        if len(own) == domains
+    ]
+
+
+def _captions(rows: pd.DataFrame) -> list[str]:
+    return [caption for cell in rows["caption"] for caption in split_references(cell)]
+
+
 def shuffled(captions: Sequence[str]) -> list[list[str]]:
     """Seeded rearrangements, in each of which no image keeps its own caption."""
     generator, draws = np.random.default_rng(0), []
@@ -93,9 +120,9 @@ def most_typical(captions: Sequence[str], references: Sequence[str]) -> list[str
 
 def constant_caption(scorer: Scorer, metric: str, ranked: Sequence[str], validation: Targets) -> str:
     """The caption that scores best when given to every validation image. Ties go to the more typical."""
-    count = len(validation.references)
+    count, pairs = len(validation.references), sum(map(len, validation.references))
     costly = getattr(scorer[metric], "costly", "images" in extras(scorer[metric]))
-    tried = ranked[: COSTLY_SHORTLIST if costly else max(SHORTLIST, SEARCH_PAIRS // count)]
+    tried = ranked[: COSTLY_SHORTLIST if costly else max(SHORTLIST, SEARCH_PAIRS // pairs)]
     scorer.prepare(metric, ((caption, own) for caption in tried for own in validation.references))
     return max(tried, key=lambda caption: scorer.measure(metric, [caption] * count, validation)[0])
 
@@ -112,13 +139,14 @@ class Dataset:
     @cached_property
     def _training(self) -> pd.DataFrame:
         rows = self.table.astype({"category": "category"})
-        return rows.loc[rows["split"] == "train", ["caption", "category"]]
+        rows = rows.loc[rows["split"] == "train", ["caption", "category"]]
+        return rows.assign(caption=rows["caption"].map(split_references)).explode("caption")
 
     def targets(self, rows: pd.DataFrame, references: str = "caption") -> Targets:
         """What the captions of these rows' images are scored against. The rows are indexed by id."""
         images = Images(*self.images.loc[rows.index].to_numpy().T.tolist())
         return Targets(
-            [[cell] for cell in rows[references]], images, rows["category"].tolist(), self._training
+            list(map(split_references, rows[references])), images, rows["category"].tolist(), self._training
         )
 
     @cached_property
@@ -130,9 +158,7 @@ class Dataset:
     def _ranked(self) -> dict[str, list[str]]:
         train = self.table[self.table["split"] == "train"]
         return {
-            domain: most_typical(
-                rows["caption"].tolist(), self._held_out["validation", domain]["caption"].tolist()
-            )
+            domain: most_typical(_captions(rows), _captions(self._held_out["validation", domain]))
             for domain, rows in train.groupby("domain", sort=False)
             if ("validation", domain) in self._held_out
         }
@@ -151,7 +177,7 @@ class Dataset:
         }
         for (split, domain), rows in self._held_out.items():
             others = [
-                other["caption"].tolist()
+                _captions(other)
                 for (its_split, its_domain), other in self._held_out.items()
                 if its_split == split and its_domain != domain
             ]
@@ -168,5 +194,6 @@ class Dataset:
         """The caption of each image's nearest training image, for the domains where all are known."""
         for (split, domain), rows in self._held_out.items():
             if all(image in neighbours for image in rows.index):
-                captions = self.table["caption"].loc[[neighbours[image] for image in rows.index]].tolist()
+                cells = self.table["caption"].loc[[neighbours[image] for image in rows.index]]
+                captions = [most_agreed(split_references(cell)) for cell in cells]
                 yield Cell(split, "nearest_neighbour", "", domain, [captions], self.targets(rows))

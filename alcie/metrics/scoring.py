@@ -1,4 +1,4 @@
-"""From a run's saved captions to its items.csv, controls.csv, scores.csv and scoring.json."""
+"""From a run's saved captions to its items.csv, controls.csv, scores.csv, whole.csv and scoring.json."""
 
 import hashlib
 import time
@@ -15,13 +15,16 @@ from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.errors import AlcieError
 from alcie.metrics.bertscore import baseline_file
 from alcie.metrics.captions import Scorer
-from alcie.metrics.controls import Cell, Dataset, control_rows, shuffled
+from alcie.metrics.controls import Cell, Dataset, control_rows, pooled, shuffled
 from alcie.metrics.settings import BERTSCORES, BUILT_IN
 
 _CELL = ["split", "after_domain", "test_domain"]
 _SCORES = ["split", "metric", "after_domain", "test_domain", "score"]
 _CONTROLS = ["split", "metric", "control", "after_domain", "test_domain", "score"]
+_WHOLE = ["split", "metric", "captioner", "score"]
 _ITEM_DECIMALS = 6
+_Rows = tuple[list[tuple], list[tuple]]
+"""Controls' scores in each domain, and on whole splits."""
 
 
 @dataclass
@@ -29,18 +32,20 @@ class _Shared:
     """What the runs of a study have in common."""
 
     dataset: Dataset
-    baselines: dict[str, list[tuple]] = field(default_factory=dict)
-    nearest: dict[tuple[str, frozenset], list[tuple]] = field(default_factory=dict)
+    baselines: dict[str, _Rows] = field(default_factory=dict)
+    retrieved: dict[tuple[str, frozenset], _Rows] = field(default_factory=dict)
 
-    def controls(self, scorer: Scorer, metric: str, neighbours: frozenset[tuple[str, str]]) -> list[tuple]:
+    def _rows(self, scorer: Scorer, metric: str, cells: list[Cell]) -> _Rows:
+        whole = pooled(cells, self.dataset.table["domain"].nunique())
+        return control_rows(scorer, metric, cells), control_rows(scorer, metric, whole)
+
+    def controls(self, scorer: Scorer, metric: str, neighbours: frozenset) -> list[_Rows]:
         if metric not in self.baselines:
-            self.baselines[metric] = control_rows(
-                scorer, metric, list(self.dataset.baselines(scorer, metric))
-            )
-        if (metric, neighbours) not in self.nearest:
+            self.baselines[metric] = self._rows(scorer, metric, list(self.dataset.baselines(scorer, metric)))
+        if (metric, neighbours) not in self.retrieved:
             cells = list(self.dataset.nearest(dict(neighbours)))
-            self.nearest[metric, neighbours] = control_rows(scorer, metric, cells)
-        return self.baselines[metric] + self.nearest[metric, neighbours]
+            self.retrieved[metric, neighbours] = self._rows(scorer, metric, cells)
+        return [self.baselines[metric], self.retrieved[metric, neighbours]]
 
 
 _last_shared: WeakKeyDictionary[Scorer, _Shared] = WeakKeyDictionary()
@@ -111,7 +116,7 @@ def _in_order(metrics: Any) -> list[str]:
 
 
 def _write_rows(path: Path, columns: list[str], rows: list[tuple], kept: Mapping[str, str]) -> None:
-    if kept:
+    if kept and path.is_file():
         stored = read_csv(path)
         rows = [*stored.loc[stored["metric"].isin(kept), columns].itertuples(index=False, name=None), *rows]
     at = columns.index("metric")
@@ -131,7 +136,8 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
     kept = {metric: how for metric, how in record["metrics"].items() if metric not in outdated}
     shared, nearest = _shared(scorer, table), frozenset(neighbours.items())
     captions = _read_captions(folder, shared.dataset.table)
-    last = read_json(folder / "manifest.json")["data"]["domains"][-1]
+    domains = read_json(folder / "manifest.json")["data"]["domains"]
+    last = domains[-1]
     cells = [
         (key, rows.index, rows["caption"].tolist(), shared.dataset.targets(rows.set_index("id"), "reference"))
         for key, rows in captions.groupby(_CELL, sort=False)
@@ -141,9 +147,15 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
         for (split, after, domain), _, candidates, targets in cells
         if after in (domain, last) and len(candidates) > 1
     ]
+    final = [
+        Cell(split, "model", after, domain, [candidates], targets)
+        for (split, after, domain), _, candidates, targets in cells
+        if after == last
+    ]
+    wholes = pooled([cell for cell in final + shuffles if cell.after_domain == last], len(domains))
 
     columns = dict(read_csv(folder / "items.csv")[list(kept)]) if kept else {}
-    scores, controls = [], []
+    scores, controls, whole = [], [], []
     for metric in outdated:
         scorer.prepare(
             metric, (pair for *_, ours, own in cells for pair in zip(ours, own.references, strict=True))
@@ -153,7 +165,10 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
             score, items[rows] = scorer.measure(metric, candidates, targets)
             scores.append((split, metric, after, domain, score))
         columns[metric] = items.round(_ITEM_DECIMALS)
-        controls += shared.controls(scorer, metric, nearest) + control_rows(scorer, metric, shuffles)
+        own = control_rows(scorer, metric, shuffles), control_rows(scorer, metric, wholes)
+        for by_domain, by_split in [*shared.controls(scorer, metric, nearest), own]:
+            controls += by_domain
+            whole += [(split, metric, captioner, score) for split, _, captioner, *_, score in by_split]
 
     def write_record(metrics: Mapping[str, str]) -> None:
         seconds = round(record["seconds"] + time.perf_counter() - started, 3)
@@ -166,5 +181,6 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
     ordered = {metric: columns[metric] for metric in _in_order(columns)}
     write_csv(folder / "items.csv", captions[[*_CELL, "id", "product"]].assign(**ordered))
     _write_rows(folder / "controls.csv", _CONTROLS, controls, kept)
+    _write_rows(folder / "whole.csv", _WHOLE, whole, kept)
     _write_rows(folder / "scores.csv", _SCORES, scores, kept)
     write_record(kept | {metric: scorer.describe(metric) for metric in outdated})

@@ -54,6 +54,17 @@ class Targets:
     """The training images' `caption` and `category`. The latter is categorical, over all of the data's."""
 
 
+def joined(parts: Sequence[Targets]) -> Targets:
+    """Several domains' targets, one after another."""
+    images = [part.images for part in parts if part.images]
+    return Targets(
+        [own for part in parts for own in part.references],
+        Images([at for own in images for at in own.locators], [at for own in images for at in own.digests]),
+        [category for part in parts for category in part.categories or ()],
+        parts[0].training,
+    )
+
+
 class Metric:
     """The base of a metric that holds a model or a corpus. A scorer makes one of each, and calls it."""
 

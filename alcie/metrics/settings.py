@@ -19,9 +19,16 @@ BUILT_IN = {
     "bertscore_f1": ("bertscore:F1", "BERTScore F1 with {}"),
     "bertscore_f1_rescaled": ("bertscore:Rescaled", "BERTScore F1 with {}, rescaled"),
     "product_kind": ("kinds:ProductKind", "share of the kinds named that fit the product's category"),
+    **{
+        f"coco_bleu{n}": (f"coco:bleu{n}", f"BLEU-{n} as in pycocoevalcap (COCO's tokens)")
+        for n in (1, 2, 3, 4)
+    },
+    "coco_rouge_l": ("coco:rouge_l", "ROUGE-L as in pycocoevalcap (COCO's tokens)"),
+    "coco_cider": ("coco:cider", "CIDEr-D as in pycocoevalcap (COCO's tokens)"),
 }
 METRICS = tuple(BUILT_IN)[:8]
 """The default ones."""
+COCO = tuple(name for name in BUILT_IN if name.startswith("coco_"))
 BERTSCORES = ("bertscore_f1", "bertscore_f1_rescaled")
 _COLUMNS = ("split", "after_domain", "test_domain", "id", "product", "run", "model", "strategy", "seed")
 

@@ -13,7 +13,7 @@ from alcie.metrics.plain import score_plainly
 from alcie.metrics.scoring import is_scored, score_run
 from alcie.metrics.settings import METRICS, BertScore
 
-FILES = ["scores.csv", "items.csv", "controls.csv"]
+FILES = ["scores.csv", "items.csv", "controls.csv", "whole.csv"]
 QUICK = [metric for metric in METRICS if metric != "meteor"]
 
 
