@@ -69,6 +69,10 @@ class Captioner(nn.Module, ABC):
     def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
         """Target ids, cut to `max_tokens`, each list closed by the end token."""
 
+    def detokenize(self, tokens: Sequence[Sequence[int]]) -> list[str] | None:
+        """The captions that `generate` would make of these ids. With it, lost characters are found before training."""
+        return None
+
     @abstractmethod
     def predict(self, features: Any, tokens: Sequence[Sequence[int]]) -> Prediction:
         """Predict each token from the image and the tokens before it."""

@@ -12,6 +12,7 @@ from huggingface_hub import snapshot_download
 from alcie.errors import AlcieError
 
 _DESCRIPTIONS = ["*.json", "*.txt", "*.model"]
+_TEMPLATE = "chat_template.jinja"
 _WEIGHTS = ("*.safetensors", "*pytorch_model*.bin")
 
 
@@ -31,7 +32,7 @@ def locate(name: str, weights: bool = True) -> Path:
                 folder = Path(
                     snapshot_download(
                         name,
-                        allow_patterns=[*_DESCRIPTIONS, pattern],
+                        allow_patterns=[*_DESCRIPTIONS, _TEMPLATE, pattern],
                         ignore_patterns=["*/*"],
                         local_files_only=offline,
                     )
@@ -51,7 +52,8 @@ def revision(name: str, weights: bool = True) -> str:
     if folder.parent.name == "snapshots":
         return folder.name
     digest = hashlib.sha256()
-    for pattern in [*_DESCRIPTIONS, *(("*.safetensors", "*.bin", "*.pth") if weights else ())]:
+    prompted = [_TEMPLATE] if (folder / "processor_config.json").is_file() else []  # Others never read it.
+    for pattern in [*_DESCRIPTIONS, *prompted, *(("*.safetensors", "*.bin", "*.pth") if weights else ())]:
         for path in sorted(folder.glob(pattern)):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())

@@ -9,6 +9,7 @@ from alcie.models.settings import ModelSettings
 
 KINDS = {
     "blip2": "alcie.models.blip2.settings:Blip2Settings",
+    "hf": "alcie.models.hf.settings:HfSettings",
     "ofa": "alcie.models.ofa.settings:OfaSettings",
 }
 

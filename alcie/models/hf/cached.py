@@ -1,0 +1,112 @@
+"""The architectures whose frozen tower gives every image features of one shape, which can be cached."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+
+from alcie.models.captioner import Caption, Prediction, pad_tokens
+from alcie.models.hf import llama
+from alcie.models.hf.captioner import Hf, head_of, tower_of
+from alcie.models.settings import Decoding
+
+TILED = ("idefics3", "smolvlm")
+_CACHED = (*TILED, "llava", "paligemma", "blip", "blip-2", "git")
+_CAUSAL = (*TILED, "llava")
+_PROBES = ((48, 48), (30, 90), (700, 400))
+
+
+def can_cache(plain: Hf) -> bool:
+    """Whether the tower is frozen, and images of any size and shape give it, and the prompt, one shape."""
+    model, images = plain.model, plain.processor.image_processor
+    if model.config.model_type not in _CACHED or getattr(images, "do_image_splitting", False):
+        return False
+    if any(weight.requires_grad for weight in tower_of(model).parameters()):
+        return False
+    probes = [plain.process([Image.new("RGB", size)]) for size in _PROBES]
+    shapes = {(probe["pixel_values"].shape, probe["input_ids"].shape) for probe in probes}
+    return len(shapes) == 1 and isinstance(getattr(model.config, "vision_feature_layer", -1), int)
+
+
+def is_llama(model: Any) -> bool:
+    """Whether `llama` computes what the model's own layers do."""
+    text = model.config.get_text_config()
+    return model.config.model_type in _CAUSAL and text.model_type == "llama" and not text.attention_dropout
+
+
+class CachedHf(Hf):
+    """The model's own passes, with stored features in its tower's place."""
+
+    def preprocess(self, images: Sequence[Image.Image]) -> Tensor:
+        pixels = self.process(images)["pixel_values"]
+        return pixels.flatten(0, -4)  # SmolVLM's come as one tile an image.
+
+    def encode(self, pixels: Tensor) -> Tensor:
+        tower: Any = tower_of(self.model)
+        pixels = pixels.to(next(tower.parameters()).dtype)
+        if (layer := getattr(self.model.config, "vision_feature_layer", None)) is not None:
+            return tower(pixels, output_hidden_states=True).hidden_states[layer]
+        return tower(pixels).last_hidden_state
+
+    @contextmanager
+    def _seeing(self, features: Tensor) -> Iterator[dict[str, Any]]:
+        """Inputs for as many blank images, while the tower answers with `features`."""
+        tower: Any = tower_of(self.model)
+        features = features.to(next(tower.parameters()).dtype)
+
+        def stored(pixel_values: Tensor, *_: Any, **__: Any) -> BaseModelOutputWithPooling:
+            states = features.repeat_interleave(len(pixel_values) // len(features), 0)  # One for each beam.
+            layers = (states,) * (1 + tower.config.num_hidden_layers)
+            return BaseModelOutputWithPooling(last_hidden_state=states, hidden_states=layers)
+
+        blank = self._placed(self.process([Image.new("RGB", _PROBES[0])]))
+        tower.forward = stored
+        try:
+            yield {key: part.expand(len(features), *part.shape[1:]) for key, part in blank.items()}
+        finally:
+            del tower.forward
+
+    def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
+        with self._seeing(features) as inputs:
+            return super().predict(inputs, tokens)
+
+    def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
+        with self._seeing(features) as inputs:
+            return super().generate(inputs, decoding)
+
+
+class LlamaHf(CachedHf):
+    """The same results where the language model is a Llama, as in SmolVLM and LLaVA, with no wasted token."""
+
+    def _prompts(self, features: Tensor) -> tuple[Tensor, Tensor, int]:
+        """The prompt's ids, its embeddings for each image, and how many of these come before the image."""
+        model = self.model
+        with self._seeing(features) as inputs:
+            seen = model.get_image_features(
+                pixel_values=inputs["pixel_values"], return_dict=True
+            ).pooler_output
+        ids = inputs["input_ids"][0]
+        places = (ids == model.config.image_token_id).nonzero()[:, 0]
+        words = model.get_input_embeddings()(ids).expand(len(features), -1, -1)
+        return ids, words.index_copy(1, places, torch.stack(list(seen)).to(words.dtype)), int(places[0])
+
+    def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
+        _, prompts, shared = self._prompts(features)
+        padded, real, lengths = pad_tokens(tokens, self.prompt.end, prompts.device)
+        inputs = torch.cat([prompts, self.model.get_input_embeddings()(padded[:, :-1])], 1)
+        sizes = [len(ids) for ids in tokens]
+        hidden = llama.teacher_forced(self.model.get_decoder(), inputs, shared, sizes)
+        return Prediction(head_of(self.model)(hidden), padded.flatten()[real], lengths)
+
+    @torch.no_grad()
+    def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
+        if decoding.beams > 1:
+            return super().generate(features, decoding)
+        language, head = self.model.get_decoder(), head_of(self.model)
+        return self._captions(
+            llama.greedy(language, head, *self._prompts(features), self.prompt.end, decoding)
+        )

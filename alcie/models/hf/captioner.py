@@ -1,0 +1,198 @@
+"""Any of transformers' vision-language models as a captioner, through its own forward pass and generation."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+import torch
+from PIL.Image import Image
+from torch import Tensor, nn
+from transformers import GenerationConfig
+
+from alcie.errors import AlcieError
+from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
+from alcie.models.hf.prompts import Prompt, make_prompt
+from alcie.models.hf.settings import HfSettings
+from alcie.models.hub import revision
+from alcie.models.settings import Decoding
+
+
+def tower_of(model: Any) -> nn.Module:
+    """The vision tower; an empty module where the architecture has none that can be told apart."""
+    tower = model.git.image_encoder if model.config.model_type == "git" else model.get_encoder("image")
+    return nn.Identity() if tower is model else tower
+
+
+def head_of(model: Any) -> nn.Module:
+    """The layer that gives the logits."""
+    return model.get_output_embeddings() or model.get_decoder().get_output_embeddings()
+
+
+class Hf(Captioner):
+    """The plain path: images go through the tower at every step, and may differ in their tiles and tokens."""
+
+    def __init__(self, settings: HfSettings, network: Any, processor: Any) -> None:
+        super().__init__()
+        self.settings, self.processor = settings, processor
+        self.network = network
+        """With LoRA, peft's wrapper of the model."""
+        self.revisions = {settings.checkpoint: revision(settings.checkpoint)}
+        self.prompt: Prompt = make_prompt(processor, self.model.config, settings.prompt)
+
+    @property
+    def model(self) -> Any:
+        """transformers' model, with any adapters inside it."""
+        return self.network.get_base_model() if self.settings.lora else self.network
+
+    @property
+    def _kind(self) -> str:
+        return self.model.config.model_type
+
+    @property
+    def has_own_decoder(self) -> bool:
+        """Whether the caption is a sequence of its own, as with T5, and not the prompt's continuation."""
+        config = self.model.config
+        return config.is_encoder_decoder or not getattr(config, "use_decoder_only_language_model", True)
+
+    @property
+    def takes_nested_images(self) -> bool:
+        """Whether the processor takes a list of images for each prompt."""
+        return self._kind not in ("blip", "blip-2", "git", "instructblip")
+
+    @contextmanager
+    def asking(self, request: str) -> Iterator[None]:
+        """Use another instruction for a while."""
+        own, self.prompt = self.prompt, make_prompt(self.processor, self.model.config, request)
+        try:
+            yield
+        finally:
+            self.prompt = own
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen parts keep their dropout off."""
+        super().train(mode)
+        self.network.train(mode and self.settings.lora is None)
+        if self.settings.freeze_tower:
+            tower_of(self.model).eval()
+        return self
+
+    def process(self, images: Sequence[Image]) -> dict[str, Any]:
+        """What the model's `generate` takes. Prompts are padded on the left."""
+        inputs = dict(
+            self.processor(
+                images=[[image] for image in images] if self.takes_nested_images else list(images),
+                text=[self.prompt.text] * len(images),
+                add_special_tokens=self.prompt.special_tokens,
+                padding=True,
+                return_tensors="pt",
+            )
+        )
+        inputs.pop("labels", None)
+        if self._kind == "git":  # Its tokenizer closes the prompt as if it were the whole caption.
+            inputs |= {key: inputs[key][:, :-1] for key in ("input_ids", "attention_mask")}
+            inputs.pop("token_type_ids", None)
+        return inputs
+
+    def preprocess(self, images: Sequence[Image]) -> Any:
+        return self.process(images)
+
+    def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
+        end, tokenizer, limit = self.prompt.end, self.processor.tokenizer, self.settings.max_tokens - 1
+        # A vocabulary such as T5's can spell "</s>" with nothing but the end token itself.
+        return [
+            [*(token for token in ids[:limit] if token != end), end]
+            for ids in self.prompt.encode(tokenizer, captions)
+        ]
+
+    def detokenize(self, tokens: Sequence[Sequence[int]]) -> list[str]:
+        end, tokenizer = self.prompt.end, self.processor.tokenizer
+        cut = [ids[: ids.index(end)] if end in ids else ids for ids in map(list, tokens)]
+        return [tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in cut]
+
+    def _placed(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The inputs on the model's device, and the pixels in its precision."""
+        device, dtype = self.model.device, head_of(self.model).weight.dtype
+        return {
+            key: part.to(device, dtype if part.is_floating_point() else None)
+            if torch.is_tensor(part)
+            else part
+            for key, part in inputs.items()
+        }
+
+    def _continued(self, inputs: dict[str, Any], written: Tensor) -> tuple[dict[str, Any], Tensor]:
+        """Each prompt with its caption so far, padded on the right, and the place of each prompt's last token."""
+        if self._kind == "blip":  # As its `generate` does: its own start token, and no end token.
+            inputs |= {key: inputs[key][:, :-1].clone() for key in ("input_ids", "attention_mask")}
+            inputs["input_ids"][:, 0] = self.model.config.text_config.bos_token_id
+        ids, lengths = inputs["input_ids"], inputs["attention_mask"].sum(1)
+        # PaliGemma's prompt is read both ways, and its token types mark where that stops.
+        more = {
+            "input_ids": written,
+            "attention_mask": torch.ones_like(written),
+            "token_type_ids": torch.full_like(written, self._kind == "paligemma"),
+            "mm_token_type_ids": torch.zeros_like(written),
+        }
+        width = ids.shape[1] + written.shape[1]
+        order = (torch.arange(width, device=ids.device) + (ids.shape[1] - lengths)[:, None]) % width
+        joined = {
+            key: torch.cat([inputs[key], more[key]], 1).gather(1, order) for key in more.keys() & inputs
+        }
+        return inputs | joined, lengths - 1 - width
+
+    def predict(self, features: Any, tokens: Sequence[Sequence[int]]) -> Prediction:
+        model, inputs = self.model, self._placed(features)
+        padded, real, lengths = pad_tokens(tokens, self.prompt.end, model.device)
+        rows, steps = real // padded.shape[1], real % padded.shape[1]
+        if self.has_own_decoder:
+            language = getattr(model, "language_model", model)
+            inputs["decoder_input_ids"] = language.prepare_decoder_input_ids_from_labels(padded)
+        else:  # Places count from the right, since GIT puts the image's states in front.
+            inputs, first = self._continued(inputs, padded[:, :-1])
+            steps = steps + first[rows]
+        # The head is given only the states that predict a caption's token.
+        with head_of(model).register_forward_pre_hook(lambda _, given: given[0][rows, steps][None]):
+            logits = model(**inputs, use_cache=False).logits[0]
+        return Prediction(logits, padded.flatten()[real], lengths)
+
+    def generation(self, decoding: Decoding) -> GenerationConfig:
+        """`decoding`, in transformers' words."""
+        pad, text = self.processor.tokenizer.pad_token_id, self.model.config.get_text_config()
+        return GenerationConfig(
+            max_new_tokens=decoding.max_new_tokens,
+            num_beams=decoding.beams,
+            do_sample=False,
+            repetition_penalty=1.0,
+            no_repeat_ngram_size=decoding.no_repeat_ngram,
+            eos_token_id=self.prompt.end,
+            pad_token_id=self.prompt.end if pad is None else pad,
+            decoder_start_token_id=text.decoder_start_token_id if self.has_own_decoder else None,
+        )
+
+    def answer_start(self, inputs: Mapping[str, Any]) -> int:
+        """Where the caption starts in what the model's `generate` returns."""
+        return 1 if self.has_own_decoder else inputs["input_ids"].shape[1] - (self._kind == "blip")
+
+    @torch.no_grad()
+    def generate(self, features: Any, decoding: Decoding) -> list[Caption]:
+        inputs = self._placed(features)
+        self._check_room(inputs["input_ids"].shape[1] + (decoding.max_new_tokens or 0))
+        inputs["input_ids"] = inputs["input_ids"].clone()  # BLIP writes into them.
+        generated = self.model.generate(**inputs, generation_config=self.generation(decoding))
+        return self._captions(generated[:, self.answer_start(inputs) :])
+
+    def _check_room(self, tokens: int) -> None:
+        """These architectures learn their positions, and have none to spare."""
+        if self._kind in ("blip", "git"):
+            room = self.model.config.get_text_config().max_position_embeddings
+            if tokens > room:
+                raise AlcieError(
+                    f"'{self.settings.checkpoint}' has {room} positions, and the prompt with a caption may need "
+                    f"{tokens}. Lower decoding.max_new_tokens, or the model's max_tokens"
+                )
+
+    def _captions(self, generated: Tensor) -> list[Caption]:
+        rows = generated.tolist()
+        return [
+            Caption(text, truncated=self.prompt.end not in ids)
+            for text, ids in zip(self.detokenize(rows), rows, strict=True)
+        ]

@@ -1,0 +1,116 @@
+"""From settings to a captioner: the checkpoint, its adapters, and the fastest path that its architecture allows."""
+
+import hashlib
+import json
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from torch import nn
+from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, GenerationConfig
+
+from alcie.errors import AlcieError
+from alcie.models.hf.cached import TILED, CachedHf, LlamaHf, can_cache, is_llama
+from alcie.models.hf.captioner import Hf, head_of, tower_of
+from alcie.models.hf.settings import HfSettings, Lora
+from alcie.models.hub import loading, locate, revision
+from alcie.models.packing import available, pack
+from alcie.models.towers import check_tokenizer, load_part, load_strictly
+
+_PACKED_UP_TO = 600_000_000
+"""Weights. Packing keeps two more copies of them, for which a larger model leaves no room."""
+
+
+def build(settings: HfSettings) -> Hf:
+    """The captioner, on the CPU. New adapters draw on torch's global generator."""
+    model, processor = load(settings)
+    tower_of(model).requires_grad_(not settings.freeze_tower)
+    network = _adapt(model, settings.lora) if settings.lora else model
+    packed = model.num_parameters() <= _PACKED_UP_TO
+    if packed:
+        pack(model)
+    captioner = Hf(settings, network, processor)
+    with loading(settings.checkpoint):
+        cached = can_cache(captioner)
+    if cached:
+        captioner = (LlamaHf if is_llama(model) else CachedHf)(settings, network, processor)
+        pixels = hashlib.sha256(processor.image_processor.to_json_string().encode()).hexdigest()
+        captioner.feature_key = f"hf {revision(settings.checkpoint)} {pixels} {settings.frozen_precision}"
+        captioner.feature_key += " packed" * (packed and available())
+    return captioner.train()
+
+
+def load(settings: HfSettings) -> tuple[Any, Any]:
+    """The checkpoint's model and processor, as they were published but for the settings."""
+    name, trust = settings.checkpoint, {"trust_remote_code": settings.trust_remote_code}
+    if settings.trust_remote_code and locate(name).parent.name == "snapshots":
+        with loading(name):
+            snapshot_download(name, revision=revision(name), allow_patterns=["*.py"])
+    dtype = torch.bfloat16 if settings.frozen_precision == "bf16" else torch.float32
+    try:
+        config = load_part(AutoConfig, name, **trust)
+        processor = load_part(AutoProcessor, name, **trust)
+        if not (hasattr(processor, "image_processor") and hasattr(processor, "tokenizer")):
+            raise AlcieError(
+                f"The checkpoint '{name}' has no processor for images and text, so it cannot caption"
+            )
+        check_tokenizer(processor.tokenizer, name)
+        _set_images(processor, config, settings)
+        model = load_strictly(AutoModelForImageTextToText, name, dtype=dtype, **trust)
+    except AlcieError as error:
+        if settings.trust_remote_code or "trust_remote_code" not in str(error.__cause__):
+            raise
+        raise AlcieError(
+            f"The checkpoint '{name}' needs its own Python code, which is not run unless you ask. "
+            "If you trust its authors, give the model `trust_remote_code: true`"
+        ) from error
+    processor.tokenizer.padding_side = "left"
+    for module in model.modules():  # Their own settings would otherwise fill in whatever ours leave unset.
+        if getattr(module, "generation_config", None):
+            module.generation_config = GenerationConfig()
+    return model, processor
+
+
+def _set_images(processor: Any, config: Any, settings: HfSettings) -> None:
+    """Change the processor itself, so that an export of it needs no options."""
+    images, options, name = processor.image_processor, dict(settings.processor), settings.checkpoint
+    if size := settings.image_size:
+        if config.model_type not in TILED:
+            raise AlcieError(
+                f"image_size is for SmolVLM and Idefics3, and '{name}' is a {config.model_type}. "
+                "Make it null, and put the image processor's own settings under `processor`"
+            )
+        token = config.vision_config.patch_size * config.scale_factor
+        if size % token or size > config.vision_config.image_size:
+            raise AlcieError(
+                f"image_size must be a multiple of {token}, up to {config.vision_config.image_size}, for '{name}'"
+            )
+        edge = {"longest_edge": size}
+        options = {"do_image_splitting": False, "size": edge, "max_image_size": edge} | options
+        processor.image_seq_len = (size // token) ** 2
+    own = json.loads(images.to_json_string())
+    if unknown := sorted(options.keys() - own.keys()):
+        raise AlcieError(f"The image processor of '{name}' has no '{unknown[0]}'. It has {', '.join(own)}")
+    if options:
+        with loading(name):
+            processor.image_processor = type(images).from_dict(own | options)
+
+
+def _adapt(model: Any, lora: Lora) -> Any:
+    import peft
+
+    fixed = {*tower_of(model).modules(), head_of(model)}
+    names = [
+        name for name, part in model.named_modules() if isinstance(part, nn.Linear) and part not in fixed
+    ]
+    for target in lora.targets or ():
+        if not any(f".{name}".endswith(f".{target}") for name in names):
+            known = ", ".join(dict.fromkeys(name.rpartition(".")[2] for name in names))
+            raise AlcieError(
+                f"lora.targets: no linear layer outside the tower is '{target}'. There are {known}"
+            )
+    ends = tuple(f".{target}" for target in lora.targets or names)
+    chosen = [name for name in names if f".{name}".endswith(ends)]
+    return peft.get_peft_model(
+        model, peft.LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=chosen)
+    )
