@@ -1,13 +1,17 @@
-"""OpenCLIP as an embedder."""
+"""Models that embed images and texts in one space, such as CLIP and SigLIP, through OpenCLIP or transformers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
 
+from alcie.errors import AlcieError
 from alcie.models.hub import loading, locate, revision
+from alcie.models.packing import available, pack
 from alcie.models.settings import Embedder
-from alcie.models.towers import Tower
+from alcie.models.towers import Tower, load_part, load_strictly
 
 
 class Clip(Tower):
@@ -26,8 +30,26 @@ class Clip(Tower):
         return self.model.encode_text(ids)
 
 
+class TransformersClip(Clip):
+    """The same, in transformers' format."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.model.get_image_features(pixel_values=pixels).pooler_output[:, None]
+
+    def embed_texts(self, ids: Tensor) -> Tensor:
+        return self.model.get_text_features(input_ids=ids).pooler_output
+
+
+def clip_settings(name: str) -> Embedder:
+    """The embedder that reads a model, by the format of its files."""
+    theirs = (locate(name) / "open_clip_config.json").is_file()
+    return Embedder(kind="openclip" if theirs else "transformers", clip=name)
+
+
 def clip_key(settings: Embedder) -> str:
     """Names the weights and preprocessing."""
+    if settings.kind == "transformers":
+        return f"transformers {revision(settings.clip)}" + " packed" * available()
     return f"openclip {revision(settings.clip)}"
 
 
@@ -42,10 +64,36 @@ def _needs_quick_gelu(name: str) -> bool:
     return any(entry.get("quick_gelu") and entry.get("hf_hub", "").strip("/") == name for entry in listed)
 
 
+def _from_transformers(name: str, key: str) -> Clip:
+    model = load_strictly(transformers.AutoModel, name)
+    if not (hasattr(model, "get_image_features") and hasattr(model, "get_text_features")):
+        raise AlcieError(f"The model '{name}' does not embed both images and texts, as CLIP and SigLIP do")
+    pack(model.requires_grad_(False))
+    images = load_part(transformers.AutoImageProcessor, name)
+    # From tokenizer.json, since SigLIP's own class needs sentencepiece.
+    tokenizer = load_part(transformers.PreTrainedTokenizerFast, name)
+    length = model.config.text_config.max_position_embeddings
+
+    def tokenize(captions: Sequence[str]) -> Tensor:
+        # SigLIP reads its last position, and was trained on unmasked padding of this length.
+        options = {"padding": "max_length", "max_length": length, "truncation": True, "return_tensors": "pt"}
+        return tokenizer(list(captions), **options).input_ids
+
+    return TransformersClip(
+        model, lambda image: images(image, return_tensors="pt").pixel_values[0], tokenize, key
+    )
+
+
 def load_clip(settings: Embedder) -> Clip:
     """Load strictly. OpenCLIP's other constructors would go on with random weights if the folder had none."""
+    if settings.kind == "transformers":
+        return _from_transformers(settings.clip, clip_key(settings))
     import open_clip
 
+    if (locate(settings.clip) / "config.json").is_file() and clip_settings(settings.clip).kind != "openclip":
+        raise AlcieError(
+            f"The model '{settings.clip}' is in transformers' format. Set embedder.kind=transformers"
+        )
     source, quick = f"local-dir:{locate(settings.clip)}", _needs_quick_gelu(settings.clip)
     with loading(settings.clip):
         model, transform = open_clip.create_model_from_pretrained(source, force_quick_gelu=quick)

@@ -58,7 +58,7 @@ class Embeddings:
             Device(device.name),
             table["caption"].to_numpy(),
         )
-        self._clip = settings.kind == "openclip"
+        self._clip = settings.kind != "small"
         image_key = clip_key(settings) if self._clip else tower_key(settings.vision, settings.image_size)
         reader = (
             image_key if self._clip else f"{revision(settings.text)} end to end" + " packed" * available()
@@ -77,13 +77,13 @@ class Embeddings:
         self._fused: dict[int, np.ndarray] = {}
 
     @cached_property
-    def _open_clip(self) -> Any:
+    def _dual(self) -> Any:
         return load_clip(self._settings).to(self._device.name)
 
     @cached_property
     def _tower(self) -> Tower:
         if self._clip:
-            return self._open_clip
+            return self._dual
         return small_tower(self._settings.vision, self._settings.image_size).to(self._device.name)
 
     @cached_property
@@ -96,7 +96,7 @@ class Embeddings:
     def _embed_texts(self, rows: np.ndarray) -> np.ndarray:
         captions, device = self._captions[rows].tolist(), self._device.name
         if self._clip:
-            clip = self._open_clip
+            clip = self._dual
             return _by_length(clip.tokenizer(captions).tolist(), lambda ids: clip.embed_texts(ids.to(device)))
         model, tokenizer = self._text_model
         states = dict(token_states(model, tokenizer(captions, truncation=True).input_ids))

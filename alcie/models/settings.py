@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from alcie.base.settings import Settings, added
 
@@ -49,9 +49,9 @@ class ModelSettings(Settings):
 class Embedder(Settings):
     """The image and text embeddings behind diversity, hybrid, herding and the nearest-neighbour control."""
 
-    kind: Literal["openclip", "small"] = "openclip"
+    kind: Literal["openclip", "transformers", "small"] = "openclip"
     clip: str = "timm/vit_base_patch32_clip_224.openai"
-    """OpenCLIP: a hub name or folder in OpenCLIP's format. The default is OpenAI's ViT-B/32."""
+    """A hub name or folder: for `openclip`, by default OpenAI's ViT-B/32; for `transformers`, by default SigLIP."""
     vision: str = "facebook/dinov2-small"
     """Small: the vision tower. Where the compact BLIP-2 has the same tower and size, they share features."""
     image_size: tuple[PositiveInt, PositiveInt] = (126, 98)
@@ -59,8 +59,17 @@ class Embedder(Settings):
     text: str = "sentence-transformers/all-MiniLM-L6-v2"
     """Small: the text encoder, as wide as the tower."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _siglip_for_transformers(cls, given: Any) -> Any:
+        openclip = cls.model_fields["clip"].default  # transformers cannot read it.
+        if isinstance(given, dict) and (given.get("kind"), given.get("clip", openclip)) == (
+            "transformers",
+            openclip,
+        ):
+            return given | {"clip": "google/siglip-base-patch16-224"}
+        return given
+
     def downloads(self) -> list[tuple[str, bool]]:
         """Each pretrained part, and whether its weights are needed."""
-        return [
-            (name, True) for name in ([self.clip] if self.kind == "openclip" else [self.vision, self.text])
-        ]
+        return [(name, True) for name in ([self.vision, self.text] if self.kind == "small" else [self.clip])]
