@@ -71,7 +71,16 @@ def open_inputs(locators: Sequence[str], captioner: Captioner, device: Device) -
     if captioner.feature_key is not None:
         size = min(BATCH, len(locators))
         return as_input(encode_images(locators, captioner.preprocess, captioner.encode, device, size), device)
-    inputs = captioner.preprocess([open_image(locator) for locator in locators])
+    return image_inputs([open_image(locator) for locator in locators], captioner, device)
+
+
+@torch.no_grad()
+def image_inputs(images: Sequence[Image], captioner: Captioner, device: Device) -> Inputs:
+    """A few open images as a captioner takes them."""
+    inputs = captioner.preprocess(images)
+    if captioner.feature_key is not None:
+        with device.autocast():
+            return captioner.encode(inputs.to(device.name))
     if isinstance(inputs, Tensor):
         return inputs.to(device.name)
     return {key: part.to(device.name) if isinstance(part, Tensor) else part for key, part in inputs.items()}

@@ -19,8 +19,23 @@ class Decoding(Settings):
     """1 is greedy decoding."""
     no_repeat_ngram: NonNegativeInt = 0
     """Forbid repeating an n-gram of this size; 0 allows any."""
+    cut_loops: bool = added(False)
+    """Keep one round of a phrase that a caption repeats. Unlike `no_repeat_ngram`, it changes no other caption."""
     batch_size: PositiveInt = 128
     """Images captioned at once."""
+
+
+class General(Settings):
+    """How a pretrained model's general ability is followed: by its loss on its own earlier descriptions."""
+
+    images: str | None = None
+    """A folder of images from outside the catalogue. Null: drawn scenes."""
+    count: PositiveInt = 16
+    """How many of them are used: the first by name."""
+    prompt: str = "Describe this image."
+    """The instruction, which should not be the one that is trained."""
+    max_tokens: PositiveInt = 32
+    """The length at which a description is cut off."""
 
 
 class ModelSettings(Settings):
@@ -30,6 +45,8 @@ class ModelSettings(Settings):
     """A built-in kind, or `file.py:Name`. Null: the label."""
     max_tokens: int = Field(default=128, ge=2)
     """Training captions are cut to this many tokens, the end token included."""
+    lose_letters: bool = added(False)
+    """Train even where the tokenizer would empty or garble a domain's captions."""
     training: dict[str, Any] = {}
     """Overrides of `training` for this model."""
 

@@ -151,6 +151,9 @@ class Job:
 
         run, folder, out = self.start(), self.folder, self.parameters.out
         manifest, fresh = self.manifest | run.device.describe(), not (folder / CHECKPOINT).is_file()
+        if fresh:
+            run.general.check()
+        run.samples.check_letters(() if self._model_has_begun() else run.domains)
         with locked(out):  # Another command may have started a run since this one was planned.
             if fresh:
                 (folder / "manifest.json").unlink(missing_ok=True)
@@ -165,6 +168,14 @@ class Job:
         finish(run, folder, manifest, neighbours, out / "data" / "held")
         if not self._siblings_left():
             shutil.rmtree(first.parent, ignore_errors=True)
+
+    def _model_has_begun(self) -> bool:
+        """Whether the study holds work of this model already, so that it must go on as it began."""
+        out, label = self.parameters.out, self.settings.model_name
+        folders = [*out.glob(f"runs/{label}-*"), *out.glob(f"{FIRST_PHASES}/{label}-*")]
+        return any(
+            (folder / name).is_file() for folder in folders for name in (CHECKPOINT, "model.safetensors")
+        )
 
     def _siblings_left(self) -> bool:
         return not all(is_finished(self.folder.with_name(name)) for name in self.siblings)

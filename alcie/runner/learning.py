@@ -138,6 +138,8 @@ def learn(
             if not settings.has_memory:
                 log.warning("The strategy '%s' keeps no memory, so nothing is replayed", settings.strategy)
             model = start_run(parameters, settings, dataset)
+            refused = () if (out / CHECKPOINT).is_file() else (domain,)
+            model.samples.check_letters(refused, "Start a run with that, or leave those captions out")
             model.restore(run, stored)
             manifest |= model.device.describe()
             write_json(out / "manifest.json", manifest)

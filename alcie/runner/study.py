@@ -129,6 +129,7 @@ def start(
     run = start_run(
         parameters, next(filter(choice.holds, run_settings(parameters))), load_dataset(parameters.data)
     )
+    run.samples.check_letters(run.domains)
     run.samples.prepare(texts=False)
     return run
 

@@ -41,6 +41,10 @@ def write_results(folder: Path, table: pd.DataFrame, state: State, seconds: dict
         for phase in state.phases
     ]
     write_csv(folder / "phases.csv", pd.DataFrame(phases))
+    if state.general:
+        losses = pd.DataFrame(state.general["losses"].items(), columns=["after_domain", "loss"])
+        write_csv(folder / "general.csv", losses)
+        write_json(folder / "general.json", state.general)
     if state.example:
         write_json(folder / "batch.json", state.example)
     write_json(folder / "timings.json", {part: round(seconds.get(part, 0.0), 3) for part in PARTS})
@@ -59,5 +63,6 @@ def read_state(folder: Path, table: pd.DataFrame) -> State:
         captions=[[split, after, row_of[name], text, False] for split, after, name, text in captions],
         buffers=[[after, row_of[name], domain, score] for after, name, domain, score in buffers],
         phases=phases,
+        general=read_json(path) if (path := folder / "general.json").is_file() else {},
         seconds=read_json(folder / "timings.json"),
     )

@@ -32,6 +32,8 @@ class State:
     """What the strategy has asked for."""
     example: dict[str, list[Any]] = field(default_factory=dict)
     """One batch of the first domain as selection saw it, for the notebooks to show."""
+    general: dict[str, Any] = field(default_factory=dict)
+    """General ability: the untrained model's `descriptions`, their images' `digest`, and `losses` by phase."""
 
     def caption_table(self, table: pd.DataFrame) -> pd.DataFrame:
         """The captions beside their references, from the dataset's `table`."""

@@ -61,6 +61,8 @@ def learn(run: Run, phase: Phase, method: Method) -> None:
     run.extend_vocabulary(phase.domains)
     if run.settings.evaluation.all_domains and run.state.phase == 0:
         run.caption(UNTRAINED, run.domains)
+    if run.state.phase == run.state.step == 0:
+        run.general.record(run.state, UNTRAINED)
     if run.state.step == 0:
         with timed("method"):
             method.before_domain(run, phase.name)

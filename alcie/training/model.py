@@ -11,6 +11,7 @@ from alcie.errors import AlcieError
 from alcie.methods.method import Method
 from alcie.models.captioner import Caption, Captioner, Inputs
 from alcie.models.devices import Device
+from alcie.models.loops import cut_loops
 from alcie.models.settings import ModelSettings
 from alcie.models.weights import read_tensors, set_weights, trained_weights, write_tensors
 
@@ -40,7 +41,8 @@ class Model:
         """Caption a batch with the weights as they stand."""
         self.captioner.eval()
         with self.device.autocast():
-            return self.captioner.generate(images, self.decoding)
+            made = self.captioner.generate(images, self.decoding)
+        return [one._replace(text=cut_loops(one.text)) for one in made] if self.decoding.cut_loops else made
 
     def save(self, folder: Path) -> None:
         """Write the trained weights, and whatever the method keeps."""

@@ -26,6 +26,7 @@ from alcie.models.losses import caption_means, token_entropies, token_losses
 from alcie.models.weights import fixed_statistics, set_weights, trained_weights
 from alcie.store.state import State
 from alcie.training.checkpoints import Checkpoint
+from alcie.training.general import GeneralAbility
 from alcie.training.model import Model
 from alcie.training.optimiser import Optimiser
 from alcie.training.samples import Samples
@@ -50,6 +51,7 @@ class Run(Model):
         self.samples = Samples(dataset, self.captioner, settings, device, cache)
         limit = settings.decoding.max_new_tokens or self.samples.longest
         self.decoding = settings.decoding.model_copy(update={"max_new_tokens": limit})
+        self.general = GeneralAbility(getattr(settings.model, "general", None), self.captioner, device)
         self.on_step: Callable[[str, State], None] = lambda domain, state: None
         self.resume(Checkpoint(None, self))
 
@@ -214,6 +216,7 @@ class Run(Model):
         best = int(np.argmin(losses)) if schedule.keep_best else len(losses) - 1
         outcome = {"best_epoch": best + 1, "validation_loss": round(losses[best], 6)}
         state.phases.append({"after_domain": name, **schedule.counts(), **outcome})
+        self.general.record(state, name)
         state.buffers += [[name, *entry] for entry in self.buffer]
         state.phase, state.step, state.losses, state.entropies, state.validation = (
             state.phase + 1,

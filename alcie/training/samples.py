@@ -15,6 +15,7 @@ from alcie.models.captioner import Captioner, Inputs
 from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings
 from alcie.models.encoding import as_input, image_features, open_inputs
+from alcie.models.letters import Letters
 from alcie.store.state import State
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Samples:
         cache: Path | None,
     ) -> None:
         self.dataset, self._captioner, self._device, self._cache = dataset, captioner, device, cache
-        self._embedder, table, key = settings.embedder, dataset.table, captioner.feature_key
+        self._settings, table, key = settings, dataset.table, captioner.feature_key
         self.features = None
         if key is not None:
             self.features = image_features(table, key, captioner.preprocess, captioner.encode, device, cache)
@@ -48,6 +49,19 @@ class Samples:
             log.warning(
                 "%d training captions reach models.%s.max_tokens, and are cut", cut, settings.model_name
             )
+
+    def check_letters(self, refused: Sequence[str], advice: str | None = None) -> None:
+        """Name the characters that the tokenizer loses, and stop if it would garble a domain in `refused`."""
+        table, label, model = self.dataset.table, self._settings.model_name, self._settings.model
+        rows = table[table["split"] == "train"]
+        captions = rows["caption"].map(split_references).explode()
+        domains = rows["domain"].loc[captions.index].tolist()
+        letters = Letters(self._captioner, label, model.max_tokens, captions.tolist(), domains)
+        if not model.lose_letters:
+            letters.refuse(
+                refused, advice or f"To train this one all the same, set models.{label}.lose_letters=true"
+            )
+        letters.warn()
 
     def rows(self, domains: Sequence[str], split: str) -> np.ndarray:
         """The rows of these domains in a split."""
@@ -71,7 +85,7 @@ class Samples:
     @cached_property
     def embeddings(self) -> Embeddings:
         """What selection and retrieval compare images and captions by."""
-        return Embeddings(self._embedder, self.dataset.table, self._device, self._cache)
+        return Embeddings(self._settings.embedder, self.dataset.table, self._device, self._cache)
 
     @timed("embedding")
     def embed(self, rows: np.ndarray) -> np.ndarray:

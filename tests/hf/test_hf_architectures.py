@@ -67,8 +67,10 @@ def test_the_loss_and_its_gradient_are_transformers_own(case, photos):
     ours = torch.stack([part.mean() for part in token_losses(prediction).split(prediction.lengths.tolist())])
     theirs = torch.stack([their_loss(name, captioner, *pair) for pair in zip(photos, CAPTIONS, strict=True)])
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
-    gradients = [torch.autograd.grad(loss.sum(), weights) for loss in (ours, theirs)]
-    torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-3)
+    for one, other in zip(
+        *(torch.autograd.grad(loss.sum(), weights) for loss in (ours, theirs)), strict=True
+    ):
+        assert (one - other).norm() <= 1e-3 * other.norm() + 1e-6
 
 
 @pytest.mark.parametrize("options", [{"no_repeat_ngram": 2}, {"beams": 2}], ids=str)

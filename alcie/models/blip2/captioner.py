@@ -198,12 +198,12 @@ class Blip2(Captioner):
         )
         return self._decode(generated[:, int(config.is_encoder_decoder) :])
 
+    def detokenize(self, tokens: Sequence[Sequence[int]]) -> list[str]:
+        cut = [ids[: ids.index(self.end)] if self.end in ids else ids for ids in tokens]
+        return [self.tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in cut]
+
     def _decode(self, generated: Tensor) -> list[Caption]:
-        captions = []
-        for ids in generated.tolist():
-            ended = self.end in ids
-            text = self.tokenizer.decode(
-                ids[: ids.index(self.end)] if ended else ids, skip_special_tokens=True
-            )
-            captions.append(Caption(text.strip(), truncated=not ended))
-        return captions
+        rows = generated.tolist()
+        return [
+            Caption(text, self.end not in ids) for text, ids in zip(self.detokenize(rows), rows, strict=True)
+        ]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from alcie.base.settings import Settings
-from alcie.models.settings import ModelSettings
+from alcie.models.settings import General, ModelSettings
 
 if TYPE_CHECKING:
     from alcie.models.captioner import Captioner
@@ -40,6 +40,8 @@ class HfSettings(ModelSettings):
     """How the frozen weights are held. Adapters stay in float32."""
     trust_remote_code: bool = False
     """Run the Python files that come with the checkpoint."""
+    general: General | None = None
+    """Measure the general ability that is left after each domain; `{}` takes the defaults."""
 
     @model_validator(mode="after")
     def _half_needs_lora(self) -> Self:

@@ -77,12 +77,11 @@ class OfaCaptioner(Captioner):
     @torch.no_grad()
     def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
         _check_length("decoding.max_new_tokens", decoding.max_new_tokens or 0, self.network.config)
-        return [
-            Caption(
-                self.tokenizer.decode([token for token in ids if token > UNKNOWN]).strip(), END not in ids
-            )
-            for ids in search(self.network, self._read(features), decoding)
-        ]
+        rows = search(self.network, self._read(features), decoding)
+        return [Caption(text, END not in ids) for text, ids in zip(self.detokenize(rows), rows, strict=True)]
+
+    def detokenize(self, tokens: Sequence[Sequence[int]]) -> list[str]:
+        return [self.tokenizer.decode([token for token in ids if token > UNKNOWN]).strip() for ids in tokens]
 
     def _see(self, pixels: Tensor) -> Tensor:
         return self.network.see((pixels.float() / 255 - self.mean) / self.std)
