@@ -1,4 +1,5 @@
 import functools
+import logging
 
 import numpy as np
 import pytest
@@ -37,3 +38,10 @@ def photos():
     blocks = np.random.default_rng(0).integers(256, size=(4, 2, 2, 3), dtype=np.uint8)
     sizes = [(30, 40), (40, 10), (16, 16), (30, 40)]
     return [Image.fromarray(block).resize(size) for block, size in zip(blocks, sizes, strict=True)]
+
+
+@pytest.fixture
+def caplog(caplog, monkeypatch):
+    """ALCIE's log stops short of the root logger once a run has printed it."""
+    monkeypatch.setattr(logging.getLogger("alcie"), "handlers", [caplog.handler])
+    return caplog
