@@ -47,6 +47,16 @@ class Replay(Settings):
 
 _WHOLE = {"scope": "domain"}
 
+
+def _steady(weight: float) -> dict[str, Any]:
+    """A uniform sample of each domain, and one sample of each earlier domain with every batch."""
+    return {
+        "selection": "reservoir",
+        "memory": {"policy": "balanced", **_WHOLE},
+        "replay": {"mode": "periodic", "every": 1, "weight": weight, "keep_last": True},
+    }
+
+
 STRATEGIES: dict[str, dict[str, Any]] = {
     "none": {"selection": "none"},
     "random": {"selection": "random"},
@@ -65,17 +75,20 @@ STRATEGIES: dict[str, dict[str, Any]] = {
         "memory": {"policy": "balanced", **_WHOLE},
         "replay": {"mode": "pooled", "share": 0.5, "ramp": 3, "keep_last": True},
     },
-    "steady_replay": {
-        "selection": "reservoir",
-        "memory": {"policy": "balanced", **_WHOLE},
-        "replay": {"mode": "periodic", "every": 1, "weight": 0.75, "keep_last": True},
-    },
+    "steady_replay": _steady(0.75),
     "reservoir": {"selection": "reservoir", "memory": _WHOLE},
     "herding": {"selection": "herding", "memory": _WHOLE},
     "uncertainty_whole": {"selection": "uncertainty", "memory": _WHOLE},
     "diversity_whole": {"selection": "diversity", "memory": _WHOLE},
     "hybrid_whole": {"selection": "hybrid", "memory": _WHOLE},
+    "ewc": {"method": "ewc", "selection": "none"},
+    "lwf": {"method": "lwf", "selection": "none"},
+    "derpp": {"method": "derpp", **_steady(0.5)},
+    "agem": {"method": "agem", **_steady(1)},
+    "mir": {"method": "mir", **_steady(1)},
+    "merge": {"method": "merge", "selection": "none"},
+    "experts": {"method": "experts", "selection": "none"},
 }
-"""Each name's selection, and its overrides of `memory` and `replay`. `none` and `joint` store nothing."""
+"""Each name's method and selection, and its overrides of `memory` and `replay`. `none` and `joint` store nothing."""
 
 THESIS_STRATEGIES = ("none", "random", "random_unbounded", "uncertainty", "diversity", "hybrid")

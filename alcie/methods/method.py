@@ -1,9 +1,10 @@
 """The interface between a method and the loop. `alcie/training/loop.py` shows when each hook is called."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from alcie.training.model import Model
     from alcie.training.run import Run
     from alcie.training.schedule import TrainingBatch
+
+Result = TypeVar("Result")
 
 
 class Method(nn.Module):
@@ -57,9 +60,29 @@ class Method(nn.Module):
     def after_domain(self, run: "Run", domain: str, log: Log) -> None:
         """A domain has been learned, and the buffer filled. Its images are captioned next."""
 
+    def route(
+        self,
+        run: "Model",
+        count: int,
+        embed: Callable[[], np.ndarray],
+        work: Callable[[np.ndarray], list[Result]],
+    ) -> list[Result]:
+        """Choose the weights for `count` images, whose embeddings `embed` gives. Returns a result for each.
+
+        `work` captions the images at some places of the batch, with the weights as they stand.
+        """
+        return work(np.arange(count))
+
     def caption(self, run: "Model", images: Inputs) -> list[Caption]:
         """Caption a batch, without being told its domain."""
         return run.generate(images)
+
+    def tables(self, run: "Run") -> dict[str, pd.DataFrame]:
+        """CSV files for the finished run's folder. kept.csv has the bytes of `logits/...`, and of all else."""
+        sizes = dict.fromkeys(("logits", "weights"), 0)
+        for name, value in self.tensors().items():
+            sizes["logits" if name.startswith("kept/logits/") else "weights"] += value.nbytes
+        return {"kept.csv": pd.DataFrame([sizes])} if any(sizes.values()) else {}
 
     def tensors(self) -> dict[str, Tensor]:
         """All that is saved. Refuses a tensor that would be lost, since a resumed run would differ in silence."""

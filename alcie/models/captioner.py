@@ -81,5 +81,9 @@ class Captioner(nn.Module, ABC):
     def generate(self, features: Any, decoding: Decoding) -> list[Caption]:
         """Caption a batch. `decoding.max_new_tokens` is set."""
 
+    def column_ids(self) -> Tensor | None:
+        """The token of each column of a prediction made now, ascending. None: a column is its token's id."""
+        return None
+
     def extend_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
         """Hear of a domain's training and validation captions, just before learning it."""

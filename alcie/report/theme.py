@@ -21,6 +21,13 @@ _STRATEGIES = {
     "balanced_replay": ("Balanced replay", "#d55e00"),
     "ramped_replay": ("Ramped replay", "#b2182b"),
     "steady_replay": ("Steady replay", "#6a3d9a"),
+    "ewc": ("EWC", "#a6761d"),
+    "lwf": ("LwF", "#66a61e"),
+    "derpp": ("DER++", "#1f4e79"),
+    "agem": ("A-GEM", "#17becf"),
+    "mir": ("MIR", "#fb8072"),
+    "merge": ("Merging", "#5b7f7a"),
+    "experts": ("Experts", "#e7298a"),
     "joint": ("Joint training", "#000000"),
 }
 _SPARE_COLOURS = ("#999933", "#44aa99", "#aa4499", "#661100", "#6699cc", "#ddcc77", "#cc6677", "#117733")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from alcie.base.files import write_json
+from alcie.base.files import write_csv, write_json
 from alcie.store.data import store_data
 from alcie.store.folders import CHECKPOINT
 from alcie.store.manifests import Manifest
@@ -16,6 +16,8 @@ def finish(run: Run, folder: Path, manifest: Manifest, neighbours: Mapping[str, 
     table, state = run.dataset.table, run.state
     write_results(folder, table, state, run.samples.charged(state))
     run.save(folder)
+    for name, own in run.method.tables(run).items():
+        write_csv(folder / name, own)
     shown = state.example.get("ids", [])
     store_data(folder, table, [*(row for row, *_ in run.buffer), *shown], neighbours, images)
     write_json(

@@ -20,7 +20,7 @@ from alcie.memory.selection import Log, Selector
 from alcie.metrics.captions import Scorer
 from alcie.metrics.scoring import score_domains
 from alcie.metrics.settings import BertScore
-from alcie.models.captioner import Prediction
+from alcie.models.captioner import Caption, Prediction
 from alcie.models.devices import Device
 from alcie.models.losses import caption_means, token_entropies, token_losses
 from alcie.models.weights import fixed_statistics, set_weights, trained_weights
@@ -235,11 +235,19 @@ class Run(Model):
             rows = np.array([row for row in self.samples.rows(domains, split) if row not in done])
             for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
                 with timed("captioning"), torch.no_grad():
-                    captions = self.method.caption(self, self.samples.inputs(batch))
+                    captions = self._caption(batch)
                 state.captions += [
                     [split, after, int(row), *text] for row, text in zip(batch, captions, strict=True)
                 ]
                 self.checkpoint.poll()
+
+    def _caption(self, rows: np.ndarray) -> list[Caption]:
+        return self.method.route(
+            self,
+            len(rows),
+            lambda: self.samples.embeddings.of_images(rows),
+            lambda at: self.method.caption(self, self.samples.inputs(rows[at])),
+        )
 
     @property
     def captions(self) -> pd.DataFrame:

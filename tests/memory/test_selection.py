@@ -15,7 +15,7 @@ from alcie.memory.replay import plan_replay
 from alcie.memory.selection import Log, Selector, try_selection
 from alcie.memory.settings import STRATEGIES, Memory, Replay
 
-STORING = [name for name in STRATEGIES if name not in ("none", "joint")]
+STORING = [name for name, own in STRATEGIES.items() if name not in ("none", "joint") and "method" not in own]
 POINTS = np.random.default_rng(0).normal(size=(600, 8))
 
 

@@ -136,6 +136,10 @@ class Blip2(Captioner):
         if isinstance(self.language.lm_head, SeenHead):
             self.language.lm_head.seen[sorted({token for ids in tokens for token in ids})] = True
 
+    def column_ids(self) -> Tensor | None:
+        head = self.language.lm_head
+        return head.tokens if isinstance(head, SeenHead) else None
+
     def prefix(self, features: Tensor) -> Tensor:
         """What the language model is prompted with: the queries, then the start token."""
         start = self.language.get_input_embeddings().weight[self.start]
