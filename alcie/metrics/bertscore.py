@@ -20,6 +20,7 @@ from alcie.models.hub import loading, locate
 if TYPE_CHECKING:
     from alcie.metrics.encoder import Encoder
 
+_LAYER = "bertscore.layer (for `alcie score`, --bertscore-layer)"
 _PAIRS_AT_ONCE = 4096
 _PAIRS_KEPT = 2**18
 # Without its tokenizer's files, transformers quietly builds one that knows no word.
@@ -59,14 +60,14 @@ def layer(settings: BertScore) -> int:
             raise AlcieError(f"The BERTScore model '{settings.model}' has no {part}")
     chosen = _tuned_layers().get(_known_name(settings.model)) if settings.layer is None else settings.layer
     if chosen is None:
-        raise AlcieError(f"bert-score knows no best layer for '{settings.model}': set bertscore.layer")
+        raise AlcieError(f"bert-score knows no best layer for '{settings.model}': set {_LAYER}")
     with loading(settings.model):
         sizes = read_json(folder / "config.json")
     depth = next(
         (sizes[key] for key in ("num_hidden_layers", "n_layers", "num_layers") if key in sizes), chosen
     )
     if chosen > depth:
-        raise AlcieError(f"bertscore.layer is {chosen}, but '{settings.model}' has {depth} layers")
+        raise AlcieError(f"'{settings.model}' has {depth} layers, not {chosen}: lower {_LAYER}")
     return chosen
 
 

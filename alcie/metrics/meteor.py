@@ -1,7 +1,7 @@
 """nltk's METEOR: exact, stem and synonym matches, with the best reference."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from types import SimpleNamespace
 
 from nltk import PorterStemmer, word_tokenize
@@ -10,11 +10,16 @@ from nltk.translate.meteor_score import meteor_score
 
 from alcie.metrics import wordnet
 from alcie.metrics.seam import Metric, References
+from alcie.metrics.text import spaced
 
-_split = partial(word_tokenize, preserve_line=True)
 # Each word is stemmed and looked up once: the search for the constant caption meets the same ones all the time.
 _stemmer = SimpleNamespace(stem=cache(PorterStemmer().stem))
 _wordnet = SimpleNamespace(synsets=cache(lambda word: corpus.synsets(word)))
+
+
+def tokens(caption: str) -> list[str]:
+    """nltk's, without the splitting into sentences that needs another download."""
+    return word_tokenize(spaced(caption), preserve_line=True)
 
 
 class Meteor(Metric):
@@ -30,6 +35,6 @@ class Meteor(Metric):
     def __call__(self, candidates: Sequence[str], references: References) -> list[float]:
         self.fetch()
         return [
-            meteor_score(map(_split, theirs), _split(ours), stemmer=_stemmer, wordnet=_wordnet)
+            meteor_score(map(tokens, theirs), tokens(ours), stemmer=_stemmer, wordnet=_wordnet)
             for ours, theirs in zip(candidates, references, strict=True)
         ]

@@ -10,11 +10,14 @@ from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu import BLEU
 
 from alcie.metrics.seam import References
-from alcie.metrics.text import words
+from alcie.metrics.text import spaced, words
 
-# A caption of under four words is judged on the orders that it has.
-_sentence_bleu = BLEU(effective_order=True).sentence_score
+_bleu = BLEU(effective_order=True)  # A caption of under four words is judged on the orders that it has.
 _rouge = RougeScorer(["rougeL"], tokenizer=SimpleNamespace(tokenize=words))
+
+
+def _sentence_bleu(candidate: str, references: Sequence[str]) -> Any:
+    return _bleu.sentence_score(spaced(candidate), list(map(spaced, references)))
 
 
 def bleu4(candidates: Sequence[str], references: References) -> tuple[float, list[float]]:
@@ -39,8 +42,8 @@ def rouge_l(candidates: Sequence[str], references: References) -> list[float]:
 
 def as_coco(candidates: Sequence[str], references: References, split: Callable[[str], Sequence[str]]) -> Any:
     """The two arguments of pycocoevalcap's scorers."""
-    truth = {row: [" ".join(split(text)) for text in own] for row, own in enumerate(references)}
-    return truth, {row: [" ".join(split(text))] for row, text in enumerate(candidates)}
+    truth = {row: [" ".join(split(spaced(text))) for text in own] for row, own in enumerate(references)}
+    return truth, {row: [" ".join(split(spaced(text)))] for row, text in enumerate(candidates)}
 
 
 def cider(

@@ -1,17 +1,17 @@
 """Scores with no shortcut: the oracle of the tests and the baseline of the benchmark."""
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from nltk import word_tokenize
 from nltk.translate.meteor_score import meteor_score
 
 from alcie.metrics import wordnet
 from alcie.metrics.bertscore import layer
 from alcie.metrics.captions import Scorer
+from alcie.metrics.meteor import tokens
 from alcie.metrics.seam import References
 from alcie.metrics.settings import BertScore
 from alcie.models.hub import locate
@@ -30,9 +30,8 @@ def _bert_scorer(settings: BertScore) -> Any:
 
 def _meteor(candidates: Sequence[str], references: References) -> list[float]:
     wordnet.ensure()
-    split = partial(word_tokenize, preserve_line=True)
     return [
-        meteor_score(map(split, own), split(ours)) for ours, own in zip(candidates, references, strict=True)
+        meteor_score(map(tokens, own), tokens(ours)) for ours, own in zip(candidates, references, strict=True)
     ]
 
 

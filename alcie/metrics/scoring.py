@@ -1,6 +1,7 @@
 """From a run's saved captions to its items.csv, controls.csv, scores.csv, whole.csv and scoring.json."""
 
 import hashlib
+import logging
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +17,10 @@ from alcie.errors import AlcieError
 from alcie.metrics.bertscore import baseline_file
 from alcie.metrics.captions import Scorer
 from alcie.metrics.controls import Cell, Dataset, control_rows, pooled, shuffled
-from alcie.metrics.settings import BERTSCORES, BUILT_IN
+from alcie.metrics.settings import BERTSCORES, BUILT_IN, CIDERS
+from alcie.metrics.text import UNSPACED, weightless
+
+log = logging.getLogger(__name__)
 
 _CELL = ["split", "after_domain", "test_domain"]
 _SCORES = ["split", "metric", "after_domain", "test_domain", "score"]
@@ -75,13 +79,20 @@ def _digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
+def _unspaced(captions: Path) -> bool:
+    """Whether they hold a script without spaces. Format 1 took such a caption for one word, and scored it wrongly."""
+    return bool(UNSPACED.search(" ".join(read_csv(captions)[["caption", "reference"]].to_numpy().ravel())))
+
+
 def _record(folder: Path) -> dict[str, Any]:
     """scoring.json, or an empty record if its files are gone or its captions have been made again."""
     captions = folder / "captions.csv"
     if all((folder / name).is_file() for name in ("scoring.json", "scores.csv", "items.csv", "controls.csv")):
         record = read_json(folder / "scoring.json")
         # Scores may be passed on without their captions.
-        if not captions.is_file() or record.get("captions") == _digest(captions):
+        if not captions.is_file():
+            return record
+        if record.get("captions") == _digest(captions) and (record.get("spaced") or not _unspaced(captions)):
             return record
     return {"metrics": {}, "seconds": 0.0}
 
@@ -153,6 +164,9 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
         if after == last
     ]
     wholes = pooled([cell for cell in final + shuffles if cell.after_domain == last], len(domains))
+    if ciders := [metric for metric in outdated if metric in CIDERS]:
+        if flat := {key[2] for key, *_, own in cells if key[0] == "test" and weightless(own.references)}:
+            log.warning("%s is 0 in %s: it needs images with different references", ciders[0], ", ".join(sorted(flat)))
 
     columns = dict(read_csv(folder / "items.csv")[list(kept)]) if kept else {}
     scores, controls, whole = [], [], []
@@ -174,7 +188,7 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
         seconds = round(record["seconds"] + time.perf_counter() - started, 3)
         ordered = {metric: metrics[metric] for metric in _in_order(metrics)}
         digest = _digest(folder / "captions.csv")
-        write_json(folder / "scoring.json", {"metrics": ordered, "captions": digest, "seconds": seconds})
+        write_json(folder / "scoring.json", {"metrics": ordered, "captions": digest, "spaced": True, "seconds": seconds})
 
     if (folder / "scoring.json").is_file():
         write_record(kept)  # If this is cut short, no new value is left under an old description.

@@ -29,6 +29,7 @@ BUILT_IN = {
 METRICS = tuple(BUILT_IN)[:8]
 """The default ones."""
 COCO = tuple(name for name in BUILT_IN if name.startswith("coco_"))
+CIDERS = ("cider", "coco_cider")
 BERTSCORES = ("bertscore_f1", "bertscore_f1_rescaled")
 _COLUMNS = ("split", "after_domain", "test_domain", "id", "product", "run", "model", "strategy", "seed")
 
