@@ -9,7 +9,7 @@ from pathlib import Path
 
 OF_A_STUDY = ["study.json", "data/summary.json"]
 OF_A_RUN = ["manifest.json", "scoring.json", "timings.json", "scores.csv", "controls.csv", "phases.csv"]
-OF_A_MAIN_RUN = ["items.csv", "buffer.csv", "whole.csv", "general.csv"]
+OF_A_MAIN_RUN = ["items.csv", "buffer.csv", "whole.csv", "control_items.csv", "general.csv"]
 """No table of a sweep reads these."""
 
 

@@ -1,9 +1,9 @@
-"""What a score is worth: the scores of four captioners that have learned nothing about captioning."""
+"""What a score is worth: the scores of five captioners that have learned nothing about captioning."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from alcie.metrics.consensus import most_agreed
 from alcie.metrics.seam import Images, Targets, extras, joined
 from alcie.metrics.text import words
 
+CONSENSUS = (1, 3, 5, 10, 20)
+"""The numbers of neighbours tried for the consensus. A run stores the last."""
 DRAWS = 3
 """Seeded draws behind each wrong-domain and shuffled score."""
 SEARCH_PAIRS = 30_000
@@ -25,6 +27,9 @@ SHORTLIST = 100
 """The fewest captions tried otherwise."""
 COSTLY_SHORTLIST = 32
 """The captions tried for a metric that runs a model or reads the images."""
+
+Neighbours = Mapping[str, Sequence[str]]
+"""Each held-out id's nearest training ids, the nearest first."""
 
 
 class Cell(NamedTuple):
@@ -190,10 +195,36 @@ class Dataset:
                     split, "constant", "", domain, [[constants[domain]] * len(rows)], self.targets(rows)
                 )
 
-    def nearest(self, neighbours: Mapping[str, str]) -> Iterator[Cell]:
-        """The caption of each image's nearest training image, for the domains where all are known."""
+    def retrieved(self, control: str, neighbours: Neighbours, k: int, fewest: int = 1) -> Iterator[Cell]:
+        """Each image's consensus among its k nearest training images, in the domains where `fewest` are known."""
         for (split, domain), rows in self._held_out.items():
-            if all(image in neighbours for image in rows.index):
-                cells = self.table["caption"].loc[[neighbours[image] for image in rows.index]]
-                captions = [most_agreed(split_references(cell)) for cell in cells]
-                yield Cell(split, "nearest_neighbour", "", domain, [captions], self.targets(rows))
+            if all(len(neighbours.get(image, ())) >= fewest for image in rows.index):
+                captions = [self._agreed(tuple(neighbours[image][:k])) for image in rows.index]
+                yield Cell(split, control, "", domain, [captions], self.targets(rows))
+
+    @cached_property
+    def _agreed(self) -> Callable[[tuple[str, ...]], str]:
+        cells = self.table["caption"].to_dict()
+        return cache(lambda ids: most_agreed([text for one in ids for text in split_references(cells[one])]))
+
+    def items(self, scorer: Scorer, metric: str, cells: Sequence[Cell]) -> dict[tuple, float]:
+        """Each image's score, by split, control, domain, id and product."""
+        return {
+            (split, control, domain, image, product): score
+            for split, control, _, domain, (captions,), targets in cells
+            for (image, product), score in zip(
+                self._held_out[split, domain]["product"].items(),
+                scorer.measure(metric, captions, targets)[1],
+                strict=True,
+            )
+        }
+
+    def consensus(self, scorer: Scorer, metric: str, neighbours: Neighbours) -> tuple[int | None, list[Cell]]:
+        """The k with the best mean over the domains' validation images, and its cells. Ties go to the smaller."""
+        tried = {k: list(self.retrieved("consensus", neighbours, k, fewest=2)) for k in CONSENSUS}
+        rows = {
+            k: control_rows(scorer, metric, [cell for cell in cells if cell.split == "validation"])
+            for k, cells in tried.items()
+        }
+        best = max(filter(rows.get, rows), key=lambda k: fmean(row[-1] for row in rows[k]), default=None)
+        return best, tried[best] if best else []

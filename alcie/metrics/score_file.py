@@ -21,11 +21,15 @@ log = logging.getLogger(__name__)
 
 _STRAIGHT = str.maketrans("‘’“”–—", "''\"\"--")
 _PITFALLS: list[tuple[str, Callable[[str], str], str]] = [
-    ("bleu4", lambda word: word.translate(_STRAIGHT), "different quotes or dashes (’ and '), which lowers BLEU"),
+    (
+        "bleu4",
+        lambda word: word.translate(_STRAIGHT),
+        "different quotes or dashes (’ and '), which lowers BLEU",
+    ),
     ("bleu4", str.lower, "different capitals, which lowers bleu4 but not coco_bleu4"),
     (
         "cider",
-        lambda word: word.strip(".,;:!?\"“”"),
+        lambda word: word.strip('.,;:!?"“”'),
         "different punctuation beside it (dress and dress.), which lowers cider but not coco_cider",
     ),
 ]
@@ -56,10 +60,14 @@ def _warn(ours: Sequence[str], theirs: Sequence[Sequence[str]], metrics: Sequenc
 def _clean(file: Path, ours: list[str], theirs: list[list[str]]) -> list[tuple[str, list[str]]]:
     """Each candidate and its references as plain text."""
     cleaned, notes = clean_cells([*ours, *chain(*theirs)])
-    if (longest := max((len(text) for cell in cleaned for text in split_references(cell)), default=0)) > LONGEST_CAPTION:
+    if (
+        longest := max((len(text) for cell in cleaned for text in split_references(cell)), default=0)
+    ) > LONGEST_CAPTION:
         raise AlcieError(f"{file}: a caption has {longest:,} characters; the limit is {LONGEST_CAPTION:,}")
     if several := [cell for cell in cleaned[: len(ours)] if len(split_references(cell)) > 1]:
-        raise AlcieError(f"{file} has a list of several candidates in {len(several):,} row(s). Keep one in each")
+        raise AlcieError(
+            f"{file} has a list of several candidates in {len(several):,} row(s). Keep one in each"
+        )
     for note in notes:
         log.warning("%s", note)
     cells = iter(cleaned[len(ours) :])
@@ -102,9 +110,13 @@ def score_file(
     """
     references = [references] if isinstance(references, str) else references
     if not candidates and (len(references) > 1 or Path(references[0]).suffix.lower() != ".json"):
-        raise AlcieError("Name a table's column of captions with --candidates, or give --references one .json file")
+        raise AlcieError(
+            "Name a table's column of captions with --candidates, or give --references one .json file"
+        )
     encoder = BertScore(model=model or BertScore().model, layer=layer)
-    unfit = ["product_kind"] if baseline_file(encoder).is_file() else ["product_kind", "bertscore_f1_rescaled"]
+    unfit = (
+        ["product_kind"] if baseline_file(encoder).is_file() else ["product_kind", "bertscore_f1_rescaled"]
+    )
     default = [name for name in METRICS if name not in unfit] if candidates else COCO
     names = [name.strip() for name in (metrics or "").split(",") if name.strip()]
     scorer = Scorer(names or default, encoder)

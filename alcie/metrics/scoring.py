@@ -1,4 +1,4 @@
-"""From a run's saved captions to its items.csv, controls.csv, scores.csv, whole.csv and scoring.json."""
+"""From a run's saved captions to its files of scores, with their controls."""
 
 import hashlib
 import logging
@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,7 +16,7 @@ from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.errors import AlcieError
 from alcie.metrics.bertscore import baseline_file
 from alcie.metrics.captions import Scorer
-from alcie.metrics.controls import Cell, Dataset, control_rows, pooled, shuffled
+from alcie.metrics.controls import Cell, Dataset, Neighbours, control_rows, pooled, shuffled
 from alcie.metrics.settings import BERTSCORES, BUILT_IN, CIDERS
 from alcie.metrics.text import UNSPACED, weightless
 
@@ -26,9 +26,16 @@ _CELL = ["split", "after_domain", "test_domain"]
 _SCORES = ["split", "metric", "after_domain", "test_domain", "score"]
 _CONTROLS = ["split", "metric", "control", "after_domain", "test_domain", "score"]
 _WHOLE = ["split", "metric", "captioner", "score"]
+_CONTROL_ITEMS = ["split", "control", "test_domain", "id", "product"]
 _ITEM_DECIMALS = 6
 _Rows = tuple[list[tuple], list[tuple]]
 """Controls' scores in each domain, and on whole splits."""
+
+
+class _Retrieval(NamedTuple):
+    rows: _Rows
+    items: dict[tuple, float]
+    k: int | None
 
 
 @dataclass
@@ -36,20 +43,26 @@ class _Shared:
     """What the runs of a study have in common."""
 
     dataset: Dataset
-    baselines: dict[str, _Rows] = field(default_factory=dict)
-    retrieved: dict[tuple[str, frozenset], _Rows] = field(default_factory=dict)
+    _baselines: dict[str, _Rows] = field(default_factory=dict)
+    _retrievals: dict[tuple[str, frozenset], _Retrieval] = field(default_factory=dict)
 
     def _rows(self, scorer: Scorer, metric: str, cells: list[Cell]) -> _Rows:
         whole = pooled(cells, self.dataset.table["domain"].nunique())
         return control_rows(scorer, metric, cells), control_rows(scorer, metric, whole)
 
-    def controls(self, scorer: Scorer, metric: str, neighbours: frozenset) -> list[_Rows]:
-        if metric not in self.baselines:
-            self.baselines[metric] = self._rows(scorer, metric, list(self.dataset.baselines(scorer, metric)))
-        if (metric, neighbours) not in self.retrieved:
-            cells = list(self.dataset.nearest(dict(neighbours)))
-            self.retrieved[metric, neighbours] = self._rows(scorer, metric, cells)
-        return [self.baselines[metric], self.retrieved[metric, neighbours]]
+    def baselines(self, scorer: Scorer, metric: str) -> _Rows:
+        if metric not in self._baselines:
+            self._baselines[metric] = self._rows(scorer, metric, list(self.dataset.baselines(scorer, metric)))
+        return self._baselines[metric]
+
+    def retrieval(self, scorer: Scorer, metric: str, neighbours: Neighbours) -> _Retrieval:
+        key = metric, frozenset((image, tuple(ids)) for image, ids in neighbours.items())
+        if key not in self._retrievals:
+            k, agreed = self.dataset.consensus(scorer, metric, neighbours)
+            cells = [*self.dataset.retrieved("nearest_neighbour", neighbours, 1), *agreed]
+            rows = self._rows(scorer, metric, cells)
+            self._retrievals[key] = _Retrieval(rows, self.dataset.items(scorer, metric, cells), k)
+        return self._retrievals[key]
 
 
 _last_shared: WeakKeyDictionary[Scorer, _Shared] = WeakKeyDictionary()
@@ -135,17 +148,28 @@ def _write_rows(path: Path, columns: list[str], rows: list[tuple], kept: Mapping
     write_csv(path, pd.DataFrame(sorted(rows, key=lambda row: order.index(row[at])), columns=columns))
 
 
-def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], scorer: Scorer) -> None:
+def _write_control_items(path: Path, retrievals: Mapping[str, _Retrieval], kept: Mapping[str, str]) -> None:
+    keys = list(next(iter(retrievals.values())).items)  # The same for every metric.
+    columns = {
+        metric: [round(own.items[key], _ITEM_DECIMALS) for key in keys] for metric, own in retrievals.items()
+    }
+    if path.is_file():
+        columns |= {metric: scores for metric, scores in read_csv(path).items() if metric in kept}
+    ordered = {metric: columns[metric] for metric in _in_order(columns)}
+    write_csv(path, pd.DataFrame(keys, columns=_CONTROL_ITEMS).assign(**ordered))
+
+
+def score_run(folder: Path, table: pd.DataFrame, neighbours: Neighbours, scorer: Scorer) -> None:
     """Add the scorer's metrics to a run's files, with their controls. Metrics already there are kept.
 
-    `table` is the dataset, and `neighbours` maps each validation and test id to its nearest training image's.
+    `table` is the dataset, and `neighbours` maps each validation and test id to its nearest training ids.
     """
     started, record = time.perf_counter(), _record(folder)
     outdated = _outdated(record["metrics"], scorer)
     if not outdated:
         return
     kept = {metric: how for metric, how in record["metrics"].items() if metric not in outdated}
-    shared, nearest = _shared(scorer, table), frozenset(neighbours.items())
+    shared = _shared(scorer, table)
     captions = _read_captions(folder, shared.dataset.table)
     domains = read_json(folder / "manifest.json")["data"]["domains"]
     last = domains[-1]
@@ -164,12 +188,13 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
         if after == last
     ]
     wholes = pooled([cell for cell in final + shuffles if cell.after_domain == last], len(domains))
-    if ciders := [metric for metric in outdated if metric in CIDERS]:
-        if flat := {key[2] for key, *_, own in cells if key[0] == "test" and weightless(own.references)}:
-            log.warning("%s is 0 in %s: it needs images with different references", ciders[0], ", ".join(sorted(flat)))
+    flat = [domain for (split, _, domain), *_, own in cells if split == "test" and weightless(own.references)]
+    for metric in sorted(set(outdated) & set(CIDERS)) if flat else ():
+        where = ", ".join(dict.fromkeys(flat))
+        log.warning("%s is 0 in %s: it needs images with different references", metric, where)
 
     columns = dict(read_csv(folder / "items.csv")[list(kept)]) if kept else {}
-    scores, controls, whole = [], [], []
+    scores, controls, whole, retrievals = [], [], [], {}
     for metric in outdated:
         scorer.prepare(
             metric, (pair for *_, ours, own in cells for pair in zip(ours, own.references, strict=True))
@@ -180,20 +205,34 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Mapping[str, str], 
             scores.append((split, metric, after, domain, score))
         columns[metric] = items.round(_ITEM_DECIMALS)
         own = control_rows(scorer, metric, shuffles), control_rows(scorer, metric, wholes)
-        for by_domain, by_split in [*shared.controls(scorer, metric, nearest), own]:
+        retrievals[metric] = shared.retrieval(scorer, metric, neighbours)
+        for by_domain, by_split in (shared.baselines(scorer, metric), retrievals[metric].rows, own):
             controls += by_domain
             whole += [(split, metric, captioner, score) for split, _, captioner, *_, score in by_split]
+
+    sizes = record.get("consensus_k", {}) | {metric: retrievals[metric].k for metric in outdated}
 
     def write_record(metrics: Mapping[str, str]) -> None:
         seconds = round(record["seconds"] + time.perf_counter() - started, 3)
         ordered = {metric: metrics[metric] for metric in _in_order(metrics)}
         digest = _digest(folder / "captions.csv")
-        write_json(folder / "scoring.json", {"metrics": ordered, "captions": digest, "spaced": True, "seconds": seconds})
+        chosen = {metric: sizes[metric] for metric in ordered if sizes.get(metric)}
+        write_json(
+            folder / "scoring.json",
+            {
+                "metrics": ordered,
+                "consensus_k": chosen,
+                "captions": digest,
+                "spaced": True,
+                "seconds": seconds,
+            },
+        )
 
     if (folder / "scoring.json").is_file():
         write_record(kept)  # If this is cut short, no new value is left under an old description.
     ordered = {metric: columns[metric] for metric in _in_order(columns)}
     write_csv(folder / "items.csv", captions[[*_CELL, "id", "product"]].assign(**ordered))
+    _write_control_items(folder / "control_items.csv", retrievals, kept)
     _write_rows(folder / "controls.csv", _CONTROLS, controls, kept)
     _write_rows(folder / "whole.csv", _WHOLE, whole, kept)
     _write_rows(folder / "scores.csv", _SCORES, scores, kept)

@@ -31,7 +31,18 @@ METRICS = tuple(BUILT_IN)[:8]
 COCO = tuple(name for name in BUILT_IN if name.startswith("coco_"))
 CIDERS = ("cider", "coco_cider")
 BERTSCORES = ("bertscore_f1", "bertscore_f1_rescaled")
-_COLUMNS = ("split", "after_domain", "test_domain", "id", "product", "run", "model", "strategy", "seed")
+_COLUMNS = (
+    "split",
+    "after_domain",
+    "test_domain",
+    "id",
+    "product",
+    "control",
+    "run",
+    "model",
+    "strategy",
+    "seed",
+)
 
 
 def metric_name(metric: Any) -> str:

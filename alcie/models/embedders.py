@@ -119,8 +119,9 @@ class Embeddings:
             self.prepare(domain())
         return np.stack([self._fused[row] for row in rows.tolist()])
 
-    def nearest(self, queries: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """For each query row, the candidate row whose image is closest by cosine."""
+    def nearest(self, queries: np.ndarray, candidates: np.ndarray, k: int) -> np.ndarray:
+        """For each query row, the k candidate rows whose images are closest by cosine, in order."""
         known = unit(self.of_images(candidates))
         chunks = [unit(self.of_images(queries[at : at + 512])) for at in range(0, len(queries), 512)]
-        return candidates[np.concatenate([(chunk @ known.T).round(5).argmax(1) for chunk in chunks])]
+        orders = (np.argsort(-(chunk @ known.T).round(5), kind="stable") for chunk in chunks)
+        return np.concatenate([candidates[order[:, :k]] for order in orders])

@@ -1,6 +1,7 @@
 """What a run keeps of its data, so that it can be scored and taught further once the photographs are gone."""
 
 import hashlib
+import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -35,7 +36,7 @@ def _keep(locator: str, digest: str, file: Path) -> None:
 
 
 def store_data(
-    folder: Path, table: pd.DataFrame, buffered: list[int], neighbours: Mapping[str, str], store: Path
+    folder: Path, table: pd.DataFrame, buffered: list[int], neighbours: Mapping[str, list[str]], store: Path
 ) -> None:
     """Keep every row's text, and the images of the `buffered`, validation and test rows.
 
@@ -53,15 +54,18 @@ def store_data(
         if not (folder / "held" / digest).is_file():
             link(store / digest, folder / "held" / digest)
     images = table["image"].where(drawn, "held/" + table["digest"]).where(kept, "")
-    write_csv(folder / "held.csv", table.assign(image=images, neighbour=table["id"].map(neighbours)))
+    nearest = table["id"].map({image: ids[0] for image, ids in neighbours.items()})
+    further = table["id"].map({image: json.dumps(ids[1:]) for image, ids in neighbours.items()})
+    write_csv(folder / "held.csv", table.assign(image=images, neighbour=nearest, further=further))
 
 
-def stored_data(folder: Path) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The run's rows, with images where it holds them; and each held-out id's nearest training id."""
+def stored_data(folder: Path) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """The run's rows, with images where it holds them; and each held-out id's nearest training ids (format 1: one)."""
     if not (folder / "held.csv").is_file():
         raise AlcieError(f"{folder} has no held.csv, so it holds scores alone")
-    table = read_csv(folder / "held.csv", text=("digest", "neighbour"))
+    table = read_csv(folder / "held.csv", text=("digest", "neighbour", "further"))
     filed = table["image"].str.startswith("held/")
     table["image"] = table["image"].mask(filed, f"{folder.resolve() / 'held'}{os.sep}" + table["digest"])
-    pairs = table.loc[table["neighbour"] != "", ["id", "neighbour"]].itertuples(index=False, name=None)
-    return table.drop(columns="neighbour"), dict(pairs)
+    rows = table[table["neighbour"] != ""].reindex(columns=["id", "neighbour", "further"], fill_value="[]")
+    neighbours = {image: [nearest, *json.loads(further)] for image, nearest, further in rows.to_numpy()}
+    return table.drop(columns=["neighbour", "further"], errors="ignore"), neighbours

@@ -11,7 +11,9 @@ from alcie.store.results import write_results
 from alcie.training.run import Run
 
 
-def finish(run: Run, folder: Path, manifest: Manifest, neighbours: Mapping[str, str], images: Path) -> None:
+def finish(
+    run: Run, folder: Path, manifest: Manifest, neighbours: Mapping[str, list[str]], images: Path
+) -> None:
     """Write the results, mark the run finished, and drop its checkpoint. Runs share the folder `images`."""
     table, state = run.dataset.table, run.state
     write_results(folder, table, state, run.samples.charged(state))

@@ -11,6 +11,7 @@ from alcie.base.timing import timed
 from alcie.config.runs import RunSettings
 from alcie.data import Dataset
 from alcie.data.references import split_references
+from alcie.metrics.controls import CONSENSUS
 from alcie.models.captioner import Captioner, Inputs
 from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings
@@ -101,14 +102,14 @@ class Samples:
         if texts:
             self.embeddings.texts.fill(self._train, "text embeddings")
 
-    def neighbours(self, domains: tuple[str, ...]) -> dict[str, str]:
-        """For each held-out image of the domains, the closest of its domain's training images."""
+    def neighbours(self, domains: tuple[str, ...]) -> dict[str, list[str]]:
+        """For each held-out image of the domains, the closest of its domain's training images, in order."""
         ids = self.dataset.table["id"].to_numpy()
-        found: dict[str, str] = {}
+        found: dict[str, list[str]] = {}
         for domain in domains:
             rows = np.r_[self.dataset.rows(domain, "validation"), self.dataset.rows(domain, "test")]
-            nearest = self.embeddings.nearest(rows, self.dataset.rows(domain, "train"))
-            found |= dict(zip(ids[rows], ids[nearest], strict=True))
+            nearest = self.embeddings.nearest(rows, self.dataset.rows(domain, "train"), max(CONSENSUS))
+            found |= dict(zip(ids[rows], ids[nearest].tolist(), strict=True))
         return found
 
     def charged(self, state: State) -> dict[str, float]:

@@ -15,7 +15,7 @@ CAPTIONS = {
 ROWS = [(f"{d}-{s}-{n}", text, d, s) for (d, s), texts in CAPTIONS.items() for n, text in enumerate(texts)]
 TABLE = pd.DataFrame(ROWS, columns=["id", "caption", "domain", "split"])
 TABLE = TABLE.assign(category=TABLE["domain"], product="00" + TABLE.index.astype(str))
-NEAREST = {image: f"{domain}-train-0" for image, _, domain, split in ROWS if split != "train"}
+NEAREST = {image: [f"{domain}-train-0"] for image, _, domain, split in ROWS if split != "train"}
 PREDICTED = {
     ("bags", "bags"): ["red bag", "a green bag"],
     ("shoes", "bags"): ["red shoes", ""],

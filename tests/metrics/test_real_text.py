@@ -63,7 +63,15 @@ def test_a_json_list_is_several_references_but_not_several_candidates(table):
 
 
 def test_characters_of_scripts_without_spaces_are_words():
-    assert words("红色Nike包, ドレス ที่ดี 빨간 가방") == [*"红色", "nike", *"包ドレス", "ที่", "ดี", "빨간", "가방"]
+    assert words("红色Nike包, ドレス ที่ดี 빨간 가방") == [
+        *"红色",
+        "nike",
+        *"包ドレス",
+        "ที่",
+        "ดี",
+        "빨간",
+        "가방",
+    ]
 
 
 @pytest.mark.parametrize(("ending", "stands"), [("", True), ("包", False)])
@@ -84,7 +92,9 @@ def test_a_cider_that_must_be_zero_is_explained(table, tmp_path, caplog):
 
 
 def test_a_capital_and_a_full_stop_are_pointed_out_with_metrics_that_ignore_them(table, caplog):
-    file = table(("A red leather bag.", "a red leather bag"), ("Slim blue denim jeans.", "slim blue denim jeans"))
+    file = table(
+        ("A red leather bag.", "a red leather bag"), ("Slim blue denim jeans.", "slim blue denim jeans")
+    )
     scores = score(file, "bleu4,cider")
     assert scores["bleu4"] < 0.6 and scores["cider"] < 6
     advised = ",".join(re.findall(r"2 row.* but not (\w+)", caplog.text))

@@ -13,7 +13,7 @@ from alcie.metrics.plain import score_plainly
 from alcie.metrics.scoring import is_scored, score_run
 from alcie.metrics.settings import METRICS, BertScore
 
-FILES = ["scores.csv", "items.csv", "controls.csv", "whole.csv"]
+FILES = ["scores.csv", "items.csv", "controls.csv", "whole.csv", "control_items.csv"]
 QUICK = [metric for metric in METRICS if metric != "meteor"]
 
 
@@ -42,6 +42,28 @@ def test_the_four_controls_by_hand(tmp_path):
             ("shuffled", "shoes"): 0,
         }
     )
+
+
+@pytest.mark.parametrize(("validation", "k", "score"), [("big blue bag", 3, 0.4), ("red hat", 1, 0.25)])
+def test_the_consensus_takes_its_k_from_the_validation_images(tmp_path, validation, k, score):
+    """The three nearest say "red hat", "big blue bag" and "a big blue bag". On test, k = 3 is always better."""
+    table = TABLE.set_index("id")
+    table.loc[ids := [f"bags-train-{n}" for n in range(3)], "caption"] = [
+        "red hat",
+        "big blue bag",
+        "a big blue bag",
+    ]
+    table.loc[["bags-validation-0", "bags-validation-1"], "caption"] = validation
+    neighbours = {image: ids if "bags" in image else near for image, near in NEAREST.items()}
+    score_run(make_run(tmp_path), table.reset_index(), neighbours, Scorer(["rouge_l"], BertScore()))
+    rows = read_csv(tmp_path / "controls.csv").query("split == 'test' and control == 'consensus'")
+    # As after `alcie learn` from format 1, the shoes have one neighbour each, and so no consensus.
+    assert rows.set_index("test_domain")["score"].to_dict() == pytest.approx({"bags": score})
+    items = read_csv(tmp_path / "control_items.csv").query("split == 'test' and control == 'consensus'")
+    assert items["id"].tolist() == ["bags-test-0", "bags-test-1"] and items[
+        "rouge_l"
+    ].mean() == pytest.approx(score)
+    assert read_json(tmp_path / "scoring.json")["consensus_k"] == {"rouge_l": k}
 
 
 @given(st.integers(2, 30))
@@ -82,7 +104,7 @@ def test_a_runs_scores_equal_the_plain_calls_and_hold_no_text(tmp_path, untraine
 def test_files_do_not_depend_on_earlier_runs_or_on_the_cache(tmp_path, untrained, clean):
     scorer = Scorer(QUICK, untrained, tmp_path / "cache")
     other_data = TABLE.assign(caption=TABLE["caption"] + " for men")
-    other_neighbours = {image: near.replace("-0", "-1") for image, near in NEAREST.items()}
+    other_neighbours = {image: [near[0].replace("-0", "-1")] for image, near in NEAREST.items()}
     assert scored(make_run(tmp_path / "a"), scorer, other_data) != clean
     assert scored(make_run(tmp_path / "b", " in silk"), scorer, nearest=other_neighbours) != clean
     assert scored(make_run(tmp_path / "c"), scorer) == clean

@@ -46,7 +46,10 @@ def test_embeddings_are_openclips_whatever_was_cached(tiny, table, pictures, tmp
     fused = plain.fused(rows, lambda: rows)
     np.testing.assert_allclose(fused, (images + texts) / 2, atol=1e-6)
     assert cached.fused(rows, lambda: rows).tobytes() == fused.tobytes()
-    assert plain.nearest(rows[:3], rows[3:]).tolist() == ((images[:3] @ images[3:].T).argmax(1) + 3).tolist()
+    assert (
+        plain.nearest(rows[:3], rows[3:], 2).tolist()
+        == ((-images[:3] @ images[3:].T).argsort(1)[:, :2] + 3).tolist()
+    )
 
 
 def test_texts_go_unpadded_in_batches_of_one_size():
