@@ -2,6 +2,7 @@
 # docs/data.md says where to get the data. data.path is the folder with dataset.json.
 #
 #   alcie run aerial --set data.path=FOLDER --model blip2
+#   alcie run aerial --set data.path=FOLDER --model smolvlm --strategy steady_replay --seed 42
 name: aerial
 data:
   split_by: given           # As published. Captions repeat, so over half of the test's occur in training.
@@ -21,6 +22,12 @@ models:
     width: 384
     dropout: 0
     training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
+  smolvlm:                  # As in pretrained.yaml. It has not been run on this data.
+    kind: hf
+    checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct
+    prompt: Describe this aerial photograph.
+    image_size: 256
+    training: {epochs: 4, batch_size: 8, learning_rate: 0.0006}
 seeds: [42, 123, 456]
 memory: {capacity: 280}     # A sixth of the training data.
 replay: {every: 48}

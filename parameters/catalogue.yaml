@@ -1,19 +1,20 @@
-# Your own table: one compact BLIP-2, every row, the case kept, and each category a domain, however uneven. A tenth of
-# each domain is kept for validation, and a tenth for the test. docs/data.md describes the table.
+# Your own table, in any language: SmolVLM with LoRA, every row, the case kept, and each category a domain, however
+# uneven. A tenth of each domain is kept for validation, and a tenth for the test. docs/data.md describes the table,
+# and docs/pretrained.md the model. The profile `compact` is quicker, and continues a folder of blip2 runs.
 #
 #   alcie data catalogue --set data.path=products.csv            what is read, and what is dropped
 #   alcie run catalogue --set data.path=products.csv --dry-run   the time it will take
 #   alcie reproduce catalogue --set data.path=products.csv
 name: catalogue
 models:
-  blip2:
+  smolvlm:
+    kind: hf
+    checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct
+    prompt: Name this product.
+    image_size: 256
     max_tokens: 256         # Generation stops at the length of your longest training caption.
-    vocabulary: seen
-    encoder_layers: 0
-    layers: 1
-    width: 384
-    dropout: 0
 strategies: [steady_replay]  # Recommended by docs/results.md. With many categories, ramped_replay costs less.
-training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
+training: {epochs: 4, batch_size: 8, learning_rate: 0.0006}
+decoding: {cut_loops: true, batch_size: 64}
 memory: {capacity: 0.166}   # A sixth of the training data.
 embedder: {kind: small}

@@ -88,6 +88,16 @@ def test_a_foreign_or_incomplete_checkpoint_is_refused(checkpoint, tmp_path):
         HfSettings(checkpoint=str(folder)).build()
 
 
+def test_an_older_blip2_never_ignores_the_image(checkpoint, tmp_path, photos):
+    folder = shutil.copytree(checkpoint("blip2_opt"), tmp_path / "old")
+    edit_json(folder / "processor_config.json", lambda config: config.pop("num_query_tokens"))
+    captioner = HfSettings(checkpoint=str(folder)).build()
+    assert loss(captioner, photos) != loss(captioner, photos[2:])
+    edit_json(folder / "config.json", lambda config: config.pop("image_token_index"))
+    with pytest.raises(AlcieError, match="no image token"):
+        HfSettings(checkpoint=str(folder)).build()
+
+
 OWN_CODE = """
 from pathlib import Path
 from transformers import LlavaConfig, LlavaForConditionalGeneration

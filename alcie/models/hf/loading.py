@@ -64,6 +64,12 @@ def load(settings: HfSettings) -> tuple[Any, Any]:
             f"The checkpoint '{name}' needs its own Python code, which is not run unless you ask. "
             "If you trust its authors, give the model `trust_remote_code: true`"
         ) from error
+    if config.model_type == "blip-2":  # Older files lack these, and the image would be ignored in silence.
+        processor.num_query_tokens = config.num_query_tokens
+        if model.config.image_token_index is None:
+            raise AlcieError(
+                f"The checkpoint '{name}' has no image token. Use the kind blip2, which needs none"
+            )
     processor.tokenizer.padding_side = "left"
     for module in model.modules():  # Their own settings would otherwise fill in whatever ours leave unset.
         if getattr(module, "generation_config", None):
