@@ -20,6 +20,7 @@ from alcie.config.loading import load_parameters
 from alcie.config.runs import run_settings
 from alcie.config.schema import Parameters
 from alcie.data import load_dataset
+from alcie.data.references import split_references
 from alcie.metrics.captions import Scorer
 from alcie.metrics.plain import score_plainly
 from alcie.models.devices import choose_device
@@ -64,8 +65,9 @@ def _score_both_ways(parameters: Parameters, captions: pd.DataFrame) -> tuple[fl
     def ours() -> list[dict[str, float]]:
         scorer = Scorer(metrics, parameters.bertscore)
         for _, rows in captions.groupby("run", sort=False):
-            for metric in metrics:
-                scorer.prepare(metric, zip(rows["caption"], rows["reference"], strict=True))
+            for metric in scorer.metrics:
+                references = map(split_references, rows["reference"])
+                scorer.prepare(metric, zip(rows["caption"], references, strict=True))
         return [scorer.score(*cell)[0] for cell in cells]
 
     # Neither side pays for imports, and only ours for loading the model.
