@@ -32,10 +32,15 @@ def reservoir(batch: Batch, k: int) -> Choice:
     return batch.top(batch.draws, k), batch.draws
 
 
-def uncertainty(batch: Batch, k: int, reduce: Literal["mean", "sum"] = "mean") -> Choice:
-    """The k highest token entropies, as a mean (3.59) or a sum (4.3)."""
+def uncertainty(batch: Batch, k: int, reduce: Literal["mean", "sum"] = "mean", skip: float = 0) -> Choice:
+    """The k highest token entropies, as a mean (3.59) or a sum (4.3).
+
+    The most uncertain share `skip` is passed over. It scores lowest, so that one stored earlier is given up first.
+    """
     scores = batch.entropies * _option("reduce", reduce, mean=1, sum=batch.lengths)
-    return batch.top(scores, k), scores
+    skipped = top(scores, round(_share("skip", skip) * len(scores)))
+    scores[skipped] = -1
+    return batch.top(scores, min(k, len(scores) - len(skipped))), scores
 
 
 def best_of_each(clusters: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -40,6 +40,14 @@ def test_uncertainty_as_a_mean_3_59_and_as_a_sum_4_3(batch_of):
     assert (chosen.tolist(), scores.tolist()) == ([10, 13], [10, 6, 4, 7])
 
 
+def test_uncertainty_can_pass_over_the_most_uncertain(batch_of):
+    batch = batch_of(entropies=[1.0, 3.0, 2.0, 0.5])
+    chosen, scores = strategies.uncertainty(batch, 2, skip=0.25)
+    assert (chosen.tolist(), scores.tolist()) == ([12, 10], [1, -1, 2, 0.5])
+    assert strategies.uncertainty(batch, 4, skip=0.5)[0].tolist() == [10, 13]
+    assert batch.entropies.tolist() == [1, 3, 2, 0.5]
+
+
 def test_diversity_farthest_4_5_and_nearest_3_62(batch_of):
     batch = batch_of(embeddings=[0, 1, 5, 100, 107, 108])  # The centres are 2 and 105.
     chosen, scores = strategies.diversity(batch, 2)
