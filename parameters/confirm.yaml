@@ -31,6 +31,7 @@ confirmatory:
   # Over 8 tests: for each comparison, two-sided against zero, and one-sided against a gain of the margin.
   correction: holm
   alpha: 0.05
+pilot: figures/cpu    # For --dry-run alone.
 memory: {capacity: 280}
 replay: {every: 48}
 embedder: {kind: small}

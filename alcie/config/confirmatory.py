@@ -1,5 +1,6 @@
 """The comparisons that a study declares before it is run. docs/statistics.md gives their analysis."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
@@ -36,3 +37,28 @@ class Confirmatory(Settings):
         if twice := [value for values in lists for value in values if values.count(value) > 1]:
             raise ValueError(f"'{twice[0]}' is listed twice")
         return self
+
+    @property
+    def tests(self) -> int:
+        """The size of the family."""
+        return 2 * len(self.models) * len(self.strategies)
+
+    def runs(self) -> list[tuple[str, str, int]]:
+        """The model, strategy and seed of every run that the verdicts need."""
+        labels = [self.baseline, *self.strategies]
+        return [(model, label, seed) for seed in self.seeds for model in self.models for label in labels]
+
+    def check_within(self, **study: Collection[Any]) -> None:
+        """Refuse a declaration that the study's `models`, `strategies`, `seeds` and `metrics` cannot meet."""
+        named: dict[str, list[Any]] = {
+            "models": self.models,
+            "strategies": [self.baseline, *self.strategies],
+            "seeds": self.seeds,
+            "metrics": [self.metric],
+        }
+        for key, values in named.items():
+            if absent := [value for value in values if value not in study[key]]:
+                raise ValueError(
+                    f"confirmatory names '{absent[0]}', which {key} lacks. To run a part of the study, use "
+                    "--model, --strategy or --seed; to run another study, --set confirmatory=null"
+                )

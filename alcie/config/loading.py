@@ -145,6 +145,7 @@ def sweep_studies(parameters: Parameters) -> list[Parameters]:
         base = {
             **dict(parameters),
             "sweeps": {},
+            "confirmatory": None,
             "models": {model: models[model] for model in sweep.models or models if model in models},
             "strategies": sweep.strategies or parameters.strategies,
             "seeds": sweep.seeds or parameters.seeds,

@@ -24,7 +24,7 @@ from alcie.config.training import Training
 from alcie.data.settings import Data
 from alcie.memory.settings import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
 from alcie.methods import METHODS
-from alcie.metrics.settings import METRICS, BertScore, Metrics
+from alcie.metrics.settings import METRICS, BertScore, Metrics, metric_name
 from alcie.models.kinds import model_settings
 from alcie.models.settings import Decoding, Embedder, ModelSettings
 
@@ -178,6 +178,8 @@ class Parameters(Settings):
     seeds: Seeds = [42]
     confirmatory: Confirmatory | None = added(None)
     """The comparisons that get a verdict, declared before their runs."""
+    pilot: Path | None = added(None)
+    """An earlier study's folder, from whose spread a dry run says what the seeds can show."""
     training: Training = Training()
     decoding: Decoding = Decoding()
     evaluation: Evaluation = Evaluation()
@@ -200,7 +202,7 @@ class Parameters(Settings):
     def _off_is_null(cls, cache: Any) -> Any:
         return None if str(cache).lower() in ("off", "no", "false", "none") else cache
 
-    @field_validator("out", "cache")
+    @field_validator("out", "cache", "pilot")
     @classmethod
     def _expand_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
@@ -210,5 +212,15 @@ class Parameters(Settings):
         if not self.published and not self.models.chosen():
             raise ValueError(
                 "models must hold at least one; `ofa: {}` takes the defaults, and null leaves one out"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _can_confirm(self) -> Self:
+        if self.confirmatory:
+            labels = [strategy.label for strategy in self.strategies]
+            metrics = [metric_name(metric) for metric in self.metrics]
+            self.confirmatory.check_within(
+                models=self.models.chosen(), strategies=labels, seeds=self.seeds, metrics=metrics
             )
         return self

@@ -1,24 +1,45 @@
-"""Does one strategy differ from another? Intervals over seeds and test products, and their verdicts."""
+"""Does one strategy differ from another? Intervals over seeds and test products, and their verdicts.
 
+Seeds and products are crossed, as readers and cases are in Obuchowski and Rockette's model. Nothing is drawn at random.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
-# These three were fixed in advance. They are not parameters, so that no result can choose them.
+# For exploratory comparisons in a study that declares none.
 PRIMARY_METRIC = "rouge_l"
 MARGIN = 0.01
 """A difference in the primary metric that is too small to matter."""
 LEVEL = 0.95
-"""How often all the intervals of a family hold their true values together."""
 
-RESAMPLES = 10_000
-# Student's tails need far more draws than products need resamples, so each resample is used many times.
-_DRAWS = 20 * RESAMPLES
-_RESAMPLES_AT_ONCE = 100
+_LEVELS = ("test_domain", "product")
 
 Verdict = Literal["better", "worse", "equivalent", "undecided"]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """What a mean paired difference varies by."""
+
+    by_seed: float
+    """The variance of the seeds' means, which more seeds average away."""
+    shared: float
+    """Their covariance from being tested on the same products, which only more products reduce."""
+    freedom: int
+    """The products' degrees of freedom."""
+
+    def error(self, seeds: int) -> float:
+        """The standard error of the mean over so many seeds."""
+        return float(np.sqrt(self.by_seed / seeds + self.shared))
+
+    def degrees(self, seeds: int) -> int:
+        """The fewer of the two parts' degrees of freedom. Satterthwaite's would be too many with few seeds."""
+        return min(seeds - 1, self.freedom) if seeds > 1 else self.freedom
 
 
 @dataclass(frozen=True)
@@ -30,55 +51,93 @@ class Difference:
     high: float
     seeds: int
     products: int
+    seeds_lower: int = 0
+    """On how many seeds it is below zero."""
+    spread: Spread | None = None
 
-    @property
-    def verdict(self) -> Verdict:
+    def reading(self, margin: float) -> Verdict:
         """One seed decides nothing: its interval is about two trained models, not about two strategies."""
         if self.seeds < 2:
             return "undecided"
-        if self.low > -MARGIN and self.high < MARGIN:
+        if self.low > -margin and self.high < margin:
             return "equivalent"
         return "better" if self.low > 0 else "worse" if self.high < 0 else "undecided"
 
+    @property
+    def verdict(self) -> Verdict:
+        """What the interval says by itself, at the usual margin."""
+        return self.reading(MARGIN)
 
-def _resampled(shares: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """The sum of the products' shares, in each bootstrap resample of the products."""
-    size = (_RESAMPLES_AT_ONCE, len(shares))
-    chunks = range(RESAMPLES // _RESAMPLES_AT_ONCE)
-    return np.concatenate([shares[generator.integers(len(shares), size=size)].sum(axis=1) for _ in chunks])
+    def below(self, value: float) -> float:
+        """The one-sided p-value for "the true difference is below `value`"."""
+        if self.spread is None or self.seeds < 2:
+            return 1.0
+        error = max(self.spread.error(self.seeds), 1e-12)  # Two strategies may give the very same captions.
+        return float(stdtr(self.spread.degrees(self.seeds), (self.mean - value) / error))
+
+    def differs(self) -> float:
+        """The two-sided p-value for "the true difference is not zero"."""
+        if self.spread is None or self.seeds < 2:
+            return 1.0
+        return 2 * min(self.below(0), 1 - self.below(0))
 
 
-def _errors(by_seed: np.ndarray, shares: np.ndarray, freedom: int) -> np.ndarray:
-    """Draws of the estimate's error, from each seed's mean and the [products, seeds] shares of the scatter.
-
-    Dividing by a chi-squared draw allows for a spread that is itself estimated, as Student's t does.
-    """
-    generator, (products, seeds) = np.random.default_rng(0), shares.shape
-    errors = np.resize(_resampled(shares.mean(axis=1), generator), _DRAWS)
-    errors *= np.sqrt(products / generator.chisquare(freedom, _DRAWS))
-    if seeds > 1:
-        # Resampled, a few seeds never leave their own range, so their part is drawn from a normal model.
-        between = by_seed.var(ddof=1) / seeds * (seeds - 1) / generator.chisquare(seeds - 1, _DRAWS)
-        # Noise that belongs to one product under one seed shows in both parts, and is counted once.
-        counted = shares.var(axis=1, ddof=1).sum() / seeds * products / freedom
-        errors += np.sqrt(np.maximum(between - counted, 0)) * generator.standard_normal(_DRAWS)
-    return errors
+def _sums(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.stack([np.bincount(groups, column) for column in values.T], axis=1)
 
 
 def paired_difference(differences: pd.DataFrame, comparisons: int = 1) -> Difference:
     """The mean over seeds and domains, with an interval that is Bonferroni-corrected for `comparisons`.
 
     `differences` has a column a seed and a row an image, and is indexed by `test_domain` and `product`.
-    Each domain weighs the same. A product's images are resampled together.
+    Each domain weighs the same, and a product's images count as one observation.
+    With one seed, the interval covers products alone.
     """
-    domains = differences.groupby(level="test_domain")
-    by_seed = domains.mean().mean().to_numpy()
-    # An image's share in the error of the mean. Each domain's shares sum to zero.
-    scatter = (differences - domains.transform("mean")) / domains.transform("count") / domains.ngroups
-    shares = scatter.groupby(level="product").sum().to_numpy()
-    mean, (products, seeds) = float(by_seed.mean()), shares.shape
-    if (freedom := products - domains.ngroups) < 1:
-        return Difference(mean, np.nan, np.nan, seeds, products)
-    tail = (1 - LEVEL) / comparisons / 2
-    low, high = mean + np.quantile(_errors(by_seed, shares, freedom), [tail, 1 - tail])
-    return Difference(mean, float(low), float(high), seeds, products)
+    domain, product = (differences.index.get_level_values(key).factorize()[0] for key in _LEVELS)
+    values, sizes = differences.to_numpy(float), np.bincount(domain)[:, None]
+    by_domain = _sums(values, domain) / sizes
+    by_seed = by_domain.mean(axis=0)
+    # A product's share in the error of the mean. Each domain's shares sum to zero.
+    shares = _sums((values - by_domain[domain]) / sizes[domain] / len(sizes), product)
+    mean, (products, seeds), lower = float(by_seed.mean()), shares.shape, int((by_seed < 0).sum())
+    if (freedom := products - len(sizes)) < 1:
+        return Difference(mean, np.nan, np.nan, seeds, products, lower)
+    covariances = shares.T @ shares * products / freedom
+    if seeds == 1:
+        spread = Spread(0.0, float(covariances[0, 0]), freedom)
+    else:
+        # The diagonal is left out: noise of one product under one seed already shows in the seeds' variance.
+        shared = covariances[~np.eye(seeds, dtype=bool)].mean()
+        spread = Spread(float(by_seed.var(ddof=1)), max(float(shared), 0.0), freedom)
+    reach = float(stdtrit(spread.degrees(seeds), 1 - (1 - LEVEL) / comparisons / 2)) * spread.error(seeds)
+    return Difference(mean, mean - reach, mean + reach, seeds, products, lower, spread)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A declared comparison's two answers, with their p-values after Holm's correction."""
+
+    verdict: Verdict
+    p_differs: float
+    gain_ruled_out: bool
+    p_gain: float
+
+
+def decide(family: Sequence[Difference], margin: float, alpha: float) -> list[Decision]:
+    """Ask of each difference whether it is not zero, and whether it is below the margin.
+
+    Both questions are in one family, so that `alpha` bounds the chance of any false answer to either.
+    """
+    from statsmodels.stats.multitest import multipletests
+
+    raw = [p for found in family for p in (found.differs(), found.below(margin))]
+    corrected = multipletests(raw, method="holm")[1].reshape(-1, 2).tolist()
+    return [
+        Decision(
+            "undecided" if differs > alpha else "better" if found.mean > 0 else "worse",
+            differs,
+            gain <= alpha,
+            gain,
+        )
+        for found, (differs, gain) in zip(family, corrected, strict=True)
+    ]

@@ -5,6 +5,7 @@ A function that takes `Results` saves a table or figure under `figures/`, and re
 
 # ruff: noqa: F401
 from alcie.report.ablations import sweep_exhibits
+from alcie.report.answer import answer_figure, answer_note
 from alcie.report.build import build_report
 from alcie.report.claims import (
     check_columns,
@@ -16,6 +17,7 @@ from alcie.report.claims import (
     check_transitions,
 )
 from alcie.report.comparison import cost_table, fault_table, hyperparameter_table, summary_tables
+from alcie.report.confirmatory import confirmatory_table
 from alcie.report.dataset import dataset_table, leakage_table, sample_figure
 from alcie.report.differences import difference_figure, difference_table
 from alcie.report.examples import evolution_table, interference_tables
@@ -41,5 +43,6 @@ from alcie.report.picks import picks_figure, source_code, stored_samples_figure
 from alcie.report.published import write_published
 from alcie.report.results import Results, load_results
 from alcie.report.scorecard import scorecard_table
+from alcie.report.stored import stored_figure, stored_table
 
 __all__ = [name for name, value in list(globals().items()) if callable(value)]

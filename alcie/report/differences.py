@@ -1,146 +1,142 @@
-"""Each strategy's paired difference from random sampling, with its interval and verdict."""
+"""The exploratory comparisons: every paired difference that a study did not declare."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Collection, Iterator
+from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from alcie.errors import AlcieError
-from alcie.metrics.statistics import LEVEL, MARGIN, PRIMARY_METRIC, paired_difference
-from alcie.report import marks
-from alcie.report.drawing import Drawing, Unavailable, exhibit, need, pick, recorded, source
-from alcie.report.results import CELL, RUN, Results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_name
-
-BASELINE = "random"
-_IMAGE = ["test_domain", "product", "id"]
-_MEASURE = f"mean {metric_name(PRIMARY_METRIC)} at the end (ACC)"
-_METHOD = (
-    f"A difference is a strategy's {_MEASURE} minus random sampling's, on the same seeds and test images. "
-    f"The {LEVEL:.0%} intervals cover seeds and test products, and are Bonferroni-corrected within a model. "
-    f"Equivalent: the interval lies within ±{MARGIN}. Otherwise better or worse: it lies above or below zero. "
-    "Undecided does not mean alike."
+from alcie.metrics.statistics import LEVEL
+from alcie.report.drawing import Drawing, Unavailable, exhibit, need, pick, recorded
+from alcie.report.pairs import (
+    Question,
+    declaration,
+    final_scores,
+    forest,
+    interval,
+    origin,
+    pair,
+    row_name,
+    scored_runs,
 )
+from alcie.report.results import Results
+from alcie.report.theme import in_order, model_name, strategy_name
+
 _ONE_SEED = (
     "With one seed an interval covers test products alone. It can show that two trained models differ, "
-    "but not that their strategies do, since another seed might reverse the order. "
-    "So one seed's verdict is always undecided: run at least three."
+    "but not that their strategies do, since another seed might reverse the order. Run at least three."
 )
+_LEFT_BARE = "A difference from one seed has no interval here: it would leave out the seeds' spread."
 _FEW_PRODUCTS = "An interval needs a domain with at least two test products."
 
 
-def _final_scores(results: Results) -> pd.DataFrame:
-    """Each test image's score at the end, with a column for each run that has the primary metric."""
-    items = recorded(results, "items.csv", "each image's scores")
-    need(results.summaries, metric=PRIMARY_METRIC, strategy=BASELINE)
-    if not {*CELL, "split", *_IMAGE} <= set(items) or PRIMARY_METRIC not in items.select_dtypes("number"):
-        raise AlcieError(
-            f"An items.csv in {results.folder} lacks a column, or has a score that is not a number."
+def _variants(results: Results) -> dict[str, str]:
+    """Each strategy that gives arguments to a selection, with the strategy of that selection's name."""
+    recipes = {run.key["strategy"]: run.manifest.get("parameters", {}) for run in results.runs}
+    return {label: own["selection"] for label, own in recipes.items() if own.get("arguments")}
+
+
+def explored(results: Results, only: Collection[str] = ()) -> tuple[pd.DataFrame, str]:
+    """A row for each comparison that was not declared, or for `only` these strategies, and the source line."""
+    declared = declaration(results)
+    question, variants = Question.of(declared), _variants(results)
+    recorded(results, "items.csv", "each image's scores")
+    need(results.summaries, metric=question.metric, strategy=question.baseline)
+    scores = final_scores(results, question.metric, scored_runs(results, question.metric))
+    taken = set(product(declared.models, declared.strategies, [declared.baseline])) if declared else set()
+    pairs = [
+        found
+        for model, strategy in product(results.models, only or results.strategies)
+        for baseline in dict.fromkeys([question.baseline, variants.get(strategy, question.baseline)])
+        if strategy != baseline and (model, strategy, baseline) not in taken
+        if (found := pair(scores, model, strategy, baseline))
+    ]
+    if not pairs:
+        kind = "undeclared" if declared else "other"
+        raise Unavailable(
+            f"no {kind} strategy shares a model and a seed with {strategy_name(question.baseline)}"
         )
-    final = pick(items, split="test", after_domain=results.domains[-1])
-    if final.duplicated([*RUN, *_IMAGE]).any():
-        raise AlcieError(f"{results.folder} holds a run twice, or an items.csv that lists an image twice.")
-    runs = pd.MultiIndex.from_frame(pick(results.summaries, metric=PRIMARY_METRIC)[RUN])
-    scores = final.pivot(index=_IMAGE, columns=RUN, values=PRIMARY_METRIC).reindex(columns=runs)
-    if len(short := runs[scores.isna().any()]):
-        run = "-".join(map(str, short[0]))
-        raise AlcieError(
-            f"The items.csv of {run} in {results.folder} lacks test images that other runs have."
+    compared = pd.DataFrame([own.row(question.metric) for own in pairs])
+    several = compared["seeds"] > 1
+    if several.any():
+        compared.loc[~several, ["low", "high"]] = np.nan
+    compared["verdict"] = [own.found.reading(question.margin) for own in pairs]
+    compared["gain_ruled_out"] = several & (compared["high"] < question.margin)
+    return compared.assign(exploratory=True), origin(results, pairs)
+
+
+def limits(compared: pd.DataFrame) -> list[str]:
+    """What these rows cannot show."""
+    single = compared["seeds"] == 1
+    applies = {
+        _ONE_SEED: single.all(),
+        _LEFT_BARE: single.any() and not single.all(),
+        _FEW_PRODUCTS: compared.loc[~single | single.all(), "low"].isna().any(),
+    }
+    return [limit for limit, holds in applies.items() if holds]
+
+
+def method(compared: pd.DataFrame, question: Question) -> str:
+    """The legend of exploratory comparisons."""
+    sentences = [
+        f"A difference is a strategy's {question.measure} minus that of {strategy_name(question.baseline)}, on "
+        "the same seeds and test images."
+    ]
+    if (compared["seeds"] > 1).any():
+        sentences.append(
+            f"Each {LEVEL:.0%} interval covers seeds and test products, and is not corrected for the others, so "
+            "it suggests and does not decide: among many, some mislead. "
+            f"Equivalent: it lies within ±{question.margin:g}. Undecided does not mean alike."
         )
-    return scores.sort_index(axis="columns")
+    return " ".join([*sentences, *limits(compared)])
 
 
-def _pairs(scores: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """For each of one model's strategies, its scores minus the baseline's, on the seeds that both have."""
-    strategies = in_order(scores.columns.unique("strategy"))
-    if BASELINE not in strategies:
-        return {}
-    pairs = {name: (scores[name] - scores[BASELINE]).dropna(axis="columns") for name in strategies}
-    return {name: table for name, table in pairs.items() if name != BASELINE and not table.empty}
-
-
-def _compared(results: Results) -> tuple[pd.DataFrame, str]:
-    """A row for each model and strategy, and the line that names the runs behind them."""
-    final, rows, runs = _final_scores(results), [], []
-    for model in in_order(final.columns.unique("model")):
-        pairs = _pairs(final[model])
-        for strategy, differences in pairs.items():
-            found = paired_difference(differences, comparisons=len(pairs))
-            key = {"model": model, "strategy": strategy, "metric": PRIMARY_METRIC}
-            rows.append(key | asdict(found) | {"comparisons": len(pairs), "verdict": found.verdict})
-            runs += [(model, name, seed) for name in (strategy, BASELINE) for seed in differences.columns]
-    if not rows:
-        raise Unavailable("no other strategy shares a model and a seed with random sampling")
-    used = pd.DataFrame(runs, columns=RUN)
-    return pd.DataFrame(rows).rename(columns={"mean": "difference"}), source(results, used)
-
-
-def _limits(compared: pd.DataFrame) -> list[str]:
-    applies = {_ONE_SEED: compared["seeds"] == 1, _FEW_PRODUCTS: compared["low"].isna()}
-    return [limit for limit, rows in applies.items() if rows.any()]
-
-
-def _interval(row: Any) -> str:
-    return "–" if pd.isna(row["low"]) else f"{row['low']:+z.3f} to {row['high']:+z.3f}"
-
-
-def _mention(row: Any) -> str:
-    interval = "no interval" if pd.isna(row["low"]) else _interval(row)
-    seeds = f"{row['seeds']} seed{'s' * (row['seeds'] > 1)}"
-    return f"{strategy_name(row['strategy'])} {row['difference']:+z.3f} ({interval}; {seeds})"
+def _mention(row: Any, question: Question) -> str:
+    bounds = "" if pd.isna(row["low"]) else f"{interval(row)}; "
+    seeds = f"{row['seeds']} seeds" if row["seeds"] > 1 else "1 seed"
+    return f"{row_name(row, question)} {row['difference']:+z.3f} ({bounds}{seeds})"
 
 
 def verdicts(results: Results) -> Iterator[str]:
-    """A line for each model, then what the verdicts cannot show."""
-    compared, _ = _compared(results)
+    """What the exploratory comparisons suggest: a line for each model, then what they cannot show."""
+    (compared, _), question = explored(results), Question.of(declaration(results))
     for model in in_order(compared["model"]):
         groups = [
-            f"{verdict.capitalize()}: {', '.join(map(_mention, rows.to_dict('records')))}."
+            f"{verdict.capitalize()}: {', '.join(_mention(row, question) for row in rows.to_dict('records'))}."
             for verdict in ("better", "worse", "equivalent", "undecided")
             if len(rows := pick(compared, model=model, verdict=verdict))
         ]
         yield (
-            f"{model_name(model)}, {_MEASURE} minus random sampling's, with corrected {LEVEL:.0%} intervals "
-            f"and an equivalence margin of {MARGIN}. {' '.join(groups)}"
+            f"Exploratory, for {model_name(model)}: {question.measure} minus {question.baseline}'s, "
+            f"with uncorrected {LEVEL:.0%} intervals. {' '.join(groups)}"
         )
-    yield from _limits(compared)
+    yield from limits(compared)
 
 
-@exhibit("differences_table", "Paired differences from random sampling")
+@exhibit("differences_table", "Exploratory paired differences")
 def difference_table(results: Results) -> Drawing:
-    """Each difference with its interval and verdict."""
-    compared, origin = _compared(results)
+    """Each difference with its interval, and what that suggests."""
+    (compared, runs), question = explored(results), Question.of(declaration(results))
+    rows, several = compared.to_dict("records"), compared["seeds"] > 1
     table = {
         "Model": compared["model"].map(model_name),
-        "Strategy": compared["strategy"].map(strategy_name),
-        "Seeds": compared["seeds"],
+        "Strategy": [row_name(row, question) for row in rows],
+        "Seeds lower": [f"{row['seeds_lower']} of {row['seeds']}" for row in rows],
         "Products": compared["products"],
         "Difference": compared["difference"].map("{:+z.3f}".format),
-        "Interval": [_interval(row) for row in compared.to_dict("records")],
-        "Verdict": compared["verdict"],
+        "Interval" if several.any() else "Interval over products alone": [interval(row) for row in rows],
     }
-    return Drawing(pd.DataFrame(table), compared, " ".join([_METHOD, *_limits(compared)]), origin)
+    if several.any():
+        gain = compared["gain_ruled_out"].map({True: "ruled out", False: "possible"})
+        table["Suggests"] = compared["verdict"].where(several, "–")
+        table[f"Gain of {question.margin:g}"] = gain.where(several, "–")
+    return Drawing(pd.DataFrame(table), compared, method(compared, question), runs)
 
 
-@exhibit("differences_figure", "Paired differences from random sampling", figure=True)
+@exhibit("differences_figure", "Exploratory paired differences", figure=True)
 def difference_figure(results: Results) -> Drawing:
-    """The intervals against the equivalence margin, a panel for each model."""
-    compared, origin = _compared(results)
-    groups = [rows for _, rows in compared.groupby("model", sort=False)]
-    height = 0.28 * len(compared) / len(groups) + 0.4
-    figure, axes = marks.panels(len(groups), 1, height, sharex=True, height_ratios=list(map(len, groups)))
-    for panel, rows in zip(axes[:, 0], groups, strict=True):
-        marks.rows_axis(panel, rows["strategy"].tolist())
-        panel.axvspan(-MARGIN, MARGIN, color="#999999", alpha=0.25, lw=0)
-        panel.axvline(0, color="#333333", linewidth=0.8)
-        for level, row in enumerate(rows.to_dict("records")):
-            mean, single = row["difference"], row["seeds"] == 1
-            reach = [[abs(mean - row["low"])], [abs(row["high"] - mean)]]
-            marks.point(panel, row, mean, level, hollow=single, xerr=reach)
-            word = row["verdict"] + " (one seed)" * single
-            panel.text(1.02, level, word, transform=panel.get_yaxis_transform(), va="center", size=8.5)
-        panel.set_title(model_name(rows["model"].iloc[0]))
-    axes[-1, 0].set_xlabel(f"Difference in {_MEASURE}")
-    note = " ".join([_METHOD, "The grey band is the margin.", *_limits(compared)])
-    return Drawing(figure, compared, note, origin)
+    """The intervals against zero and the margin, a panel for each model."""
+    (compared, runs), question = explored(results), Question.of(declaration(results))
+    note = f"The dashed line is a gain of {question.margin:g}. {method(compared, question)}"
+    return Drawing(forest(compared, question), compared, note, runs)

@@ -142,6 +142,7 @@ def _size(count: float) -> str:
 
 def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
     """The text of `--dry-run`. Nothing is written."""
+    from alcie.report.pilot import outlook
     from alcie.runner.local import Layout, this_machine, thread_count
     from alcie.runner.slurm import THREADS
 
@@ -182,7 +183,7 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
     lines.append(f"{len(jobs) - len(left)} done, {len(left)} left")
     if untrained:
         lines += _totals(untrained, paces, list(seconds.values()), min(shares.workers, len(untrained)))
-    return "\n".join(lines)
+    return "\n".join([*lines, *outlook(parameters)])
 
 
 def _totals(jobs: list[Job], paces: dict[str, Pace], seconds: list[float], workers: int) -> list[str]:

@@ -12,6 +12,7 @@ from alcie.errors import AlcieError
 from alcie.memory.selection import try_selection
 from alcie.metrics.scoring import is_scored
 from alcie.runner.jobs import Job
+from alcie.store.declarations import declaration_to_record
 from alcie.store.folders import (
     CHECKPOINT,
     FORMAT,
@@ -50,6 +51,7 @@ def _without_paths(parameters: Parameters) -> dict[str, Any]:
         "cache": True,
         "device": True,
         "launcher": True,
+        "pilot": True,
         "data": {"path", "image_root"},
     }
     return parameters.model_dump(
@@ -63,6 +65,7 @@ def _refuse_conflicts(plan: Plan) -> None:
         raise AlcieError(f"{out} holds the published numbers. Give measured results a folder of their own")
     refuse_mixing(out, plan.manifests, [job.settings.name for job in plan.jobs if plan.redo])
     refuse_other_memory(out, _without_paths(plan.parameters))
+    declaration_to_record(out, plan.parameters.confirmatory)
     if plan.jobs:
         others = {path.parent for path in out.glob("runs/*/scoring.json")} - {job.folder for job in plan.jobs}
         refuse_mixed_scorers(sorted(others), plan.jobs[0].scorer.description)
@@ -129,7 +132,7 @@ def open_study(plan: Plan) -> None:
     parameters, out = plan.parameters, plan.parameters.out
     with locked(out):
         _refuse_conflicts(plan)
-        recorded = _without_paths(parameters)
+        recorded = _without_paths(parameters) | declaration_to_record(out, parameters.confirmatory)
         earlier = read_manifest(out / "study.json").get("parameters", {}).get("sweeps", {})
         recorded["sweeps"] = earlier | recorded["sweeps"]
         runs = [settings.name for settings in run_settings(parameters)]
