@@ -17,33 +17,35 @@ def _mean(values: Matrix) -> float:
     return float(values.mean()) if values.size else float("nan")
 
 
-def _since_learned(change: Matrix, scale: Matrix, defined: NDArray[np.bool_]) -> Matrix:
-    wanted = np.tri(len(change), dtype=bool) & defined
-    return np.divide(change, scale, out=np.full(change.shape, np.nan), where=wanted)
+def share_kept(now: ArrayLike, then: ArrayLike, floor: ArrayLike = 0.0) -> Matrix:
+    """Every retention is this: (now - floor) / (then - floor). Undefined unless `then` is clearly above the floor."""
+    now, then, floor = np.broadcast_arrays(*(np.asarray(part, dtype=float) for part in (now, then, floor)))
+    learned = then - floor > CLEARANCE * np.abs(then)
+    return np.divide(now - floor, then - floor, out=np.full(now.shape, np.nan), where=learned)
 
 
 def retention(scores: Matrix) -> Matrix:
-    """R[t, i] / R[i, i], for t >= i. Undefined where R[i, i] is not positive."""
-    fresh = np.diag(scores)
-    return _since_learned(scores, fresh, fresh > 0)
+    """R[t, i] / R[i, i], for t >= i."""
+    return adjusted_retention(scores, 0.0)
 
 
 def adjusted_retention(scores: Matrix, floor: ArrayLike) -> Matrix:
-    """(R[t, i] - floor[i]) / (R[i, i] - floor[i]). Undefined where R[i, i] is not clearly above the floor."""
-    floors = np.asarray(floor, dtype=float)
-    fresh = np.diag(scores)
-    learned = fresh - floors
-    return _since_learned(scores - floors, learned, learned > CLEARANCE * np.abs(fresh))
+    """(R[t, i] - floor[i]) / (R[i, i] - floor[i]), for t >= i."""
+    return np.where(np.tri(len(scores), dtype=bool), share_kept(scores, np.diag(scores), floor), np.nan)
+
+
+def earlier_domains(scores: Matrix, floor: ArrayLike = 0.0) -> tuple[float, float, float]:
+    """Over all domains but the last: the mean score at the end, just after learning, and at the floor."""
+    floors = np.broadcast_to(np.asarray(floor, dtype=float), len(scores))
+    return _mean(scores[-1, :-1]), _mean(np.diag(scores)[:-1]), _mean(floors[:-1])
 
 
 def kept(scores: Matrix, floor: ArrayLike = 0.0) -> float:
-    """Final retention of the earlier domains together: their summed scores above the floor, now over then.
+    """Final retention of the earlier domains together.
 
     Unlike a mean of ratios, a domain that was barely learned cannot dominate it.
     """
-    floors = np.broadcast_to(np.asarray(floor, dtype=float), len(scores))[:-1]
-    fresh, final, base = _mean(np.diag(scores)[:-1]), _mean(scores[-1, :-1]), _mean(floors)
-    return (final - base) / (fresh - base) if fresh - base > CLEARANCE * abs(fresh) else float("nan")
+    return float(share_kept(*earlier_domains(scores, floor)))
 
 
 def average_accuracy(scores: Matrix) -> float:

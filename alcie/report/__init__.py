@@ -16,7 +16,7 @@ from alcie.report.claims import (
     check_summaries,
     check_transitions,
 )
-from alcie.report.comparison import cost_table, fault_table, hyperparameter_table, summary_tables
+from alcie.report.comparison import cost_table, fault_table, hyperparameter_table, summary_tables, whole_table
 from alcie.report.confirmatory import confirmatory_table
 from alcie.report.dataset import dataset_table, leakage_table, sample_figure
 from alcie.report.differences import difference_figure, difference_table
@@ -25,6 +25,7 @@ from alcie.report.experiments import (
     control_table,
     forgetting_curves,
     memory_table,
+    other_controls,
     other_strategies,
     score_tables,
 )
@@ -37,12 +38,15 @@ from alcie.report.figures import (
     retention_figure,
     time_figure,
 )
-from alcie.report.findings import findings_note, headline_figure
+from alcie.report.findings import findings_note, further_findings, headline_figure
+from alcie.report.key import key_table
 from alcie.report.page import write_page
+from alcie.report.photographs import extremes_table, progress_table
 from alcie.report.picks import picks_figure, source_code, stored_samples_figure
 from alcie.report.published import write_published
 from alcie.report.results import Results, load_results
 from alcie.report.scorecard import scorecard_table
 from alcie.report.stored import stored_figure, stored_table
+from alcie.report.verdict import verdict_note, verdict_table, verdict_text
 
 __all__ = [name for name, value in list(globals().items()) if callable(value)]

@@ -6,11 +6,22 @@ import pandas as pd
 
 from alcie.report import marks
 from alcie.report.comparison import RETENTION, SUMMARY_COLUMNS, summarise
-from alcie.report.drawing import SPREAD, Drawing, Gallery, Unavailable, by_series, lead, percent, save, source
+from alcie.report.drawing import (
+    SPREAD,
+    Drawing,
+    Gallery,
+    Unavailable,
+    by_series,
+    lead,
+    percent,
+    save,
+    seed_range,
+    source,
+)
 from alcie.report.exhibits import clear, save_unavailable
 from alcie.report.experiments import slug
 from alcie.report.results import Results
-from alcie.report.theme import in_order, metric_name
+from alcie.report.theme import in_order, metric_name, value_name
 
 
 def overrides(results: Results, sweep: str) -> dict[str, dict[str, object]]:
@@ -43,7 +54,9 @@ def sweep_source(results: Results, sweep: str) -> str:
     values: dict[str, list[str]] = {}
     for value, study in results.sweeps[sweep].items():
         values.setdefault(source(study), []).append(value)
-    return " ".join(f"{', '.join(own)}: " * (len(values) > 1) + line for line, own in values.items())
+    return " ".join(
+        f"{', '.join(map(value_name, own))}: " * (len(values) > 1) + line for line, own in values.items()
+    )
 
 
 def _table(results: Results, sweep: str) -> Drawing:
@@ -55,12 +68,13 @@ def _table(results: Results, sweep: str) -> Drawing:
     }
     if means["validation_retention"].notna().any():
         columns["The same, on validation"] = ("validation_retention", "z.0%")
-    table = by_series(means, columns, Value="value")
+    table = by_series(means.assign(value=means["value"].map(value_name)), columns, Value="value")
     if means["test_captions_seen"].nunique() > 1:
         table["Test captions seen in training"] = means["test_captions_seen"].map(percent)
     waiting = [value for value in overrides(results, sweep) if value not in set(means["value"])]
-    note = f"{metric_name(metric)}. {RETENTION} {SPREAD}" + f" Not scored yet: {', '.join(waiting)}." * bool(
-        waiting
+    note = (
+        f"{metric_name(metric)}, on {seed_range(means['seeds'])}. {RETENTION} {SPREAD}"
+        + f" Not scored yet: {', '.join(waiting)}." * bool(waiting)
     )
     return Drawing(table, means, note, sweep_source(results, sweep))
 
@@ -77,10 +91,15 @@ def _figure(results: Results, sweep: str) -> Drawing:
         panel.margins(x=0.3)
         panel.locator_params(axis="x", nbins=3)
         panel.set_xlabel(f"{name} ({metric_name(metric)})")
-    axes[0, 0].set_ylabel(sweep)
+    axes[0, 0].set_ylabel(value_name(sweep))
     key = marks.strategy_key(in_order(means["strategy"])) | marks.model_key(in_order(means["model"]))
     marks.legend(axes[0, 0], key)
-    return Drawing(figure, means, f"{RETENTION} {marks.BARS}", sweep_source(results, sweep))
+    return Drawing(
+        figure,
+        means,
+        f"On {seed_range(means['seeds'])}. {RETENTION} {marks.BARS}",
+        sweep_source(results, sweep),
+    )
 
 
 def sweep_exhibits(results: Results) -> Gallery:

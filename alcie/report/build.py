@@ -14,12 +14,12 @@ from alcie.report.page import assemble
 from alcie.report.results import load_results
 
 
-def _exhibit_cells() -> Iterator[tuple[str, str]]:
-    """The code of each cell tagged `exhibit`, and where it stands."""
+def exhibit_cells() -> Iterator[tuple[str, str]]:
+    """Each cell tagged `exhibit`: its notebook's name, and its code."""
     for notebook in sorted(bundled("notebooks").glob("[0-9]*.ipynb")):
-        for number, cell in enumerate(read_json(notebook)["cells"], 1):
+        for cell in read_json(notebook)["cells"]:
             if "exhibit" in cell["metadata"].get("tags", ()):
-                yield "".join(cell["source"]), f"{notebook.name}, cell {number}"
+                yield notebook.name, "".join(cell["source"])
 
 
 def build_report(folder: Path | str, out: Path | str | None = None) -> Path:
@@ -31,6 +31,7 @@ def build_report(folder: Path | str, out: Path | str | None = None) -> Path:
     results = load_results(folder)
     results = replace(results, out=Path(out)) if out else results
     clear(results.out)
-    for code, place in tqdm(dict(_exhibit_cells()).items(), "Drawing", disable=None, leave=False):
-        exec(compile(code, place, "exec"), {"results": results, "report": report})
-    return assemble(results.out, results.study["name"], results.published)
+    cells = {code: notebook for notebook, code in exhibit_cells()}  # One that two notebooks share runs once.
+    for code, notebook in tqdm(cells.items(), "Drawing", disable=None, leave=False):
+        exec(compile(code, f"<{notebook}>", "exec"), {"results": results, "report": report})
+    return assemble(results)

@@ -62,7 +62,8 @@ def check_summaries(results: Results) -> Drawing:
             if disagree(number, row[value], value)
         ]
     note = f"Text and tables differ by more than rounding for: {'; '.join(differences) or 'none'}."
-    return Drawing(pd.DataFrame(table), data, note, _sources(results, data))
+    claim = "The claim: the ACC and AF in sections 5.3.7 and 5.4.7 follow from the thesis's score tables."
+    return Drawing(pd.DataFrame(table), data, note, _sources(results, data), claim=claim)
 
 
 @exhibit("claims_2_columns", "The last column of the thesis's Table 5.11")
@@ -77,7 +78,8 @@ def check_columns(results: Results) -> Drawing:
     note = (
         f"{equal.sum()} of the {len(equal)} OFA cells equal BLIP-2's, as a slip in copying would leave them."
     )
-    return Drawing(table, cells, note, published.SOURCE)
+    claim = "The claim: the last column of Table 5.11 gives OFA's own final scores with diversity sampling."
+    return Drawing(table, cells, note, published.SOURCE, claim=claim)
 
 
 @exhibit("claims_3_transitions", "The share of BLEU-4 that a domain loses in the very next phase")
@@ -86,12 +88,11 @@ def check_transitions(results: Results) -> Drawing:
     parts, tables, counts = [], [], []
     for origin, study in _studies(results, "bleu4").items():
         cells = pick(study.cells, metric="bleu4", strategy=THESIS_STRATEGIES[1:])
-        scores = cells.groupby([*SERIES, "phase", "position"], sort=False)["score"].mean().reset_index()
-        fresh, later = (scores[scores["phase"] - scores["position"] == gap] for gap in (0, 1))
-        pairs = later.merge(fresh, on=[*SERIES, "position"], suffixes=("", "_fresh"))
-        if pairs.empty:
+        later = cells[cells["phase"] - cells["position"] == 1]
+        if later.empty:
             continue
-        pairs["lost"] = 1 - pairs["score"] / pairs["score_fresh"].where(pairs["score_fresh"] > 0)
+        pairs = over_seeds(later, [*SERIES, "phase"], ["retention"])
+        pairs["lost"] = 1 - pairs["retention"]
         parts.append(pairs[[*SERIES, "phase", "lost"]].assign(origin=origin))
         lost = pairs.pivot(index=SERIES, columns="phase", values="lost")
         lost = lost.loc[[series for series in study.series if series in lost.index]]
@@ -105,7 +106,11 @@ def check_transitions(results: Results) -> Drawing:
         )
     data = pd.concat(parts).rename(columns={"phase": "transition"})
     note = f"Among complete rows, the first transition is the steepest in {' and '.join(counts)}."
-    return Drawing(pd.concat(tables), data, note, _sources(results, data))
+    claim = (
+        "The claim (section 5.4.6): with every memory, the steepest loss comes at the first transition. "
+        "Transition n is what domain n loses while the next is learned."
+    )
+    return Drawing(pd.concat(tables), data, note, _sources(results, data), claim=claim)
 
 
 @exhibit("claims_4_percentages", "Printed retention that the printed scores do not give")
@@ -124,7 +129,8 @@ def check_percentages(results: Results) -> Drawing:
     table["Printed"] = (off["printed_retention_pct"] / 100).map(percent)
     table["Recomputed"] = (off["score"] / off["score_fresh"]).map(percent)
     note = f"{len(off)} of the {len(cells)} printed percentages. The rest are within one point."
-    return Drawing(table, off, note, published.SOURCE)
+    claim = "The claim: each printed percentage is its score over the score just after learning."
+    return Drawing(table, off, note, published.SOURCE, claim=claim)
 
 
 @exhibit("claims_5_floor", "BERTScore-F1 on the first domain at the end, with and without its floor")
@@ -134,7 +140,9 @@ def check_floor(results: Results) -> Drawing:
     for origin, study in _studies(results, "bertscore_f1").items():
         last = pick(study.cells, metric="bertscore_f1", position=0, phase=len(study.domains) - 1)
         last = pick(last, strategy=["none", "random"])
-        parts += [over_seeds(last, [*SERIES, "metric"], values).assign(origin=origin)] if len(last) else []
+        parts += (
+            [over_seeds(last, [*SERIES, "metric", *CELL], values).assign(origin=origin)] if len(last) else []
+        )
     data = pd.concat(parts, ignore_index=True)
     names = ["Score", "Floor", "Retention", "Adjusted retention"]
     columns = dict(zip(names, zip(values, [".3f", ".3f", "z.0%", "z.0%"], strict=True), strict=True))
@@ -142,7 +150,12 @@ def check_floor(results: Results) -> Drawing:
         "The published rows' floor is bert-score's baseline for unrelated sentences (roberta-large). "
         "A measured floor is the score of real captions from other domains."
     )
-    return Drawing(by_series(data, columns, Numbers="origin"), data, note, _sources(results, data))
+    claim = (
+        "The claim (section 5.4.8): high retention of BERTScore-F1 shows that meaning survives forgetting."
+    )
+    return Drawing(
+        by_series(data, columns, Numbers="origin"), data, note, _sources(results, data), claim=claim
+    )
 
 
 @exhibit("claims_6_leakage", "BLEU-4 just after learning, and test captions seen in training")
@@ -163,7 +176,10 @@ def check_leakage(results: Results) -> Drawing:
         f"The range is over domains and strategies. FACAD's own benchmark reaches a BLEU-4 of "
         f"{_BENCHMARK_BLEU}. The thesis's split is not public, so its share of seen captions is unknown."
     )
-    return Drawing(table, data, note, _sources(results, data))
+    claim = (
+        "The claim, implied by the score tables: their BLEU-4 measures captions that training had not seen."
+    )
+    return Drawing(table, data, note, _sources(results, data), claim=claim)
 
 
 @exhibit("claims_7_replay", "How rare replay is")
@@ -196,4 +212,8 @@ def check_replay(results: Results) -> Drawing:
         f"At the rate of all the thesis's strategies, a phase replays {replays:,.0f} samples of each "
         f"earlier domain, from a buffer of {text['memory']['capacity']:,}."
     )
-    return Drawing(table, data, note, _sources(results, data))
+    claim = (
+        "The claim (section 5.4.8): how samples are selected matters little, because meaning is kept anyway. "
+        "But what is stored can matter only when it is replayed."
+    )
+    return Drawing(table, data, note, _sources(results, data), claim=claim)

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from alcie.base.files import read_json
+from alcie.base.files import read_csv, read_json
 from alcie.report import published
+from alcie.report.controls import control_name
 from alcie.report.drawing import (
     SERIES,
     SPREAD,
@@ -25,10 +26,11 @@ from alcie.report.drawing import (
 from alcie.report.exhibits import clear
 from alcie.report.experiments import slug
 from alcie.report.results import RUN, Results
-from alcie.report.theme import in_order, metric_name, model_name
+from alcie.report.theme import in_order, metric_name, model_name, strategy_name
 
 # What a strategy can change. Features, captioning and metrics cost every strategy the same.
 TRAINING_PARTS = ["training", "validation", "replay", "entropy", "embedding", "clustering", "selection"]
+FAULTS = ["truncated", "repetitive", "empty"]
 _OTHER_PARTS = ["features", "captioning", "metrics"]
 RETENTION = (
     "Retention is the earlier domains' mean score at the end over their mean score just after learning. "
@@ -98,14 +100,22 @@ def hyperparameter_table(results: Results) -> Drawing:
         run = runs.get("random") or runs[in_order(set(runs) - {"none"} or runs)[0]]
         columns[model_name(model)] = _hyperparameters(run.manifest["parameters"])
         used.append(run.key["strategy"])
-    note = f"Memory and replay are those of the strategy {', '.join(in_order(used))}." if used else ""
+    note = (
+        f"Memory and replay are those of the strategy {', '.join(map(strategy_name, in_order(used)))}."
+        if used
+        else ""
+    )
     return Drawing(pd.DataFrame(columns).reset_index(names="Hyperparameter"), note=note)
 
 
 def _summary(results: Results, metric: str) -> Drawing:
     means = summarise(results, metric)
     columns = {name: column for name, column in SUMMARY_COLUMNS.items() if means[column[0]].notna().any()}
-    note = "ACC, BWT, FWT, FM and AF are equations 3.87 to 3.91. "
+    note = (
+        "ACC is the mean score at the end. On the earlier domains, AF is the mean drop since they were learned, BWT "
+        "the same as a gain, and FM the mean drop from their best. "
+    )
+    note += "FWT is the gain on a domain before it is learned. " if "FWT" in columns else ""
     note += (
         RETENTION + floor_note(results) if "Adjusted retention" in columns else RETENTION.split(". ")[0] + "."
     )
@@ -122,6 +132,22 @@ def summary_tables(results: Results) -> Gallery:
     )
 
 
+@exhibit("whole_test_split", "All domains as one test set, as papers report it")
+def whole_table(results: Results) -> Drawing:
+    """Each metric over the whole test split at the end, for every strategy and then the controls."""
+    rows = pick(recorded(results, "whole.csv", "scores of the whole test split"), split="test")
+    rows = rows[rows["captioner"] != "shuffled"]
+    is_model = rows["captioner"] == "model"
+    # A control does not depend on the strategy, so it stands as one.
+    rows = rows.assign(strategy=rows["strategy"].where(is_model, rows["captioner"].map(control_name)))
+    scores = rows.pivot_table(index=RUN, columns="metric", values="score")
+    metrics = in_order(scores.columns)
+    means = over_seeds(scores.reset_index(), SERIES, metrics)
+    note = f"One corpus, so these differ from means over the domains. The controls took no learning. {SPREAD}"
+    table = by_series(means, {metric_name(metric): (metric, "z.3f") for metric in metrics})
+    return Drawing(table, means, note, source(results, rows[is_model]))
+
+
 def costs(results: Results) -> pd.DataFrame:
     """Each run's seconds by part, and its training time relative to the same model without memory."""
     if results.published:
@@ -136,11 +162,24 @@ def costs(results: Results) -> pd.DataFrame:
     return table.assign(relative=table["training_time"] / table["model"].map(baseline))
 
 
+def mean_costs(results: Results) -> pd.DataFrame:
+    """Those over the seeds that were timed, which may be fewer than were scored."""
+    return over_seeds(costs(results), SERIES, ["training_time", "relative", *TRAINING_PARTS, *_OTHER_PARTS])
+
+
+def with_time(results: Results, means: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """`means` with the cost table's times, and a remark if those are of other seeds."""
+    times = mean_costs(results).rename(columns={"seeds": "timed_seeds"})
+    columns = ["timed_seeds", "training_time", "training_time_sd", "relative", "relative_sd"]
+    means = means.merge(times[[*SERIES, *columns]], on=SERIES, how="left")
+    fewer = (means["timed_seeds"] != means["seeds"]).any()
+    return means, " Times are of the seeds that were timed, which the table of costs names." if fewer else ""
+
+
 @exhibit("cost", "What each strategy costs")
 def cost_table(results: Results) -> Drawing:
     """Seconds by part."""
-    timed = costs(results)
-    means = over_seeds(timed, SERIES, ["training_time", "relative", *TRAINING_PARTS, *_OTHER_PARTS])
+    timed, means = costs(results), mean_costs(results)
     columns = {"Training time": ("training_time", ",.1f"), "Times no memory": ("relative", ".2f")}
     table = by_series(means, columns)
     for part in (*TRAINING_PARTS, *_OTHER_PARTS):
@@ -152,11 +191,27 @@ def cost_table(results: Results) -> Drawing:
     return Drawing(table, means, note, source(results, timed))
 
 
-@exhibit("caption_faults", "Captions that are cut off or loop")
+def faults(results: Results) -> pd.DataFrame:
+    """Each phase's share of each fault. A run from before empty captions were counted has them counted here."""
+    phases = results.gather("phases.csv").reindex(columns=[*RUN, "after_domain", *FAULTS])
+    for run in results.runs:
+        own = pick(phases, **run.key)
+        if own["empty"].isna().any() and (run.folder / "captions.csv").exists():
+            captions = read_csv(run.folder / "captions.csv")
+            empty = (captions["caption"].str.strip() == "").groupby(captions["after_domain"]).mean()
+            phases.loc[own.index, "empty"] = own["after_domain"].map(empty)
+    return phases
+
+
+@exhibit("caption_faults", "Captions that are cut off, loop or are empty")
 def fault_table(results: Results) -> Drawing:
-    """The shares of truncated and of repetitive captions."""
-    phases = recorded(results, "phases.csv", "the shares of faulty captions")
-    runs = phases.groupby(RUN, sort=False)[["truncated", "repetitive"]].mean().reset_index()
-    means = over_seeds(runs, SERIES, ["truncated", "repetitive"])
-    table = by_series(means, {"Truncated": ("truncated", ".1%"), "Repetitive": ("repetitive", ".1%")})
-    return Drawing(table, means, f"Shares of all captions, averaged over the phases. {SPREAD}")
+    """The shares of truncated, repetitive and empty captions."""
+    recorded(results, "phases.csv", "the shares of faulty captions")
+    means = over_seeds(faults(results).groupby(RUN, sort=False)[FAULTS].mean().reset_index(), SERIES, FAULTS)
+    table = by_series(
+        means, {fault.title(): (fault, ".1%") for fault in FAULTS if means[fault].notna().any()}
+    )
+    note = f"Shares of all captions, averaged over the phases. {SPREAD}"
+    if means["empty"].isna().any():
+        note += " Empty captions are not counted for a run that has no record of them."
+    return Drawing(table, means, note)

@@ -1,5 +1,6 @@
 """The data: its size, its look, and how much of the test text training has seen."""
 
+import io
 import textwrap
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pandas as pd
 from PIL import Image
 
 from alcie.base.files import read_csv
+from alcie.data.references import split_references
 from alcie.report import marks
 from alcie.report.drawing import Drawing, Unavailable, data_source, domain_name, exhibit, percent, pick
 from alcie.report.results import Results
@@ -14,7 +16,10 @@ from alcie.report.results import Results
 _SPLITS = ["train", "validation", "test"]
 
 
-def _per_domain(results: Results) -> pd.DataFrame:
+def per_domain(results: Results) -> pd.DataFrame:
+    """A row for each domain: the sizes of its splits, and its leakage."""
+    if "per_domain" not in results.data:
+        raise Unavailable("this run's folder does not hold its data's rows (held.csv)")
     return pd.DataFrame(
         [{"domain": domain, **results.data["per_domain"][domain]} for domain in results.domains]
     )
@@ -43,10 +48,18 @@ def thumbnail(results: Results, file: str) -> Image.Image:
         return image.convert("RGB")
 
 
+def small_png(image: Image.Image) -> bytes:
+    """An image at the size of a table's cell."""
+    image, file = image.convert("RGB"), io.BytesIO()
+    image.thumbnail((144, 144))
+    image.save(file, "PNG")
+    return file.getvalue()
+
+
 @exhibit("table_5_1", "Dataset statistics")
 def dataset_table(results: Results) -> Drawing:
     """Table 5.1."""
-    data, counts = results.data, _per_domain(results)[_SPLITS]
+    data, counts = results.data, per_domain(results)[_SPLITS]
     rows = {
         "Total images (experimental)": f"{counts.to_numpy().sum():,}",
         "Domains": str(len(counts)),
@@ -55,7 +68,7 @@ def dataset_table(results: Results) -> Drawing:
         "Test images per domain": _span(counts["test"]),
         "Validation images per domain": _span(counts["validation"]),
         "Average caption length": f"{round(data['mean_caption_words'], 1):g} words",
-        "Original categories": f"{data['categories']:,}",
+        "Clusters" if data.get("clustered") else "Original categories": f"{data['categories']:,}",
         "Total dataset": f"{data['rows_read']:,} pairs",
     }
     dropped = "; ".join(f"{reason}: {count:,}" for reason, count in data.get("dropped", {}).items())
@@ -68,8 +81,9 @@ def leakage_table(results: Results) -> Drawing:
     """Each domain's splits, and the share of its test captions that also occur in training."""
     if results.published:
         raise Unavailable("the thesis does not print how its split was made")
-    data = _per_domain(results)
-    table = data[["domain", *_SPLITS, "products"]].rename(columns=str.title)
+    data = per_domain(results)
+    grouped = (data["products"] < data[_SPLITS].sum(axis=1)).any()  # Otherwise each image stands alone.
+    table = data[["domain", *_SPLITS, *(["products"] if grouped else [])]].rename(columns=str.title)
     table["Test captions seen in training"] = data["test_captions_seen"].map(percent)
     note = "A model can reproduce a caption that it has seen without describing the image."
     return Drawing(table, data, note, data_source(results))
@@ -81,7 +95,15 @@ def sample_figure(results: Results) -> Drawing:
     shown = samples(results).groupby("domain").head(2)
     columns = min(6, len(results.domains))
     bands = -(-len(results.domains) // columns)
-    figure, axes = marks.panels(2 * bands, columns, height=2.0)
+    captions = {
+        cell: "\n".join(
+            textwrap.fill(text, 144 // columns, max_lines=5, placeholder="…")
+            for text in split_references(cell)
+        )
+        for cell in shown["caption"]
+    }
+    lines = max((text.count("\n") + 1 for text in captions.values()), default=1)
+    figure, axes = marks.panels(2 * bands, columns, height=1.45 + 0.12 * max(lines, 4))
     for panel in axes.flat:
         panel.set(xticks=[], yticks=[], frame_on=False)
     for position, domain in enumerate(results.domains):
@@ -90,6 +112,5 @@ def sample_figure(results: Results) -> Drawing:
         for row, sample in enumerate(pick(shown, domain=domain).to_dict("records")):
             panel = axes[2 * band + row, column]
             panel.imshow(thumbnail(results, sample["file"]))
-            caption = textwrap.fill(sample["caption"], 144 // columns, max_lines=5, placeholder="…")
-            panel.set_xlabel(caption, size=7)
+            panel.set_xlabel(captions[sample["caption"]], size=7)
     return Drawing(figure, shown, "The first two sample test images of each domain.", data_source(results))

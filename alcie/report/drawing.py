@@ -1,6 +1,7 @@
 """What every table and figure does alike: choose rows, average over seeds, name its source, be saved."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from alcie.base.files import read_json
 from alcie.report import exhibits, published
 from alcie.report.exhibits import Exhibit
 from alcie.report.formats import Cell
-from alcie.report.results import RUN, Results
+from alcie.report.results import RETENTIONS, RUN, Results, Run, with_retention
 from alcie.report.theme import in_order, metric_name, model_name, strategy_name, theme
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ class Drawing:
     note: str = ""
     source: str = ""
     images: dict[str, bytes] | None = None
+    claim: str = ""
 
 
 class Gallery(list[Exhibit]):
@@ -44,6 +46,11 @@ class Gallery(list[Exhibit]):
         from IPython.display import display
 
         display(*self)
+
+
+def _holds_the_slip(data: pd.DataFrame) -> bool:
+    cells = {"model": "ofa", "strategy": "diversity", "metric": "bertscore_f1"}
+    return {*cells} <= {*data} and not pick(data, **cells).empty
 
 
 def save(
@@ -56,12 +63,19 @@ def save(
         except Unavailable as reason:
             return exhibits.save_unavailable(results.out, name, title, f"{reason}.")
     content, data, note = drawing.content, drawing.data, drawing.note.strip()
-    where = (results.out, name, title, drawing.source or source(results, data))
+    line, origin = drawing.source or source(results, data), results.origin
+    if line.startswith(published.SOURCE):
+        origin = "Published" if line == published.SOURCE else f"Published and {origin}"
+    if results.published and data is not None and _holds_the_slip(data):
+        note = f"{note} {published.SLIP}".strip()
+    where = (results.out, name, title, line)
     if isinstance(content, str):
-        return exhibits.save_note(*where[:3], content, where[3])
+        return exhibits.save_note(*where[:3], content, line, origin)
     if isinstance(content, pd.DataFrame):
-        return exhibits.save_table(*where, content, data=data, note=note, images=drawing.images)
-    return exhibits.save_figure(*where, content, data, note=note)
+        return exhibits.save_table(
+            *where, content, data=data, note=note, images=drawing.images, origin=origin, claim=drawing.claim
+        )
+    return exhibits.save_figure(*where, content, data, note=note, origin=origin)
 
 
 def exhibit(
@@ -79,12 +93,42 @@ def exhibit(
     return decorate
 
 
+def clustered(results: Results) -> str:
+    """A sentence to add where the data came with no categories."""
+    how = results.data.get("clustered")
+    return f" Its domains are not categories of the data, but were made by clustering: {how}." if how else ""
+
+
 def data_source(results: Results) -> str:
     """Which data, and how it was split."""
     if results.published:
         return published.SOURCE
     synthetic = " (synthetic)" if results.data["synthetic"] else ""
-    return f"Data: {results.data['name']}{synthetic}, split by {results.data['split_by']}."
+    by = results.data["split_by"]
+    split = "in the source's own splits" if by == "given" else f"split by {by}"
+    return f"Data: {results.data['name']}{synthetic}, {split}.{clustered(results)}"
+
+
+def seed_count(count: int) -> str:
+    """Such as "1 seed"."""
+    return f"{count} seed" if count == 1 else f"{count} seeds"
+
+
+def seed_range(counts: pd.Series) -> str:
+    """Such as "3 to 6 seeds"."""
+    return seed_count(counts.max()) if counts.nunique() == 1 else f"{counts.min()} to {counts.max()} seeds"
+
+
+def _seeds(runs: list[Run], model: str) -> str:
+    """A model's usual seeds, then those of the strategies that have others."""
+    own, groups = [run.key for run in runs if run.key["model"] == model], defaultdict(list)
+    for strategy in in_order(key["strategy"] for key in own):
+        seeds = ", ".join(str(key["seed"]) for key in own if key["strategy"] == strategy)
+        groups[f"seed{'s' * (',' in seeds)} {seeds}"].append(strategy_name(strategy))
+    usual = max(groups, key=lambda seeds: len(groups[seeds]))
+    return usual + "".join(
+        f"; {seeds} for {', '.join(names)}" for seeds, names in groups.items() if seeds != usual
+    )
 
 
 def source(results: Results, data: pd.DataFrame | None = None) -> str:
@@ -95,27 +139,21 @@ def source(results: Results, data: pd.DataFrame | None = None) -> str:
     if data is not None and keys:
         shown = set(data[keys].itertuples(index=False, name=None))
         runs = [run for run in runs if tuple(run.key[key] for key in keys) in shown]
-    if data is not None and "metric" in data:  # A metric may have been added for some runs only.
-        scored = set(
-            pick(results.summaries, metric=list(data["metric"]))[RUN].itertuples(index=False, name=None)
-        )
-        runs = [run for run in runs if tuple(run.key.values()) in scored]
+    scored = {}  # A metric may have been added for some runs only.
+    for metric in in_order(data["metric"]) if data is not None and "metric" in data else []:
+        having = set(pick(results.summaries, metric=metric)[RUN].itertuples(index=False, name=None))
+        scored[metric] = [run for run in runs if tuple(run.key.values()) in having]
+    runs = [run for run in runs if not scored or any(run in own for own in scored.values())]
     parts = [f"Measured on the test split. {data_source(results)}"]
     for model in in_order(run.key["model"] for run in runs):
-        own = [run for run in runs if run.key["model"] == model]
-        groups: dict[str, list[str]] = {}
-        for strategy in in_order(run.key["strategy"] for run in own):
-            seeds = ", ".join(str(run.key["seed"]) for run in own if run.key["strategy"] == strategy)
-            groups.setdefault(f"seed{'s' * (',' in seeds)} {seeds}", []).append(strategy_name(strategy))
-        usual = max(groups, key=lambda seeds: len(groups[seeds]))
-        others = "".join(
-            f"; {seeds} for {', '.join(names)}" for seeds, names in groups.items() if seeds != usual
-        )
-        parts.append(f"{model_name(model)} is {own[0].manifest['description']}: {usual}{others}.")
-    if data is not None and "metric" in data and runs:
-        scorers = read_json(runs[0].folder / "scoring.json")["metrics"]
-        named = [metric for metric in in_order(data["metric"]) if "bertscore" in metric and metric in scorers]
-        parts += [f"Scorer: {scorers[metric]}." for metric in named[:1]]
+        described = next(run.manifest["description"] for run in runs if run.key["model"] == model)
+        parts.append(f"{model_name(model)} is {described}: {_seeds(runs, model)}.")
+    for metric, own in scored.items():
+        if 0 < len(own) < len(runs):
+            fewer = (f"{model_name(m)}, {_seeds(own, m)}" for m in in_order(run.key["model"] for run in own))
+            parts.append(f"{metric_name(metric)} has fewer runs: {'; '.join(fewer)}.")
+    for metric, own in [(metric, own) for metric, own in scored.items() if "bertscore" in metric and own][:1]:
+        parts.append(f"Scorer: {read_json(own[0].folder / 'scoring.json')['metrics'][metric]}.")
     return " ".join(parts)
 
 
@@ -155,12 +193,17 @@ def lead(results: Results, preferred: str = "") -> str:
 
 
 def over_seeds(table: pd.DataFrame, keys: list[str], values: Iterable[str]) -> pd.DataFrame:
-    """For each `keys`: the number of seeds, and each value's mean and `_sd`; undefined if any seed's is."""
+    """For each `keys`: the number of seeds, and each value's mean and `_sd`; undefined if any seed's is.
+
+    A retention is that of the mean scores, so that it can be checked against them. Its `_sd` is of each seed's own.
+    """
     groups = table.groupby(keys, sort=False)
     result = groups.size().to_frame("seeds")
     for value in values:
-        whole = groups[value].count() == result["seeds"]
-        result[value] = groups[value].mean().where(whole)
+        parts = RETENTIONS.get(value, [value])
+        means = groups[parts].mean().where(groups[parts].count().eq(result["seeds"], axis=0))
+        result[value] = (with_retention(means) if value in RETENTIONS else means)[value]
+        whole = (groups[value].count() == result["seeds"]) & result[value].notna()
         result[f"{value}_sd"] = groups[value].std().where(whole)
     if (table["seed"] == "mean").all():  # published means, whose seeds are not printed one by one
         result["seeds"] = 3
@@ -189,9 +232,18 @@ def by_series(means: pd.DataFrame, columns: dict[str, tuple[str, str]], **labels
     names = {"Model": means["model"].map(model_name), "Strategy": means["strategy"].map(strategy_name)}
     rows = means.to_dict("records")
     cells = {heading: [mean_cell(row, *column) for row in rows] for heading, column in columns.items()}
-    return pd.DataFrame({**names, **{heading: means[column] for heading, column in labels.items()}, **cells})
+    names |= {heading: means[column] for heading, column in labels.items()}
+    if "seeds" in means and means["seeds"].nunique() > 1:
+        names["Seeds"] = means["seeds"]
+    return pd.DataFrame(names | cells)
 
 
 def domain_name(domain: str) -> str:
     """A domain's name as a heading."""
     return domain[:1].upper() + domain[1:]
+
+
+def listed(names: Iterable[str]) -> str:
+    """Such as "a, b and c"."""
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last

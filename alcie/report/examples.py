@@ -1,13 +1,12 @@
 """Tables 5.14-5.16: real captions of a few images, chosen without looking at any caption or score."""
 
-import io
 from collections import Counter
 from typing import Any
 
 import pandas as pd
 
 from alcie.base.files import read_csv
-from alcie.report.dataset import samples, thumbnail
+from alcie.report.dataset import samples, small_png, thumbnail
 from alcie.report.drawing import Drawing, Gallery, Unavailable, domain_name, exhibit, need, pick, save
 from alcie.report.experiments import DELETION, slug
 from alcie.report.formats import Cell
@@ -37,10 +36,7 @@ def _samples_of(kept: pd.DataFrame, domain: str) -> list[Any]:
 
 
 def _png(results: Results, sample: Any) -> bytes:
-    image, file = thumbnail(results, sample["file"]), io.BytesIO()
-    image.thumbnail((120, 120))
-    image.save(file, "PNG")
-    return file.getvalue()
+    return small_png(thumbnail(results, sample["file"]))
 
 
 def _interference(results: Results, name: str, model: str) -> Drawing:
@@ -62,7 +58,7 @@ def _interference(results: Results, name: str, model: str) -> Drawing:
                 "Image": Cell(image=f"{name}-{number}.png"),
                 "Domain": f"{domain_name(domains[i])} → {domain_name(domains[t])}",
                 **{DELETION[row["strategy"]]: row["caption"] for row in made.to_dict("records")},
-                "Ground truth": sample["caption"],
+                "Ground truth": Cell(sample["caption"], lines=True),
             }
         )
     note = (
@@ -96,7 +92,7 @@ def evolution_table(results: Results) -> Drawing:
     table = table.reindex(index=in_order(table.index), columns=results.domains)
     table.columns = [f"+ {domain_name(domain)}" for domain in results.domains]
     table.insert(0, "Strategy", table.index.map(strategy_name))
-    truth = {"Strategy": "Ground truth", table.columns[1]: sample["caption"]}
+    truth = {"Strategy": "Ground truth", table.columns[1]: Cell(sample["caption"], lines=True)}
     table = pd.concat([pd.DataFrame([truth]), table]).fillna("")
     table.insert(0, "Image", [Cell(image="table_5_16-1.png"), *[Cell()] * (len(table) - 1)])
     note = f"{model_name(model)}, on the first sample test image of the first domain."

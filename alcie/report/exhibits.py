@@ -7,7 +7,7 @@ import base64
 import html
 import re
 import textwrap
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SUFFIXES = (".csv", ".md", ".tex", ".png", ".pdf")
+_DPI = 130
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,19 +38,38 @@ class Exhibit:
     source: str = ""
     note: str = ""
     grid: Grid | None = None
+    origin: str = ""
+    """Measured, Published, Synthetic or Simulated."""
+    claim: str = ""
+    """The statement that it checks."""
+    plot: tuple[int, int] | None = None
+    """The rows of a figure's pixels that lie between its title and its notes."""
 
     @property
     def heading(self) -> str:
+        """The thesis's number if it has one, the title, and where the numbers come from."""
+        return f"{self.numbered} [{self.origin}]" if self.origin else self.numbered
+
+    @property
+    def numbered(self) -> str:
         """The title, after the thesis's number if it has one."""
-        return _heading(self.name, self.title)
+        found = re.fullmatch(r"(table|figure)_(\d|a)_(\d+)", self.name)
+        return f"{found[1].title()} {found[2].upper()}.{found[3]}. {self.title}" if found else self.title
+
+    @property
+    def caption(self) -> str:
+        """All that is said about it, for a document that numbers its own tables."""
+        origin = f" [{self.origin}]" if self.origin else ""
+        return " ".join([f"{self.title}{origin}.", self.claim, self.note, self.source])
 
     def html(self) -> str:
         """A self-contained fragment, with all text escaped."""
         lines = [f"<p><b>{html.escape(self.heading)}</b></p>"]
+        lines += [f"<p>{html.escape(self.claim)}</p>"] if self.claim else []
         if self.grid:
             lines.append(f'<div style="overflow-x:auto">{formats.to_html(self.grid, self.folder)}</div>')
         if self.kind == "figure":
-            image = formats.data_uri(self.folder / f"{self.name}.png")
+            image = formats.data_uri((self.folder / f"{self.name}.png").read_bytes())
             lines.append(f'<img class="figure" alt="{html.escape(self.title)}" src="{image}">')
         lines += [f"<p>{html.escape(line)}</p>" for line in self.note.splitlines()]
         if self.source and self.kind != "figure":
@@ -60,6 +80,7 @@ class Exhibit:
     def markdown(self) -> str:
         """Markdown whose links are relative to the exhibit's folder."""
         blocks = [f"**{formats.markdown_text(self.heading)}**"]
+        blocks += [formats.markdown_paragraph(self.claim)] if self.claim else []
         blocks += [formats.to_markdown(self.grid)] if self.grid else []
         blocks += [f"![]({self.name}.png)"] if self.kind == "figure" else []
         blocks += [formats.markdown_paragraph(line) for line in self.note.splitlines()]
@@ -82,9 +103,10 @@ class Exhibit:
         return {"text/html": self.html()}
 
 
-def _heading(name: str, title: str) -> str:
-    numbered = re.fullmatch(r"(table|figure)_(\d|a)_(\d+)", name)
-    return f"{numbered[1].title()} {numbered[2].upper()}.{numbered[3]}. {title}" if numbered else title
+def _origin(source: str) -> str:
+    """The word that a source line opens with, for an exhibit that names no origin."""
+    opening = re.match("published|simulated|synthetic", source, re.IGNORECASE)
+    return opening[0].title() if opening else "Measured" if source else ""
 
 
 def _remove(folder: Path, name: str) -> None:
@@ -119,6 +141,8 @@ def save_table(
     data: pd.DataFrame | None = None,
     note: str = "",
     images: dict[str, bytes] | None = None,
+    origin: str = "",
+    claim: str = "",
 ) -> Exhibit:
     """Write CSV, Markdown and LaTeX.
 
@@ -126,7 +150,7 @@ def save_table(
     `table`. `images` are the PNG files that its cells name, each called `<name>-<anything>.png`.
     """
     folder, grid = _begin(out, name), Grid.of(table)
-    exhibit = Exhibit(folder, name, "table", title, source, note, grid)
+    exhibit = Exhibit(folder, name, "table", title, source, note, grid, origin or _origin(source), claim)
     if data is None:
         data = table.map(lambda v: v.text if isinstance(v, Cell) else v).set_axis(grid.headings(), axis=1)
     for file, content in (images or {}).items():
@@ -134,14 +158,14 @@ def save_table(
             scratch.write_bytes(content)
     write_csv(folder / f"{name}.csv", data.assign(source=source))
     write_text(folder / f"{name}.md", exhibit.markdown())
-    write_text(folder / f"{name}.tex", formats.to_latex(grid, f"{title}. {note} {source}", name))
+    write_text(folder / f"{name}.tex", formats.to_latex(grid, exhibit.caption, name))
     return _record(exhibit)
 
 
 def _pixels(figure: "Figure") -> Image.Image:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    figure.set_dpi(130)
+    figure.set_dpi(_DPI)
     pixels, size = FigureCanvasAgg(figure).print_to_buffer()
     image = Image.frombytes("RGBA", size, pixels).convert("RGB")
     if any(axes.images for axes in figure.axes):
@@ -152,12 +176,21 @@ def _pixels(figure: "Figure") -> Image.Image:
 
 @theme()
 def save_figure(
-    out: Path, name: str, title: str, source: str, figure: "Figure", data: pd.DataFrame, *, note: str = ""
+    out: Path,
+    name: str,
+    title: str,
+    source: str,
+    figure: "Figure",
+    data: pd.DataFrame,
+    *,
+    note: str = "",
+    origin: str = "",
 ) -> Exhibit:
-    """Write PNG, PDF and the CSV behind them. The title goes above; the note and source below."""
+    """Write PNG, PDF, LaTeX and the CSV behind them. The title goes above; the note and source below."""
     folder = _begin(out, name)
+    exhibit = Exhibit(folder, name, "figure", title, source, note, origin=origin or _origin(source))
     width, height = figure.get_size_inches()
-    heading = textwrap.fill(_heading(name, title), int(width * 10))
+    heading = textwrap.fill(exhibit.heading, int(width * 10))
     footer = "\n".join(textwrap.fill(text, int(width * 18.5)) for text in (note, source) if text)
     top, bottom = 0.16 + 0.18 * len(heading.splitlines()), 0.18 + 0.125 * len(footer.splitlines())  # inches
     height += top + bottom
@@ -171,12 +204,13 @@ def save_figure(
     with atomic(folder / f"{name}.pdf") as scratch:
         figure.savefig(scratch, metadata={"CreationDate": None})
     write_csv(folder / f"{name}.csv", data.assign(source=source))
-    return _record(Exhibit(folder, name, "figure", title, source, note))
+    write_text(folder / f"{name}.tex", formats.figure_latex(name, exhibit.caption, top, bottom))
+    return _record(replace(exhibit, plot=(round(top * _DPI), round((height - bottom) * _DPI))))
 
 
-def save_note(out: Path, name: str, title: str, text: str, source: str = "") -> Exhibit:
+def save_note(out: Path, name: str, title: str, text: str, source: str = "", origin: str = "") -> Exhibit:
     """Write plain text, a paragraph a line."""
-    exhibit = Exhibit(_begin(out, name), name, "note", title, source, text)
+    exhibit = Exhibit(_begin(out, name), name, "note", title, source, text, origin=origin or _origin(source))
     write_text(exhibit.folder / f"{name}.md", exhibit.markdown())
     return _record(exhibit)
 

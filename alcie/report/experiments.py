@@ -7,6 +7,7 @@ import pandas as pd
 
 from alcie.memory.settings import THESIS_STRATEGIES
 from alcie.report import marks
+from alcie.report.controls import control_name, controls_in, reads_images
 from alcie.report.drawing import (
     SERIES,
     SPREAD,
@@ -26,7 +27,7 @@ from alcie.report.drawing import (
 )
 from alcie.report.exhibits import Exhibit, clear
 from alcie.report.formats import Cell
-from alcie.report.results import CELL, RUN, Results
+from alcie.report.results import CELL, JOINT, RUN, Results
 from alcie.report.theme import in_order, metric_name, model_name, strategy_name
 
 DELETION = {"random": "DEL+", "random_unbounded": "DEL-"}
@@ -40,12 +41,6 @@ _NUMBERS = {
     "diversity": ["5_10", "5_11", "a_9", "a_10"],
     "hybrid": ["5_12", "5_13", "a_11", "a_12"],
 }
-_CONTROLS = {
-    "constant": "Constant caption",
-    "shuffled": "Shuffled",
-    "nearest_neighbour": "Nearest neighbour",
-    "wrong_domain": "Wrong domain",
-}
 
 
 def slug(label: str) -> str:
@@ -53,32 +48,50 @@ def slug(label: str) -> str:
     return "".join(c if c in "abcdefghijklmnopqrstuvwxyz0123456789_" else f"_{ord(c):x}_" for c in label)
 
 
+def _bold_note(by_seed: pd.DataFrame) -> str:
+    seeds = ", ".join(map(str, by_seed.dropna().index.unique("seed")))
+    if by_seed.notna().all(axis=None):
+        return "Bold is the highest of those side by side."
+    if not seeds:
+        return "Nothing is bold, since the columns share no seed."
+    return (
+        f"Bold is the highest on the seeds that the columns share ({seeds}). "
+        "Each mean is of all its own seeds, so the bold one may be the lower."
+    )
+
+
 def _matrix(results: Results, metric: str, paired: str, **wanted: str | list[str]) -> Drawing:
     cells = need(results.cells, **wanted, metric=metric)
     keys = [*SERIES, "metric", *CELL]
-    means = over_seeds(cells, keys, ["score"])
-    fresh = means[means["after_domain"] == means["test_domain"]].set_index([paired, "test_domain"])["score"]
-    base = fresh.where(fresh > 0).reindex(pd.MultiIndex.from_frame(means[[paired, "test_domain"]]))
-    means["retention"] = means["score"] / base.to_numpy()
+    means = over_seeds(cells, keys, ["score", "retention"])
+    by_seed = cells.pivot(index=[*CELL, "seed"], columns=paired, values="score")
+    shared = by_seed.dropna().groupby(CELL).mean().round(3)
+    best = {
+        place: row.idxmax() for place, row in shared.iterrows() if (row < row.max()).sum() == len(row) - 1 > 0
+    }
     found = {(row[paired], row["after_domain"], row["test_domain"]): row for row in means.to_dict("records")}
     pair = in_order(means[paired])
 
     def cell(member: str, after: str, test: str) -> Cell:
         if (row := found.get((member, after, test))) is None:
             return Cell()
-        rivals = [found[m, after, test]["score"] for m in pair if m != member and (m, after, test) in found]
-        best = bool(rivals) and round(row["score"], 3) > round(max(rivals), 3)
         kept = percent(row["retention"]) if after != test and pd.notna(row["retention"]) else ""
-        return replace(mean_cell(row, "score"), subscript=kept, bold=best)
+        return replace(mean_cell(row, "score"), subscript=kept, bold=best.get((after, test)) == member)
 
     table = {("", "Test domain"): [Cell(domain_name(domain)) for domain in results.domains]}
     for after in (domain for domain in results.domains if domain in set(means["after_domain"])):
         for member in pair:
             heading = (f"+ {domain_name(after)}", DELETION.get(member, model_name(member)))
             table[heading] = [cell(member, after, test) for test in results.domains]
-    note = "Subscripts are retention: the score over the score just after learning."
-    note += " Bold is the higher of a pair." * (len(pair) > 1) + f" {SPREAD}" * (not results.published)
-    return Drawing(pd.DataFrame(table), means, note)
+    notes = [
+        "A column is the state after learning one more domain. Subscripts are retention: the score over "
+        "the score just after learning."
+    ]
+    if len(pair) > 1:
+        notes.append(_bold_note(by_seed))
+    if not results.published:
+        notes.append(SPREAD)
+    return Drawing(pd.DataFrame(table), means, " ".join(notes))
 
 
 def score_tables(results: Results, strategy: str) -> Gallery:
@@ -146,21 +159,18 @@ def control_table(results: Results, strategy: str) -> Exhibit:
         metric, keys = lead(results), [*RUN, "metric", "test_domain"]
         controls = recorded(results, "controls.csv", "controls")
         controls = need(controls, strategy=strategy, metric=metric, split="test")
-        controls = controls[
-            (controls["after_domain"] == "") | (controls["after_domain"] == controls["test_domain"])
-        ]
+        learned_in = results.domains[-1] if strategy == JOINT else controls["test_domain"]
+        controls = controls[(controls["after_domain"] == "") | (controls["after_domain"] == learned_in)]
         cells = pick(results.cells, strategy=strategy, metric=metric).set_index(keys)
-        table = cells.loc[cells["phase"] == cells["position"], ["score"]].set_axis(["just_learned"], axis=1)
-        table["final"] = cells.loc[cells["phase"] == len(results.domains) - 1, "score"]
+        table = cells.groupby(keys, sort=False)["score"].agg(just_learned="first", final="last")
+        found = {control: control_name(control) for control in controls_in(controls)}
         table = table.join(
-            controls.pivot(index=keys, columns="control", values="score").reindex(columns=_CONTROLS)
+            controls.pivot(index=keys, columns="control", values="score").reindex(columns=list(found))
         )
         means = over_seeds(table.reset_index(), [*SERIES, "metric", "test_domain"], table.columns)
-        names = {"just_learned": "Just learned", "final": "At the end", **_CONTROLS}
+        names = {"just_learned": "Just learned", "final": "At the end", **found}
         shown = by_series(means, {name: (key, "z.3f") for key, name in names.items()}, Domain="test_domain")
-        # A model that ignores the image ties with its shuffled captions, but for the order of a sum.
-        beats = means["just_learned"] - means[["constant", "shuffled"]].max(axis=1, skipna=False) > 1e-9
-        shown["Learned to caption"] = beats.map({True: "yes", False: "no"})
+        shown["Learned to caption"] = reads_images(means, "just_learned").map({True: "yes", False: "no"})
         note = (
             f"{metric_name(metric)}. Learned to caption: just after learning the domain, the model beats "
             f"the constant caption and its own captions shuffled among the images. {SPREAD}"
@@ -205,3 +215,10 @@ def other_strategies(results: Results) -> Gallery:
     """The score matrices of strategies that the thesis does not have."""
     others = [strategy for strategy in results.strategies if strategy not in THESIS_STRATEGIES]
     return Gallery(table for strategy in others for table in score_tables(results, strategy))
+
+
+def other_controls(results: Results) -> Gallery:
+    """The forgetting curves and the controls of strategies that the thesis does not have."""
+    others = [strategy for strategy in results.strategies if strategy not in THESIS_STRATEGIES]
+    curves = [forgetting_curves(results, strategy) for strategy in others if strategy != JOINT]
+    return Gallery([*curves, *(control_table(results, strategy) for strategy in others)])

@@ -1,11 +1,12 @@
 """The strategies side by side, in figures."""
 
+import itertools
 from typing import Any
 
 import pandas as pd
 
 from alcie.report import marks, published
-from alcie.report.comparison import RETENTION, costs, floor_note, summarise
+from alcie.report.comparison import RETENTION, floor_note, summarise, with_time
 from alcie.report.drawing import (
     SERIES,
     Drawing,
@@ -15,12 +16,13 @@ from alcie.report.drawing import (
     lead,
     need,
     over_seeds,
+    percent,
     pick,
     recorded,
-    source,
+    seed_range,
 )
 from alcie.report.experiments import DELETION, THESIS_STRATEGIES, buffer_counts
-from alcie.report.results import JOINT, RUN, Results
+from alcie.report.results import CELL, JOINT, RUN, Results
 from alcie.report.theme import in_order, metric_name, model_name, strategy_colour, strategy_name
 
 _JOINT_STYLE: dict[str, Any] = {"color": strategy_colour(JOINT), "linestyle": "--", "linewidth": 1}
@@ -101,7 +103,6 @@ def _summary_figure(results: Results, value: str, better: str) -> Drawing:
             marks.point(axes[0, 0], row, row["in_text"], level, hollow=True)
         key["In the thesis's text"] = {"color": "#333333", "marker": "o", "mfc": "white", "ls": ""}
         note += " Hollow marks: where its text differs by more than rounding."
-    note += f" {published.SLIP}" * results.published
     axes[0, 0].set_xlabel(f"{value} of {metric_name(metric)} ({better} is better)")
     marks.legend(axes[0, 0], key)
     return Drawing(figure, means, note)
@@ -129,7 +130,7 @@ def _curves(
 ) -> Any:
     """A row of panels for each model. A column is a metric and the value to draw."""
     models = in_order(means["model"])
-    figure, axes = marks.panels(len(models), len(columns), height=2.4, sharex=True, **shared)
+    figure, axes = marks.panels(len(models), len(columns), height=2.5, sharex=True, **shared)
     for row, model in zip(axes, models, strict=True):
         for panel, (metric, value) in zip(row, columns, strict=True):
             for strategy, own in pick(means, model=model, metric=metric).groupby("strategy", sort=False):
@@ -137,8 +138,10 @@ def _curves(
                     panel.axhline(own[value].iloc[-1], **_JOINT_STYLE)
                 else:
                     marks.line(panel, own, "phase", value, strategy_colour(strategy))
-            above = "\nabove the floor" * (value == "adjusted_retention")
-            panel.set_title(f"{model_name(model)}: {metric_name(metric)}{above}")
+            above = "above the floor, " * (value == "adjusted_retention")
+            seeds = pick(means, model=model, metric=metric)["seeds"]
+            count = seed_range(seeds) if len(seeds) else "not scored"
+            panel.set_title(f"{model_name(model)}: {metric_name(metric)}\n{above}{count}")
             if "retention" in value:
                 panel.yaxis.set_major_formatter("{x:z.0%}")
         row[0].set_ylabel(label)
@@ -202,37 +205,41 @@ def investment_figure(results: Results) -> Drawing:
     first, last = results.domains[0], results.domains[-1]
     cells = need(results.cells, strategy=list(DELETION), metric=metrics, test_domain=first, after_domain=last)
     runs = cells.merge(_buffer_megabytes(results), on=RUN)
-    means = over_seeds(runs, [*SERIES, "metric"], ["megabytes", "retention"])
+    means = over_seeds(runs, [*SERIES, "metric", *CELL], ["megabytes", "retention"])
     unit, scale = ("GB", 1000) if means["megabytes"].max() >= 1000 else ("MB", 1)
-    figure, axes = marks.panels(1, len(metrics), sharey=True, sharex=True)
-    for panel, metric in zip(axes[0], metrics, strict=True):
-        for _, own in pick(means, metric=metric).groupby("model"):
-            panel.plot(own["megabytes"] / scale, own["retention"], color="#bbbbbb", zorder=1)
-            for row in own.dropna(subset="retention").to_dict("records"):
-                place = (row["megabytes"] / scale, row["retention"])
-                marks.point(panel, row, *place, yerr=row["retention_sd"])
-                offset = (6, -11) if row["model"] == "blip2" else (6, 5)
-                panel.annotate(f"{place[1]:.0%}", place, offset, textcoords="offset points", size=8)
-        panel.set(title=metric_name(metric), xlabel=f"Buffer at the end ({unit})")
+    models = in_order(means["model"])
+    figure, axes = marks.panels(len(models), len(metrics), height=2.1, sharey=True, sharex=True)
+    for (model, metric), panel in zip(itertools.product(models, metrics), axes.flat, strict=True):
+        own = pick(means, model=model, metric=metric).dropna(subset="retention").sort_values("megabytes")
+        panel.plot(own["megabytes"] / scale, own["retention"], color="#bbbbbb", zorder=1)
+        for n, row in enumerate(own.to_dict("records")):
+            place = (row["megabytes"] / scale, row["retention"])
+            marks.point(panel, row, *place, yerr=row["retention_sd"])
+            # Each number lies beyond its own end of the line.
+            side: dict[str, Any] = {"xytext": (7, 0)} if n else {"xytext": (-7, 0), "ha": "right"}
+            panel.annotate(percent(place[1]), place, textcoords="offset points", va="center", size=8, **side)
+        seeds = f", {seed_range(own['seeds'])}" if len(own) else ""
+        panel.set_title(f"{model_name(model)}: {metric_name(metric)}{seeds}")
         panel.yaxis.set_major_formatter("{x:z.0%}")
-    marks.from_zero(axes[0])
-    axes[0, 0].set_ylabel(f"Final retention of {first}")
-    marks.legend(
-        axes[0, 0],
-        marks.strategy_key(in_order(means["strategy"])) | marks.model_key(in_order(means["model"])),
-    )
+    marks.from_zero(axes.flat)
+    for panel in axes[-1]:
+        panel.set_xlabel(f"Buffer at the end ({unit})")
+    for panel in axes[:, 0]:
+        panel.set_ylabel("Final retention")
+    marks.legend(axes[0, 0], marks.strategy_key(in_order(means["strategy"])))
     note = "A buffer's size is that of the images and captions it names. "
     note += "A point is missing where the first score was zero. " * bool(means["retention"].isna().any())
-    return Drawing(figure, means, note * (not results.published) + _bars(results))
+    which = f"Retention of the first domain, {first}. "
+    return Drawing(figure, means, which + note * (not results.published) + _bars(results))
 
 
 @exhibit("retention_against_time", "Retention against training time", figure=True)
 def time_figure(results: Results) -> Drawing:
     """Whether a strategy's extra time buys retention."""
-    timed, metric = costs(results), lead(results)
-    runs = timed.merge(pick(results.summaries, metric=metric), on=RUN)
-    means = over_seeds(runs, [*SERIES, "metric"], ["training_time", "adjusted_retention"])
-    means = means.dropna(subset="adjusted_retention")
+    metric = lead(results)
+    runs = pick(results.summaries, metric=metric)
+    means, remark = with_time(results, over_seeds(runs, [*SERIES, "metric"], ["adjusted_retention"]))
+    means = means.dropna(subset=["adjusted_retention", "training_time"])
     if means.empty:
         raise Unavailable("no strategy learned the earlier domains clearly above the floor")
     models = in_order(means["model"])
@@ -247,4 +254,4 @@ def time_figure(results: Results) -> Drawing:
     axes[0, 0].set_ylabel(f"Floor-adjusted {metric_name(metric)} retention")
     marks.legend(axes[0, 0], marks.strategy_key(in_order(means["strategy"])))
     note = f"{RETENTION} Training time includes selection and replay. {marks.BARS}"
-    return Drawing(figure, means, note, source(results, runs.merge(means[SERIES])))
+    return Drawing(figure, means, note + remark)

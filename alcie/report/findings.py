@@ -6,16 +6,25 @@ from contextlib import suppress
 import pandas as pd
 
 from alcie.memory.settings import THESIS_STRATEGIES
-from alcie.report import marks, published
+from alcie.report import marks
 from alcie.report.ablations import overrides, sweep_means, sweep_source
 from alcie.report.comparison import RETENTION, floor_note, summarise
-from alcie.report.differences import verdicts
-from alcie.report.drawing import Drawing, Unavailable, exhibit, lead, percent, pick, source
+from alcie.report.drawing import (
+    SERIES,
+    Drawing,
+    Unavailable,
+    data_source,
+    exhibit,
+    lead,
+    percent,
+    pick,
+    seed_count,
+    seed_range,
+    source,
+)
+from alcie.report.ranking import ENOUGH_SEEDS, Gap, leader, least_gap, ranked
 from alcie.report.results import JOINT, Results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_name
-
-_SELECTIONS = ["random", "uncertainty", "diversity", "hybrid"]
-_REFERENCES = ["none", "balanced_replay", "ramped_replay", "steady_replay", JOINT]
+from alcie.report.theme import in_order, metric_name, model_name, strategy_name, value_name
 
 
 def _retention(means: pd.DataFrame) -> tuple[str, str]:
@@ -25,56 +34,100 @@ def _retention(means: pd.DataFrame) -> tuple[str, str]:
     return "retention", "retention"
 
 
-def _shares(rows: pd.DataFrame, value: str, names: pd.Series) -> str:
-    return ", ".join(f"{name} {percent(share)}" for name, share in zip(names, rows[value], strict=True))
+def _certainty(gap: Gap | None, published: bool) -> str:
+    """Whether a lead is established, as the rest of a sentence."""
+    if gap is None:
+        return "there is no other strategy to rank it against"
+    rival = strategy_name(gap.rival)
+    if published:
+        return f"the lead over {rival} cannot be tested, since the thesis prints no spread"
+    if pd.isna(gap.low):
+        shared = f"they share {seed_count(gap.seeds)} and a test needs {ENOUGH_SEEDS}"
+        return f"the lead over {rival} is not established, since {shared}"
+    interval = (
+        f"95% interval {100 * gap.low:+.1f} to {100 * gap.high:+.1f} points, on {gap.seeds} shared seeds"
+    )
+    if gap.low > 0:
+        return f"the lead is established on these test images, even over {rival} ({interval})"
+    return f"the lead over {rival} is not established ({interval})"
 
 
-def _sentences(results: Results) -> Iterator[str]:
+def _answer(results: Results) -> str:
+    """Three sentences on the headline chart's measure: who leads, on how many seeds, and how surely."""
     metric = lead(results)
     means = summarise(results, metric)
-    (value, words), name = _retention(means), metric_name(metric)
+    (value, _), name = _retention(means), metric_name(metric)
+    leads, seeds, certain, unranked = [], [], [], 0
     for model in results.models:
-        own = pick(means, model=model)
-        if len(kept := own.dropna(subset=value).sort_values(value, ascending=False, kind="stable")):
-            shares = _shares(kept, value, kept["strategy"].map(strategy_name))
-            yield f"{model_name(model)}, {words} of {name} on the earlier domains, highest first: {shares}."
-        elif len(own):
-            scores = ", ".join(
-                f"{strategy_name(s)} {acc:.3f}" for s, acc in own[["strategy", "ACC"]].to_numpy()
-            )
-            yield f"{model_name(model)}, mean {name} at the end: {scores}. Its {words} is undefined."
-        if len(selections := pick(own, strategy=_SELECTIONS)) > 1:
-            others = [
-                f"; {strategy_name(row['strategy'])} has {row['ACC']:.3f}"
-                for row in pick(own, strategy=_REFERENCES).to_dict("records")
-            ]
-            yield (
-                f"{model_name(model)}, mean {name} at the end (ACC): the thesis's bounded selections range "
-                f"from {selections['ACC'].min():.3f} to {selections['ACC'].max():.3f}{''.join(others)}."
-            )
-    try:
-        yield from verdicts(results)
-    except Unavailable as reason:
-        yield f"Whether a strategy really differs from random sampling is not tested: {reason}."
+        own = pick(means, model=model).dropna(subset=value)
+        if own.empty:
+            continue
+        runs = ranked(
+            pick(results.summaries, model=model, metric=metric, strategy=list(own["strategy"])), value
+        )
+        first = leader(runs, value)
+        row, rivals = pick(own, strategy=first).iloc[0], pick(own, strategy=list(runs["strategy"]))
+        unranked += len(own) - len(rivals)
+        whose = f"for {model_name(model)}, " if len(results.models) > 1 else ""
+        shared = " on the seeds that they share" if row[value] < rivals[value].max() else ""
+        verb = f"forgets least{shared}, and keeps" if len(rivals) > 1 else "keeps"
+        leads.append(f"{whose}{strategy_name(first)} {verb} {percent(row[value])}")
+        seeds.append(seed_count(row["seeds"]) + (f" for {model_name(model)}" if whose else ""))
+        certain.append(whose + _certainty(least_gap(runs, value, first), results.published))
+    if not leads:
+        return f"How much is forgotten cannot be said: it needs an earlier domain whose {name} rose above the floor."
+    gained = f"the {name} that the earlier domains had " + (
+        "gained above the floor" if "adjusted" in value else "reached"
+    )
+    left = f"; {unranked} with a lone seed {'is' if unranked == 1 else 'are'} not ranked" if unranked else ""
+    sentences = [
+        f"{leads[0]} of {gained}" + "".join(f"; {more}" for more in leads[1:]),
+        f"That rests on {' and '.join(seeds)}{left}",
+        "; ".join(certain),
+    ]
+    return " ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences)
+
+
+@exhibit("findings", "Which strategy forgets least?")
+def findings_note(results: Results) -> Drawing:
+    """The answer in three sentences, all computed."""
+    return Drawing(_answer(results), pick(results.summaries, metric=lead(results)))
+
+
+def _further(results: Results) -> Iterator[str]:
+    metric = lead(results)
+    value, words = _retention(summarise(results, metric))
     if "bertscore_f1" in results.metrics:
         rows = pick(summarise(results, "bertscore_f1"), strategy="none").dropna(subset="adjusted_retention")
         for row in rows.to_dict("records"):
             yield (
-                f"{model_name(row['model'])} without memory keeps {percent(row['retention'])} of its raw "
-                f"BERTScore-F1, and {percent(row['adjusted_retention'])} of what it had above the floor."
+                f"{model_name(row['model'])} without memory keeps {percent(row['retention'])} of its raw BERTScore-F1, "
+                f"but {percent(row['adjusted_retention'])} of what it had above the floor ({seed_count(row['seeds'])})."
             )
     for sweep in results.sweeps:
         with suppress(Unavailable):
             rows = sweep_means(results, sweep, metric).dropna(subset=value)
-            for (model, strategy), own in rows.groupby(["model", "strategy"], sort=False):
-                series = f"{model_name(model)}, {strategy_name(strategy)}"
-                yield f"Sweep {sweep} ({series}), {words} of {name}: {_shares(own, value, own['value'])}."
+            for (model, strategy), own in rows.groupby(SERIES, sort=False):
+                shares = "; ".join(
+                    f"{value_name(v)}: {percent(share)}" for v, share in own[["value", value]].to_numpy()
+                )
+                yield (
+                    f"By {sweep.replace('_', ' ')}, the {words} of {model_name(model)} with {strategy_name(strategy)}, "
+                    f"on {seed_range(own['seeds'])}. {shares}."
+                )
+    if any(results.sweeps.values()):
+        yield (
+            f"The sweeps are of {metric_name(metric)}. Each has seeds of its own, so its figures can differ from "
+            "the main study's at the same setting."
+        )
 
 
-@exhibit("findings", "Findings")
-def findings_note(results: Results) -> Drawing:
-    """The study's results in sentences, all computed."""
-    return Drawing("\n".join([*_sentences(results), RETENTION + floor_note(results)]), results.summaries)
+@exhibit("findings_further", "What else was found")
+def further_findings(results: Results) -> Drawing:
+    """The floor's share of BERTScore, and the sweeps, each with its seeds."""
+    if not (sentences := list(_further(results))):
+        raise Unavailable("the study has no sweep, and no BERTScore without memory")
+    return Drawing("\n".join(sentences), source=data_source(results))
 
 
 def _replay_sweep(results: Results, metric: str) -> tuple[str, pd.DataFrame] | None:
@@ -96,14 +149,6 @@ def _comparable(means: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return means[~lone], f" Left to the tables, with one seed: {'; '.join(names)}." * bool(names)
 
 
-def _fewer_seeds(results: Results, metric: str) -> str:
-    """BERTScore's seeds, if it was scored for fewer than `metric`."""
-    some, every = (pick(results.summaries, metric=name)["seed"].unique() for name in ("bertscore_f1", metric))
-    return f" BERTScore is of seed{'s' * (len(some) > 1)} {', '.join(map(str, some))} only." * (
-        len(some) < len(every)
-    )
-
-
 @exhibit("headline", "How much of the earlier domains is left at the end?", figure=True)
 def headline_figure(results: Results) -> Drawing:
     """Retention by strategy; BERTScore's with and without its floor; and retention by replay rate."""
@@ -114,18 +159,20 @@ def headline_figure(results: Results) -> Drawing:
     if means[value].isna().all():
         raise Unavailable("retention is undefined: it needs an earlier domain that was learned")
     labels, axis = in_order(means["strategy"]), f"{words.capitalize()} of {metric_name(metric)}"
-    replay, semantic = _replay_sweep(results, metric), "bertscore_f1" in results.metrics
+    replay, bert = _replay_sweep(results, metric), means[:0]
+    if metric != "bertscore_f1" and "bertscore_f1" in results.metrics:
+        bert = summarise(results, "bertscore_f1").merge(means[SERIES])
+    semantic = len(bert) > 0
     heights = [max(1.4, 0.2 * len(labels) * (1 + len(results.models) / 2) + 0.5)]
     heights += [0.26 * len(replay[1]) + 0.3] if replay else []
     figure, axes = marks.panels(
         len(heights), 1 + semantic, sum(heights) / len(heights) + 0.2, height_ratios=heights
     )
     marks.dots(axes[0, 0], means, value, labels, "z.0%")
-    axes[0, 0].set(title="By strategy", xlabel=axis)
+    axes[0, 0].set(title=f"By strategy, on {seed_range(means['seeds'])}", xlabel=axis)
     key, data, origin = marks.model_key(in_order(means["model"])), [means], source(results, means)
     if semantic:
-        data.append(bert := summarise(results, "bertscore_f1").merge(means[["model", "strategy"]]))
-        remarks += _fewer_seeds(results, metric)
+        data.append(bert)
         panel, origin = axes[0, 1], source(results, pd.concat(data))
         for row, level in zip(bert.to_dict("records"), marks.levels(bert, labels), strict=True):
             panel.plot([row["adjusted_retention"], row["retention"]], [level] * 2, color="#cccccc", zorder=1)
@@ -133,18 +180,21 @@ def headline_figure(results: Results) -> Drawing:
             marks.point(panel, row, row["adjusted_retention"], level, xerr=row["adjusted_retention_sd"])
         marks.rows_axis(panel, labels, lambda _: "")
         panel.xaxis.set_major_formatter("{x:z.0%}")
-        panel.set(title="Raw (hollow) and above the floor (filled)", xlabel="Retention of BERTScore-F1")
+        panel.set(
+            title=f"Raw (hollow) and above the floor, on {seed_range(bert['seeds'])}",
+            xlabel="Retention of BERTScore-F1",
+        )
     if replay:
         sweep, swept = replay
         marks.dots(axes[1, 0], swept, value, list(dict.fromkeys(swept["value"])), "z.0%", by="value")
-        axes[1, 0].set(title="By how memory is replayed", xlabel=axis)
+        axes[1, 0].set(title=f"By how memory is replayed, on {seed_range(swept['seeds'])}", xlabel=axis)
         for panel in axes[1, 1:]:
             panel.remove()
         data.append(swept)
-        origin += f" Sweep {sweep}: {sweep_source(results, sweep)}"
+        origin += f" The sweep of {sweep.replace('_', ' ')}: {sweep_source(results, sweep)}"
     ends = [0, 1.05, *(end for panel in figure.axes for end in panel.get_xlim())]
     for panel in figure.axes:
         panel.set_xlim(min(ends), max(ends))
     marks.legend(axes[0, 0], key)
-    note = f"{RETENTION}{floor_note(results)} {published.SLIP if results.published else marks.BARS}"
+    note = f"{RETENTION}{floor_note(results)} {'' if results.published else marks.BARS}"
     return Drawing(figure, pd.concat(data), note + remarks, origin)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from alcie.report.drawing import domain_name
-from alcie.report.theme import model_marker, model_name, strategy_colour, strategy_name
+from alcie.report.drawing import domain_name, seed_count
+from alcie.report.theme import model_marker, model_name, strategy_colour, strategy_name, value_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,16 +58,21 @@ def levels(means: pd.DataFrame, labels: list[str], by: str = "strategy") -> pd.S
 def dots(
     axes: "Axes", means: pd.DataFrame, value: str, labels: list[str], form: str, by: str = "strategy"
 ) -> None:
-    """A mean for each row, with its spread and its number beside it."""
+    """A mean for each row, with its spread and its number beside it, and its seeds where the rows' differ."""
+    uneven = means["seeds"].nunique() > 1
     for row, level in zip(means.to_dict("records"), levels(means, labels, by), strict=True):
         if pd.notna(mean := row[value]):
             point(axes, row, mean, level, xerr=row[f"{value}_sd"])
             end = (mean + np.nan_to_num(row[f"{value}_sd"]), level)
             before = row.get("in_text", np.nan) > mean  # where a second mark follows, the number goes first
             side: dict[str, Any] = {"xytext": (-6, 0), "ha": "right"} if before else {"xytext": (6, 0)}
-            axes.annotate(format(mean, form), end, textcoords="offset points", va="center", size=7.5, **side)
-    rows_axis(axes, labels, strategy_name if by == "strategy" else str)
+            text = f"{mean:{form}} ({seed_count(row['seeds'])})" if uneven else format(mean, form)
+            axes.annotate(text, end, textcoords="offset points", va="center", size=7.5, **side)
+    rows_axis(axes, labels, strategy_name if by == "strategy" else value_name)
     axes.margins(x=0.16)
+    if uneven:
+        low, high = axes.get_xlim()
+        axes.set_xlim(low, high + 0.25 * (high - low))
     if form.endswith("%"):
         axes.xaxis.set_major_formatter("{x:z.0%}")
 
@@ -102,6 +107,7 @@ def legend(axes: "Axes", entries: dict[str, dict[str, Any]]) -> None:
 
     handles = [Line2D([], [], **style) for style in entries.values()]
     axes.figure.legend(handles, list(entries), loc="outside right center")
+    axes.figure.set_figheight(max(axes.figure.get_figheight(), 0.21 * len(entries) + 0.3))  # type: ignore[union-attr]
 
 
 def strategy_key(strategies: list[str]) -> dict[str, dict[str, Any]]:

@@ -1,5 +1,7 @@
 """A study's result files, read once. docs/outputs.md describes them."""
 
+import logging
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,6 +22,22 @@ from alcie.store.folders import UNTRAINED, read_manifest, refuse_mixed_scorers
 RUN = ["model", "strategy", "seed"]
 CELL = ["after_domain", "test_domain"]
 JOINT = "joint"
+RETENTIONS = {
+    "retention": ["now", "then"],
+    "adjusted_retention": ["now", "then", "floor"],
+    "validation_retention": ["validation_now", "validation_then", "validation_floor"],
+}
+"""The columns that each retention is made of, as `continual.share_kept` takes them."""
+
+log = logging.getLogger(__name__)
+
+
+def with_retention(table: pd.DataFrame) -> pd.DataFrame:
+    """Add each retention whose parts the table has: those of one run, or their means over seeds."""
+    found = {name: parts for name, parts in RETENTIONS.items() if {*parts} <= {*table}}
+    return table.assign(
+        **{name: continual.share_kept(*(table[part] for part in parts)) for name, parts in found.items()}
+    )
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,8 @@ class Results:
     data: dict[str, Any]
     runs: list[Run]
     scores: pd.DataFrame
+    skipped: tuple[str, ...] = ()
+    """Why each damaged run was left out."""
     _files: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -54,6 +74,11 @@ class Results:
     def published(self) -> bool:
         """Whether these are the thesis's printed numbers."""
         return bool(self.study.get("published"))
+
+    @property
+    def origin(self) -> str:
+        """Where the numbers come from, in the word that every heading carries."""
+        return "Published" if self.published else "Synthetic" if self.data["synthetic"] else "Measured"
 
     @property
     def domains(self) -> list[str]:
@@ -131,14 +156,13 @@ class Results:
         rows, names = [], self.domains
         for key, matrix in self._matrices.items():
             scores, floor = matrix[1:], self._floor(key)
-            raw, adjusted = continual.retention(scores), continual.adjusted_retention(scores, floor)
             rows += [
-                (*key, names[t], names[i], t, i, scores[t, i], floor[i], raw[t, i], adjusted[t, i])
+                (*key, names[t], names[i], t, i, scores[t, i], scores[t, i], scores[i, i], floor[i])
                 for t, i in zip(*np.tril_indices(len(names)), strict=True)
                 if not np.isnan(scores[t, i])
             ]
-        numbers = ["phase", "position", "score", "floor", "retention", "adjusted_retention"]
-        return pd.DataFrame(rows, columns=[*RUN, "metric", *CELL, *numbers])
+        numbers = ["phase", "position", "score", *RETENTIONS["adjusted_retention"]]
+        return with_retention(pd.DataFrame(rows, columns=[*RUN, "metric", *CELL, *numbers]))
 
     @cached_property
     def summaries(self) -> pd.DataFrame:
@@ -147,7 +171,7 @@ class Results:
         All are of the test split but `validation_retention`, the adjusted retention to choose settings by.
         """
         validation = {
-            key: continual.kept(matrix[1:], self._floor(key, "validation"))
+            key: continual.earlier_domains(matrix[1:], self._floor(key, "validation"))
             for key, matrix in self._matrices_of("validation").items()
         }
         rows = [
@@ -159,14 +183,14 @@ class Results:
                 continual.forward_transfer(matrix[1:], matrix[0]),
                 continual.forgetting_measure(matrix[1:]),
                 continual.average_forgetting(matrix[1:]),
-                continual.kept(matrix[1:]),
-                continual.kept(matrix[1:], self._floor(key)),
-                validation.get(key, np.nan),
+                *continual.earlier_domains(matrix[1:], self._floor(key)),
+                *validation.get(key, [np.nan] * 3),
             )
             for key, matrix in self._matrices.items()
         ]
-        numbers = ["just_learned", "ACC", "BWT", "FWT", "FM", "AF", "retention", "adjusted_retention"]
-        return pd.DataFrame(rows, columns=[*RUN, "metric", *numbers, "validation_retention"])
+        numbers = ["just_learned", "ACC", "BWT", "FWT", "FM", "AF", *RETENTIONS["adjusted_retention"]]
+        columns = [*RUN, "metric", *numbers, *RETENTIONS["validation_retention"]]
+        return with_retention(pd.DataFrame(rows, columns=columns))
 
     @cached_property
     def sweeps(self) -> dict[str, dict[str, "Results"]]:
@@ -207,23 +231,60 @@ def _scores(table: pd.DataFrame, folder: Path) -> pd.DataFrame:
     return scores
 
 
+def _scored_runs(folders: list[Path]) -> tuple[list[Run], tuple[str, ...]]:
+    """The runs that are finished and scored, by seed; and what is wrong with any that cannot be read."""
+    runs, skipped = [], []
+    for folder in (folder for folder in folders if (folder / "scoring.json").exists()):
+        try:
+            manifest = read_manifest(folder / "manifest.json")
+            if manifest.get("finished"):
+                if lacking := {*RUN, "parameters", "description"} - {*manifest}:
+                    raise AlcieError(f"{folder / 'manifest.json'} is damaged: it has no {min(lacking)}")
+                _read(folder / "scoring.json", read_json)
+                runs.append(Run(folder, manifest))
+        except AlcieError as error:
+            log.warning("The run %s is left out: %s", folder.name, error)
+            skipped.append(
+                f"The run {folder.name} is left out: {str(error).replace(f'{folder}{os.sep}', '')}"
+            )
+    return sorted(runs, key=lambda run: run.key["seed"]), tuple(skipped)
+
+
+def _lone_run(folder: Path) -> Results:
+    """A run's folder, such as `alcie learn` writes, as a study of that one run."""
+    runs, skipped = _scored_runs([folder])
+    if not runs:
+        raise AlcieError(skipped[0] if skipped else f"The run {folder} is not finished and scored yet.")
+    data = runs[0].manifest["data"]
+    if (folder / "held.csv").is_file():
+        from alcie.data import Dataset
+        from alcie.store.data import stored_data
+
+        rows = stored_data(folder)[0]
+        summary = Dataset(
+            rows, tuple(data["domains"]), data["name"], data["synthetic"], data["split_by"]
+        ).summary()
+        data = summary | {"rows_read": len(rows)} | data
+    study = {"name": folder.resolve().name, "parameters": {}}
+    return Results(folder, folder, study, data, runs, _scores(_gather(runs, "scores.csv"), folder))
+
+
 def load_results(folder: Path | str) -> Results:
-    """Read a study's folder. Runs that are unfinished or unscored are left out."""
+    """Read a study's folder, or one run's. Runs that are unfinished, unscored or damaged are left out."""
     folder = Path(folder)
+    if (folder / "manifest.json").is_file() and not _is_study(folder):
+        return _lone_run(folder)
     if not _is_study(folder):
         raise AlcieError(f"{folder} is not a study's folder: it needs study.json and data/summary.json.")
     study, data = read_manifest(folder / "study.json"), _read(folder / "data" / "summary.json", read_json)
-    manifests = sorted(folder.glob("runs/*/manifest.json"))
-    runs = [
-        Run(path.parent, read_manifest(path)) for path in manifests if path.with_name("scoring.json").exists()
-    ]
-    runs = sorted((run for run in runs if run.manifest.get("finished")), key=lambda run: run.key["seed"])
+    folders = sorted(path.parent for path in folder.glob("runs/*/manifest.json"))
+    runs, skipped = _scored_runs(folders)
     refuse_mixed_scorers((run.folder for run in runs), {})
-    if manifests or not (folder / "scores.csv").exists():
+    if folders or not (folder / "scores.csv").exists():
         scores = _gather(runs, "scores.csv")
     else:
         scores = _read(folder / "scores.csv", read_csv)
-    return Results(folder, folder, study, data, runs, _scores(scores, folder))
+    return Results(folder, folder, study, data, runs, _scores(scores, folder), skipped)
 
 
 def thesis_results(out: Path) -> Results:

@@ -1,6 +1,7 @@
 """One look for every figure, and the names that readers see."""
 
 import colorsys
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -31,9 +32,9 @@ _STRATEGIES = {
     "joint": ("Joint training", "#000000"),
 }
 _SPARE_COLOURS = ("#999933", "#44aa99", "#aa4499", "#661100", "#6699cc", "#ddcc77", "#cc6677", "#117733")
-_SPARE_MARKERS = "D^vPX*<>ph"
+_SPARE_MARKERS = "^vPX*<>ph"
 _OWN: ContextVar[tuple[list[str], list[str]]] = ContextVar("a study's own strategies and models")
-_MODELS = {"ofa": "OFA", "blip2": "BLIP-2"}
+_MODELS = {"ofa": "OFA", "blip2": "BLIP-2", "smolvlm": "SmolVLM"}
 _METRICS = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr",
@@ -43,12 +44,21 @@ _METRICS = {
     "meteor": "METEOR",
     "bertscore_f1": "BERTScore-F1",
     "bertscore_f1_rescaled": "Rescaled BERTScore-F1",
+    **{f"coco_bleu{n}": f"BLEU-{n} (COCO)" for n in range(1, 5)},
+    "coco_rouge_l": "ROUGE-L (COCO)",
+    "coco_cider": "CIDEr-D (COCO)",
+    "clipscore": "CLIPScore",
 }
 
 
+def in_words(label: str) -> str:
+    """A label such as `half_weight` as `Half weight`. Any other is its own name."""
+    return label.replace("_", " ").capitalize() if re.fullmatch(r"[a-z]+(_[a-z0-9]+)+", label) else label
+
+
 def strategy_name(label: str) -> str:
-    """A strategy's name in tables; a user's label is its own name."""
-    return _STRATEGIES[label][0] if label in _STRATEGIES else label
+    """A strategy's name in tables."""
+    return _STRATEGIES[label][0] if label in _STRATEGIES else in_words(label)
 
 
 def _place(label: str, own: list[str]) -> int:
@@ -70,18 +80,23 @@ def strategy_colour(label: str) -> str:
 
 def model_marker(model: str) -> str:
     """A model's shape, the same in every figure of a study."""
-    shape = {"blip2": "o", "ofa": "s"}.get(model)
+    shape = {"blip2": "o", "ofa": "s", "smolvlm": "D"}.get(model)
     return shape or _SPARE_MARKERS[_place(model, _OWN.get(([], []))[1]) % len(_SPARE_MARKERS)]
+
+
+def value_name(value: str) -> str:
+    """A sweep's value in tables."""
+    return value.capitalize() if value.isalpha() and value.islower() else in_words(value)
 
 
 def model_name(model: str) -> str:
     """A model's name in tables."""
-    return _MODELS.get(model, model)
+    return _MODELS.get(model) or in_words(model)
 
 
 def metric_name(metric: str) -> str:
     """A metric's name in tables."""
-    return _METRICS.get(metric, metric)
+    return _METRICS.get(metric) or in_words(metric)
 
 
 def in_order(labels: Iterable[str]) -> list[str]:

@@ -56,12 +56,14 @@ def test_a_page_shows_the_text_and_gains_no_markup(figures, file):
     assert not page.select("script, td a, td em")
 
 
-def test_every_table_compiles_in_latex(figures):
+def test_every_table_and_figure_compiles_in_latex(figures):
     if not shutil.which("pdflatex"):
         if os.environ.get("CI") == "true":
             pytest.fail("pdflatex is not on PATH")
         pytest.skip("needs pdflatex on PATH")
-    tables = [rf"\input{{{e.name}}}\clearpage" for e in saved(figures.parent) if e.kind == "table"]
+    tables = [
+        rf"\input{{{e.name}}}\clearpage" for e in saved(figures.parent) if e.kind in ("table", "figure")
+    ]
     document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}%s\end{document}"
     (figures / "all.tex").write_text(document % "\n".join(tables))
     command = ["pdflatex", "-no-shell-escape", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]

@@ -24,6 +24,8 @@ def test_it_holds_no_photograph_or_caption():
     private = (
         "captions.csv",
         "held*",
+        "captions_*.[cmp]*",
+        "interference_*.[cmp]*",
         "catalogue.csv",
         "samples*",
         "figure_5_1.png",

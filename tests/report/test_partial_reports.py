@@ -56,11 +56,11 @@ def test_the_headline_says_what_has_fewer_seeds(tmp_path):
         return set(drawing.data["strategy"]), drawing.note
 
     shown, note = headline()
-    assert shown == {"none", "random", "herding"} and "Left to" not in note and "only" not in note
+    assert shown == {"none", "random", "herding"} and "Left to" not in note
     write_run(tmp_path, "blip2", "random", 2)
     shown, note = headline()
     assert shown == {"none", "random"}
-    assert note.endswith("with one seed: Herding (BLIP-2). BERTScore is of seed 1 only.")
+    assert note.endswith("with one seed: Herding (BLIP-2).")
 
 
 def test_exhibits_of_time_name_only_the_seeds_that_were_timed(tmp_path):
@@ -68,8 +68,8 @@ def test_exhibits_of_time_name_only_the_seeds_that_were_timed(tmp_path):
     for path in tmp_path.glob("runs/*-1/timings.json"):
         path.unlink()
     results = report.load_results(tmp_path)
-    for exhibit in (cost_table, time_figure):
-        assert exhibit.__wrapped__(results).source.endswith(": seed 2.")
+    assert cost_table.__wrapped__(results).source.endswith(": seed 2.")
+    assert "Times are of the seeds that were timed" in time_figure.__wrapped__(results).note
 
 
 def test_a_study_with_no_finished_run_says_so(tmp_path):
@@ -87,7 +87,6 @@ def test_own_labels_and_the_joint_reference_get_their_tables(tmp_path):
         {label} for label in labels
     ]
     assert tables[0].grid.headings() == ["Test domain", "+ Tops, BLIP-2"]
-    assert "My.Rule 52%" in report.findings_note(results).note
 
 
 def test_unfinished_runs_are_left_out_and_uneven_seeds_are_named(tmp_path):
@@ -127,7 +126,7 @@ def test_a_sweep_keeps_its_order_and_names_what_is_missing(tmp_path):
     figure, table = report.sweep_exhibits(report.load_results(tmp_path))
     data = read_csv(figure.folder / f"{figure.name}.csv")
     assert data.set_index("value")["just_learned"].round(2).to_dict() == {"often": 0.63, "0": 0.61}
-    assert [row[2].text for row in table.grid.rows] == ["often", "0"]
+    assert [row[2].text for row in table.grid.rows] == ["Often", "0"]
     assert table.note.endswith("Not scored yet: later.")
 
 

@@ -11,6 +11,7 @@ from report.thesis_numbers import FIGURES, SCORE_TABLES, TABLES
 from alcie.base.files import read_csv
 from alcie.errors import AlcieError
 from alcie.report import write_published
+from alcie.report.build import exhibit_cells
 from alcie.report.exhibits import saved
 from alcie.report.published import printed_cells
 
@@ -45,6 +46,7 @@ def test_what_the_thesis_does_not_print_is_unavailable_and_the_rest_is_drawn(dra
 def test_everything_says_that_it_is_published(drawn):
     sources = [exhibit.source for exhibit in drawn.values() if exhibit.kind != "unavailable"]
     assert len(sources) > 40
+    assert {exhibit.origin for exhibit in drawn.values() if exhibit.kind != "unavailable"} == {"Published"}
     assert all("published" in source.lower() and "Measured" not in source for source in sources)
 
 
@@ -81,6 +83,12 @@ def test_table_5_2_has_the_thesis_s_subscripts_and_bold(published_study):
     assert "| 0.001 <sub>(0%)</sub> | 0.001 <sub>(0%)</sub> |" in markdown  # A tie has no winner.
     latex = (published_study / "figures/table_5_2.tex").read_text("utf-8")
     assert r"0.021\textsubscript{(7\%)} & \textbf{0.071}\textsubscript{(10\%)}" in latex
+
+
+def test_whatever_shows_the_misprinted_column_says_so(drawn):
+    noted = {name for name, exhibit in drawn.items() if "may be a misprint" in exhibit.note}
+    assert {"table_5_11", "summary_bertscore_f1", "figure_5_2", "figure_5_4", "headline"} <= noted
+    assert not {"table_5_10", "table_5_9", "summary_rouge_l"} & noted
 
 
 def test_the_set_up_tables(data):
@@ -132,8 +140,11 @@ def test_the_committed_figures_are_what_the_code_draws(published_study):
             assert (committed / name).read_text("utf-8") == (fresh / name).read_text("utf-8")
 
 
-def test_the_index_in_the_docs_names_every_file_and_the_notebook_that_is_there():
+def test_the_index_in_the_docs_is_current(drawn):
     text = (ROOT / "docs/figures.md").read_text("utf-8")
-    assert set(TABLES + FIGURES) <= set(re.findall(r"(?:table|figure)_\w+", text))
-    assert set(re.findall(r"\d\d_\w+\.ipynb", text)) == {p.name for p in ROOT.glob("notebooks/[0-9]*.ipynb")}
+    rows = dict(re.findall(r"^\| `(\d\d_\w+\.ipynb)` \| (.*) \|$", text, re.MULTILINE))
+    assert {*rows} == {notebook for notebook, _ in exhibit_cells()}
+    assert {*", ".join(rows.values()).split(", ")} == {
+        f"`{name}`" + ("†" if exhibit.kind == "unavailable" else "") for name, exhibit in drawn.items()
+    }, "run scripts/index_figures.py"
     assert [link for link in re.findall(r"]\(([^)#]+)", text) if not (ROOT / "docs" / link).exists()] == []

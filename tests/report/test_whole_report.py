@@ -69,7 +69,7 @@ def test_the_summaries_and_their_figures(data, strategy, later):
     assert one("summary_rouge_l", "ACC", "BWT", "FM", "AF") == pytest.approx([acc, -lost, lost, lost])
     assert one("figure_5_2", "ACC", "ACC_sd", "seeds") == pytest.approx([acc, SPREAD, 2])
     assert one("figure_5_3", "AF", "AF_sd") == pytest.approx([lost, 0])
-    shares = pytest.approx([kept, above], abs=1e-3)  # The mean of two ratios is nearly the ratio of means.
+    shares = pytest.approx([kept, above])
     assert one("headline", "retention", "adjusted_retention", metric="rouge_l") == shares
     assert one("figure_5_4", "retention", "adjusted_retention", metric="bleu4", after_domain="tops") == shares
     assert one("learning", "score", "phase", after_domain="shoes") == pytest.approx([(later + FRESH) / 2, 1])
@@ -126,13 +126,21 @@ def test_claims_keep_published_and_measured_rows_apart(data):
 
 
 def test_the_findings_are_computed(markdown):
-    assert "Random (DEL-) 61%" in markdown("findings") and "No memory 13%" in markdown("findings")
+    assert "For OFA, Random (DEL-) forgets least, and keeps 61% of the ROUGE-L" in markdown("findings")
+
+
+def test_every_heading_says_where_its_numbers_come_from_and_every_claim_is_stated(whole_study):
+    drawn = {e.name: e for e in saved(whole_study) if e.kind != "unavailable" and e.name != "user_study"}
+    claims = {name: e.origin for name, e in drawn.items() if e.claim}
+    assert {*claims} == {name for name in drawn if name.startswith("claims_")}
+    assert (claims["claims_2_columns"], claims["claims_5_floor"]) == ("Published", "Published and Synthetic")
+    assert {e.origin for name, e in drawn.items() if name not in claims} == {"Synthetic"}
 
 
 def test_the_page_holds_the_findings_then_everything_and_needs_no_other_file(whole_study):
     page = BeautifulSoup((whole_study / "report.html").read_text("utf-8"), "html.parser")
     shown = [article["id"] for article in page("article")]
-    assert shown[:2] == ["headline", "findings"]
+    assert shown[:4] == ["findings", "headline", "verdict", "key"]
     assert sorted(shown) == sorted(e.name for e in saved(whole_study) if e.kind != "unavailable")
     addresses = [tag.get("src") or tag["href"] for tag in page.select("[src], [href]")]
     assert all(address.startswith(("data:", "#")) for address in addresses)

@@ -1,0 +1,39 @@
+"""Captions that took no learning, which every strategy's are set beside."""
+
+import pandas as pd
+
+from alcie.report.theme import in_words
+
+# Label: (heading, what it is).
+_CONTROLS = {
+    "constant": ("Constant caption", "one constant caption for each domain"),
+    "shuffled": ("Shuffled", "the model's own captions, shuffled among the images"),
+    "nearest_neighbour": ("Nearest neighbour", "copying the caption of the most similar training image"),
+    "consensus": ("Consensus", "copying the most typical caption of several similar training images"),
+    "wrong_domain": ("Wrong domain", "real captions of another domain: the floor"),
+}
+BLIND = ["constant", "shuffled"]
+"""The controls that know the domain and never look at the image."""
+TIE = 1e-9
+"""A model that ignores the image ties with its shuffled captions, but for the order of a sum."""
+
+
+def control_name(control: str) -> str:
+    """A control's name in tables."""
+    return _CONTROLS[control][0] if control in _CONTROLS else in_words(control)
+
+
+def control_meaning(control: str) -> str:
+    """What a control does, as part of a sentence."""
+    return _CONTROLS[control][1] if control in _CONTROLS else in_words(control)
+
+
+def controls_in(rows: pd.DataFrame) -> list[str]:
+    """The controls in rows of controls.csv, in their usual order. The blind ones are always named."""
+    found = {*rows["control"], *BLIND}
+    return [*(control for control in _CONTROLS if control in found), *sorted(found - {*_CONTROLS})]
+
+
+def reads_images(table: pd.DataFrame, score: str) -> pd.Series:
+    """Whether each row's score beats both blind controls."""
+    return table[score] - table[BLIND].max(axis=1, skipna=False) > TIE
