@@ -6,8 +6,21 @@ from typing import Annotated
 import typer
 
 from alcie.cli.options import DryRun, Folder, Out, Params, Set, load
+from alcie.errors import AlcieError
 
 app = typer.Typer()
+
+
+def _verdict(folder: Path) -> None:
+    """The last lines: whether the captions beat the controls. The runs stand even if that cannot be said."""
+    from alcie.report import verdict_text
+
+    try:
+        text = verdict_text(folder)
+    except AlcieError as error:
+        text = f"No verdict: {error}"
+    if text:
+        typer.echo(f"\n{text}")
 
 
 @app.command()
@@ -22,7 +35,8 @@ def reproduce(source: Params, out: Out = None, assignments: Set = None, dry_run:
     run_whole(parameters)
     page = execute_notebooks(parameters)
     typer.echo(f"Report:             {page}\nTables and figures: {page.with_name('figures')}")
-    return typer.echo(f"Scores:             {page.with_name('scores.csv')}")
+    typer.echo(f"Scores:             {page.with_name('scores.csv')}")
+    return _verdict(parameters.out)
 
 
 @app.command()
@@ -46,9 +60,10 @@ def run(
     if dry_run:
         return typer.echo(preview(parameters, choice, redo))
     run_whole(parameters, choice, redo, detach)
-    return typer.echo(
-        f"alcie status {parameters.out}" if detach else f"Scores: {parameters.out / 'scores.csv'}"
-    )
+    if detach:
+        return typer.echo(f"alcie status {parameters.out}")
+    typer.echo(f"Scores: {parameters.out / 'scores.csv'}")
+    return _verdict(parameters.out)
 
 
 @app.command()

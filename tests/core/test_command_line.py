@@ -47,7 +47,8 @@ def test_status_counts_the_runs(command, moved):
 def test_a_sweep_takes_a_run_that_the_study_already_has(command, small_file, moved):
     values = "{same: {replay.every: 8}, rare: {replay.every: 40}}"
     sweep = f"sweeps={{rate: {{strategies: [random], values: {values}}}}}"
-    assert command("run", small_file, "--out", moved, "--set", sweep)[0] == 0
+    status, out, _ = command("run", small_file, "--out", moved, "--set", sweep)
+    assert status == 0 and "beside the controls" in out.partition("Scores:")[2]
     own, same, rare = (
         moved / place / "runs/ofa-random-42" for place in ("", "sweeps/rate/same", "sweeps/rate/rare")
     )
