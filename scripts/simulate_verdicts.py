@@ -75,7 +75,6 @@ def powers(world: World, comparisons: int, studies: int) -> dict[str, tuple[floa
 WORLDS = {
     "seeds and products vary": World(9, 480, 0.01, 0.06, 0.1),
     "only seeds vary": World(9, 480, 0.005, 0, 0.02),
-    "three seeds, few products": World(3, 60, 0.002, 0.02, 0.02),
 }
 EFFECTS = {
     "all tie": [0.0] * 4,
