@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -16,7 +17,8 @@ _NAMES = re.compile(r"(?:(train|training|restval)|(val|valid|validation|dev)|(te
 
 def split_named(*names: str) -> str:
     """The split that the first of such names as `val`, `train2017` or `test-00000-of-00002` means; or ""."""
-    found = next(filter(None, (_NAMES.fullmatch(name.strip().lower()) for name in names)), None)
+    plain = (unicodedata.normalize("NFKC", name).strip(". ").lower() for name in names)
+    found = next(filter(None, map(_NAMES.fullmatch, plain)), None)
     return SPLITS[(found.lastindex or 1) - 1] if found else ""
 
 

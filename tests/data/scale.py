@@ -1,4 +1,4 @@
-"""Measure `alcie data` on generated catalogues, for docs/data.md. Needs GNU time and 1 GB of disk.
+"""Measure `alcie data` on generated catalogues, for docs/data.md. Needs GNU time and 2 GB of disk.
 
 python tests/data/scale.py
 """
@@ -55,7 +55,7 @@ def files(folder, rows, **bounds):
     used_images(folder, **bounds)
 
 
-def coco(folder, rows, **bounds):
+def coco(folder, rows, **_):
     """Five captions of 11 words and seven outlined objects an image, as in COCO."""
     chance, count = random.Random(0), rows // 5
     words = ["".join(chance.choices("abcdefghijklmnop", k=chance.randint(3, 6))) for _ in range(15_000)]
@@ -66,13 +66,23 @@ def coco(folder, rows, **bounds):
     (folder / "captions_train2017.json").write_text(json.dumps(listed | {"annotations": notes}))
     outline = [[round(chance.uniform(0, 640), 2) for _ in range(50)]]
     objects = [
-        {"segmentation": outline, "area": chance.random(), "image_id": n // 7, "category_id": n % 80, "id": n}
+        {
+            "segmentation": "OUTLINE",
+            "area": chance.random(),
+            "image_id": n // 7,
+            "category_id": n % 80,
+            "id": n,
+        }
         for n in range(7 * count)
     ]
     kinds = [{"id": n, "name": f"kind{n}", "supercategory": f"domain{n % 6}"} for n in range(80)]
     instances = listed | {"annotations": objects, "categories": kinds}
-    (folder / "instances_train2017.json").write_text(json.dumps(instances))
-    used_images(folder, **bounds)
+    (folder / "instances_train2017.json").write_text(
+        json.dumps(instances).replace('"OUTLINE"', json.dumps(outline))
+    )
+    content = jpeg(0)
+    for number in range(count):
+        (folder / f"{number:012}.jpg").write_bytes(content + number.to_bytes(4))
 
 
 def parquet(folder, rows):

@@ -1,6 +1,7 @@
 """Sets with several references an image and splits of their own, in the formats that the field ships."""
 
 import json
+import re
 
 import pytest
 from data import layouts
@@ -46,6 +47,20 @@ def test_the_same_set_in_each_format_gives_the_same_catalogue(tmp_path, write):
 )
 def test_a_layouts_own_file_may_be_named(tmp_path, write, file):
     assert contents(load(write(tmp_path) / file, split_by="given")) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("write", "file", "old", "new"),
+    [
+        (layouts.karpathy, "dataset.json", '"train"', '"Ｔrain."'),
+        (layouts.coco, "annotations/captions_val2017.json", r'id": (\d+)', r'id": \1.0'),
+        (layouts.flickr, "Flickr8k_text/Flickr8k.token.txt", r"(.*)\t(.*)", r'"\1";"\2"'),
+    ],
+)
+def test_a_set_that_another_tool_saved_again_is_the_same(tmp_path, write, file, old, new):
+    file = write(tmp_path) / file
+    file.write_text(re.sub(old, new, file.read_text("utf-8")), "utf-8")
+    assert contents(load(tmp_path, split_by="given")) == RIGHT
 
 
 def test_sizes_count_images_and_the_share_seen_counts_references(tmp_path):

@@ -13,7 +13,9 @@ from alcie.data.splits import split_named
 from alcie.data.tables import opening, read_text, reading
 from alcie.errors import AlcieError
 
-_LINE = re.compile(r"\s*([^\t#]+)#\d+(?:\s+(.*))?$")
+# A spreadsheet may have saved it with another separator, and with quotes.
+_LINE = re.compile(r'"?([^\t#"]+)#\d+"?(?:[\s,;]+(.*))?$')
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 def find(path: Path, data: Data) -> list[Path]:
@@ -44,10 +46,11 @@ def read(files: list[Path], data: Data) -> Catalogue:
     entries = []
     for line in _lines(files[0], data):
         if found := _LINE.match(line):
+            quoted = _QUOTED.fullmatch(found[2] or "")
+            caption = quoted[1].replace('""', '"') if quoted else found[2]
             own = splits.get(found[1].rsplit(".", 1)[0], [""])
             entries += [
-                ("", found[1], found[2], split, "")
-                for split in own[: None if data.split_by == "given" else 1]
+                ("", found[1], caption, split, "") for split in own[: None if data.split_by == "given" else 1]
             ]
         else:
             entries.append((line, "", "", "", "not image#number and a caption"))
