@@ -111,8 +111,7 @@ def read_document(
     path: Path, lists: list[str], shrink: Callable[[Any], Any] | None = None, encoding: str | None = None
 ) -> dict[str, Any]:
     """A JSON object that must have `lists`. `shrink` replaces each object in it as soon as that is parsed."""
-    ids = {"parse_float": lambda number: number.removesuffix(".0")}  # pandas writes the id 7 as 7.0
-    document = json.loads(read_text(path, encoding), object_hook=shrink, **_AS_WRITTEN | ids)
+    document = json.loads(read_text(path, encoding), object_hook=shrink, **_AS_WRITTEN)
     for key in lists:
         if not isinstance(document, dict) or not isinstance(document.get(key), list):
             raise AlcieError(f"{path} has no list {key!r}")

@@ -28,10 +28,15 @@ def find(path: Path, data: Data) -> list[Path]:
     return [path] if _START.match(start) and not _ANOTHER.search(start) else []
 
 
+def _id(written: Any) -> str:
+    """pandas writes the id 7 as 7.0."""
+    return str(written).removesuffix(".0")
+
+
 def _object(entry: dict[str, Any]) -> Any:
     """An object without its outline, which is most of the file."""
     return (
-        (entry["image_id"], entry["category_id"], float(entry.get("area") or 0))
+        (_id(entry["image_id"]), _id(entry["category_id"]), float(entry.get("area") or 0))
         if "image_id" in entry
         else entry
     )
@@ -44,7 +49,7 @@ def categorise(rows: pd.DataFrame, files: list[Path], columns: dict[str, str]) -
     for file in files:
         with reading(file):
             instances = read_document(file, ["annotations", "categories"], _object)
-            names = {kind["id"]: kind["name"] for kind in instances["categories"]}
+            names = {_id(kind["id"]): kind["name"] for kind in instances["categories"]}
             parents |= {
                 kind["name"]: kind.get("supercategory") or kind["name"] for kind in instances["categories"]
             }
@@ -68,11 +73,11 @@ def _rows(file: Path, data: Data) -> pd.DataFrame:
     with reading(file):
         document = read_document(file, ["images", "annotations"], encoding=data.encoding)
         check_rows(file, len(document["annotations"]))
-        names = {image["id"]: image["file_name"] for image in document["images"]}
+        names = {_id(image["id"]): image["file_name"] for image in document["images"]}
         files = Counter(
-            name for name, _ in {(image["id"], image["file_name"]) for image in document["images"]}
+            name for name, _ in {(_id(image["id"]), image["file_name"]) for image in document["images"]}
         )
-        pairs = [(note["image_id"], cell_text(note["caption"])) for note in document["annotations"]]
+        pairs = [(_id(note["image_id"]), cell_text(note["caption"])) for note in document["annotations"]]
     described = {name for name, _ in pairs}
     rows = pd.DataFrame(
         pairs + [(name, "") for name in names if name not in described], columns=["id", "caption"]

@@ -46,7 +46,7 @@ def read(files: list[Path], data: Data) -> Catalogue:
         entries = []
         for image in document["images"]:
             path = "/".join(filter(None, (image.get("filepath"), image["filename"])))
-            name = image.get("cocoid") or image.get("imgid") or ""
+            name = (image.get("cocoid") or image.get("imgid") or "").removesuffix(".0")
             entries += [
                 (name, path, cell_text(text), image.get("split")) for text in image.get("sentences") or [""]
             ]
