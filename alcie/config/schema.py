@@ -24,7 +24,7 @@ from alcie.config.training import Training
 from alcie.data.settings import Data
 from alcie.memory.settings import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
 from alcie.methods import METHODS
-from alcie.metrics.settings import METRICS, BertScore, Metrics, metric_name
+from alcie.metrics.settings import METRICS, BertScore, ClipScore, Metrics, metric_name
 from alcie.models.kinds import model_settings
 from alcie.models.settings import Decoding, Embedder, ModelSettings
 
@@ -189,6 +189,7 @@ class Parameters(Settings):
     metrics: Metrics = list(METRICS)
     """Names, and your own as `file.py:name` or, in Python, the function."""
     bertscore: BertScore = BertScore()
+    clipscore: ClipScore = added(ClipScore())
     sweeps: dict[Label, Sweep] = {}
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cache: Path | None = Field(default_factory=_default_cache)

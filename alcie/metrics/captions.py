@@ -15,7 +15,7 @@ from alcie.base.plugins import import_own, send_by_value, source_digest
 from alcie.data.references import split_references
 from alcie.errors import AlcieError
 from alcie.metrics.seam import EXTRAS, Metric, Scores, Targets, as_scores, extras
-from alcie.metrics.settings import BUILT_IN, BertScore, listed, metric_name
+from alcie.metrics.settings import BUILT_IN, BertScore, ClipScore, listed, metric_name
 
 log = logging.getLogger(__name__)
 
@@ -63,11 +63,17 @@ class Scorer:
     """
 
     def __init__(
-        self, metrics: Iterable[Any], bertscore: BertScore, cache: Path | None = None, device: str = "auto"
+        self,
+        metrics: Iterable[Any],
+        bertscore: BertScore,
+        cache: Path | None = None,
+        device: str = "auto",
+        clipscore: ClipScore | None = None,
     ) -> None:
         self._found = {found.name: found for found in map(find_metric, metrics)}
         self.metrics = tuple(self._found)
         self.bertscore, self.cache, self.device = bertscore, cache, device
+        self.clipscore = clipscore or ClipScore()
         self._made: dict[str, Callable[..., Any]] = {}
 
     def __getitem__(self, metric: str) -> Any:

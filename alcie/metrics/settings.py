@@ -19,6 +19,7 @@ BUILT_IN = {
     "bertscore_f1": ("bertscore:F1", "BERTScore F1 with {}"),
     "bertscore_f1_rescaled": ("bertscore:Rescaled", "BERTScore F1 with {}, rescaled"),
     "product_kind": ("kinds:ProductKind", "share of the kinds named that fit the product's category"),
+    "clipscore": ("clipscore:ClipScore", "CLIPScore with {}"),
     **{
         f"coco_bleu{n}": (f"coco:bleu{n}", f"BLEU-{n} as in pycocoevalcap (COCO's tokens)")
         for n in (1, 2, 3, 4)
@@ -88,3 +89,10 @@ class BertScore(Settings):
     """A name on the Hugging Face hub, or a folder."""
     layer: NonNegativeInt | None = None
     """The layer whose output is compared. Null: bert-score's own choice for this model."""
+
+
+class ClipScore(Settings):
+    """The model behind `clipscore`."""
+
+    model: str = "google/siglip-base-patch16-224"
+    """A name on the Hugging Face hub, or a folder, in transformers' or OpenCLIP's format."""

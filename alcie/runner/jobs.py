@@ -16,7 +16,7 @@ from alcie.data import Dataset
 from alcie.errors import explain
 from alcie.metrics.captions import Found, Scorer, find_metric
 from alcie.metrics.scoring import score_run
-from alcie.metrics.settings import BertScore
+from alcie.metrics.settings import BertScore, ClipScore
 from alcie.store.data import link, stored_data
 from alcie.store.folders import (
     CHECKPOINT,
@@ -38,10 +38,10 @@ FIRST_PHASES = ".first_phases"
 
 @lru_cache(maxsize=1)
 def shared_scorer(
-    metrics: tuple[Found, ...], bertscore: BertScore, cache: Path | None, device: str
+    metrics: tuple[Found, ...], bertscore: BertScore, cache: Path | None, device: str, clipscore: ClipScore
 ) -> Scorer:
     """One scorer for all of a process's runs, since they share most of their sentences."""
-    return Scorer(metrics, bertscore, cache, device)
+    return Scorer(metrics, bertscore, cache, device, clipscore)
 
 
 def score(folder: Path, scorer: Scorer) -> None:
@@ -57,7 +57,7 @@ def start_run(parameters: Parameters, settings: RunSettings, dataset: Dataset) -
     from alcie.training.run import Run
 
     device = choose_device(parameters.device, settings.training.precision)
-    return Run(settings, dataset, device, parameters.cache, parameters.bertscore)
+    return Run(settings, dataset, device, parameters.cache, parameters.bertscore, parameters.clipscore)
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Job:
     def scorer(self) -> Scorer:
         """What scores it."""
         given = self.parameters
-        return shared_scorer(self.metrics, given.bertscore, given.cache, given.device)
+        return shared_scorer(self.metrics, given.bertscore, given.cache, given.device, given.clipscore)
 
     def start(self) -> "Run":
         """Load the model."""

@@ -123,7 +123,9 @@ def learn(
     for locator in old["image"][old["image"] != ""]:
         inspect(locator)
     dataset = _extended(stored, old, load_dataset(parameters.data, as_domain=domain))
-    scorer = Scorer(parameters.metrics, parameters.bertscore, parameters.cache, parameters.device)
+    scorer = Scorer(
+        parameters.metrics, parameters.bertscore, parameters.cache, parameters.device, parameters.clipscore
+    )
     scorer.check()
     parent = {key: stored[key] for key in ("model", "strategy", "seed")} | {
         "data": stored["data"]["fingerprint"]

@@ -148,5 +148,5 @@ def fetch(parameters: Parameters) -> list[str]:
             for name, weights in settings.downloads():
                 locate(name, weights)
                 names.append(name)
-        names += Scorer(study.metrics, study.bertscore).check()
+        names += Scorer(study.metrics, study.bertscore, clipscore=study.clipscore).check()
     return list(dict.fromkeys(names))

@@ -37,7 +37,7 @@ def new_manifest(settings: RunSettings, dataset: Dataset, parameters: Parameters
             "domains": dataset.domains,
             "settings": parameters.data.model_dump(mode="json", exclude={"path", "image_root"}),
         },
-        "scoring": parameters.model_dump(mode="json", include={"metrics", "bertscore"}),
+        "scoring": parameters.model_dump(mode="json", include={"metrics", "bertscore", "clipscore"}),
         "capacity": settings.capacity(dataset) if settings.has_memory else None,
         "description": settings.model.describe(),
         "revisions": {name: revision(name, weights) for name, weights in parts},

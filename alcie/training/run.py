@@ -19,7 +19,7 @@ from alcie.memory.buffer import Buffer
 from alcie.memory.selection import Log, Selector
 from alcie.metrics.captions import Scorer
 from alcie.metrics.scoring import score_domains
-from alcie.metrics.settings import BertScore
+from alcie.metrics.settings import BertScore, ClipScore
 from alcie.models.captioner import Caption, Prediction
 from alcie.models.devices import Device
 from alcie.models.losses import caption_means, token_entropies, token_losses
@@ -45,9 +45,11 @@ class Run(Model):
         device: Device,
         cache: Path | None = None,
         bertscore: BertScore | None = None,
+        clipscore: ClipScore | None = None,
     ) -> None:
         super().__init__(settings, device)
-        self.dataset, self.domains, self._bertscore = dataset, dataset.domains, bertscore or BertScore()
+        self.dataset, self.domains = dataset, dataset.domains
+        self._bertscore, self._clipscore = bertscore or BertScore(), clipscore
         self.samples = Samples(dataset, self.captioner, settings, device, cache)
         limit = settings.decoding.max_new_tokens or self.samples.longest
         self.decoding = settings.decoding.model_copy(update={"max_new_tokens": limit})
@@ -262,5 +264,5 @@ class Run(Model):
             raise AlcieError("No domain has been learned yet: run.evaluate belongs after run.batches")
         self.caption(learned[-1], self.domains if self.settings.evaluation.all_domains else learned)
         rows = self.captions.query("after_domain == @learned[-1] and split == @split")
-        scorer = Scorer(metrics, self._bertscore, device=self.device.kind)
+        scorer = Scorer(metrics, self._bertscore, device=self.device.kind, clipscore=self._clipscore)
         return score_domains(rows, self.dataset.table, scorer)

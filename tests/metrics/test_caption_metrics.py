@@ -19,6 +19,8 @@ from alcie.metrics.plain import score_plainly
 from alcie.metrics.settings import BERTSCORES, BertScore
 from alcie.metrics.text import repetitive, words
 
+pytestmark = pytest.mark.slow
+
 LEXICAL = ["bleu4", "precision4", "rouge_l", "meteor", "cider"]
 SEVEN = [*LEXICAL, *BERTSCORES]
 

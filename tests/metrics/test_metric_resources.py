@@ -12,6 +12,8 @@ from alcie.metrics.captions import Scorer
 from alcie.metrics.settings import BertScore
 from alcie.models import hub
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [f"{colour} {kind}" for colour in ("red", "blue", "black") for kind in ("dress", "bag", "top")]
 
 

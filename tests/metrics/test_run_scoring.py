@@ -89,6 +89,7 @@ def test_controls_that_the_data_cannot_give_are_left_out(tmp_path):
     assert set(read_csv(tmp_path / "controls.csv")["control"]) == {"wrong_domain", "shuffled"}
 
 
+@pytest.mark.slow
 def test_a_runs_scores_equal_the_plain_calls_and_hold_no_text(tmp_path, untrained):
     score_run(make_run(tmp_path), TABLE, NEAREST, Scorer(METRICS, untrained))
     scores, items = read_csv(tmp_path / "scores.csv"), read_csv(tmp_path / "items.csv")
@@ -101,6 +102,7 @@ def test_a_runs_scores_equal_the_plain_calls_and_hold_no_text(tmp_path, untraine
         assert items.query(cell)[list(each)].to_numpy() == pytest.approx(each.to_numpy(), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_files_do_not_depend_on_earlier_runs_or_on_the_cache(tmp_path, untrained, clean):
     scorer = Scorer(QUICK, untrained, tmp_path / "cache")
     other_data = TABLE.assign(caption=TABLE["caption"] + " for men")
@@ -111,6 +113,7 @@ def test_files_do_not_depend_on_earlier_runs_or_on_the_cache(tmp_path, untrained
     assert scored(make_run(tmp_path / "d"), Scorer(QUICK, untrained, tmp_path / "cache")) == clean
 
 
+@pytest.mark.slow
 def test_metrics_added_later_give_the_same_files(tmp_path, untrained, clean):
     scored(make_run(tmp_path), Scorer(["product_kind", "bertscore_f1", "rouge_l"], untrained))
     everything = Scorer(QUICK[::-1], untrained)
@@ -120,6 +123,7 @@ def test_metrics_added_later_give_the_same_files(tmp_path, untrained, clean):
     assert scored(tmp_path, Scorer(["cider"], untrained)) == clean
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "killed_at"),
     [("nothing", "items.csv"), ("another layer", "controls.csv"), ("other captions", "scores.csv")],
