@@ -17,6 +17,7 @@ _HOMES = {
     "Parameters": "config.schema",
     "caption": "runner.captioning",
     "learn": "runner.learning",
+    "load": "runner.captioning",
     "load_parameters": "config.loading",
     "load_results": "report.results",
     "notebook_parameters": "config.loading",

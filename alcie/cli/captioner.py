@@ -6,32 +6,91 @@ from typing import Annotated
 import typer
 
 from alcie.cli.options import Run
+from alcie.cli.studies import verdict
+from alcie.errors import AlcieError
 
 app = typer.Typer()
+SOME_SKIPPED = 1
 
 
 @app.command()
-def caption(folder: Run, images: Annotated[list[Path], typer.Argument(metavar="IMAGE...")]) -> None:
-    """Caption new images with a finished run: a line for each, with its path, a tab and its caption."""
-    from alcie.runner import captioning
+def caption(
+    folder: Run,
+    images: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders of them.")],
+    to: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="A .csv table or .html gallery that says what to check. May be repeated."
+        ),
+    ] = None,
+    claims: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Words that a photograph cannot show, one a line.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A decoding.* key, device or cache."),
+    ] = None,
+) -> None:
+    """Caption images with a finished run: a line for each, with its path, a tab and its caption.
 
-    for image, text in zip(images, captioning.caption(folder, images), strict=True):
-        typer.echo(f"{image}\t{text}")
+    Exits with 1 if an unreadable image was skipped.
+    """
+    from alcie.config.loading import parse_assignments
+    from alcie.runner import sheets
+    from alcie.runner.captioning import Trained
+
+    trained = Trained(folder, parse_assignments(assignments or []))
+    if to:
+        skipped = sheets.write_sheets(trained, images, to, sheets.read_claims(claims) if claims else [])
+        typer.echo("\n".join(map(str, to)))
+    elif claims:
+        raise AlcieError("--claims needs --to FILE, which holds what is found")
+    else:
+        images, skipped = sheets.find_images(images, strict=True)
+        size = trained.parameters.decoding.batch_size
+        for batch in (images[start : start + size] for start in range(0, len(images), size)):
+            for image, text in zip(batch, trained.caption(batch), strict=True):
+                typer.echo(f"{image}\t{text}")
+    if skipped:
+        raise typer.Exit(SOME_SKIPPED)
 
 
 @app.command()
 def learn(
     folder: Run,
-    file: Annotated[Path, typer.Option("--data", metavar="FILE", help="A catalogue of the new domain.")],
-    domain: Annotated[str, typer.Option(metavar="NAME", help="The new domain's name.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The new run's folder. RUN is only read.")],
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A data.* key, device or cache.")
+    file: Annotated[
+        Path,
+        typer.Option(
+            "--data", metavar="FILE", help="New rows, the whole updated table, or corrected captions."
+        ),
+    ],
+    domain: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The domain of all rows, new or known. Default: by category."),
     ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The new run's folder. RUN is only read.")
+    ] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="A data.* key, training.epochs, memory.capacity and a few more.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what is new, with its time and disk.")
+    ] = False,
 ) -> None:
-    """Teach a finished run one more domain, replaying its memory. Prints test scores before and after."""
+    """Teach a finished run what is new in a table, replaying its memory. Prints test scores before and after."""
     from alcie.config.loading import parse_assignments
     from alcie.runner import learning
 
-    scores = learning.learn(folder, file, domain, out, parse_assignments(assignments or []))
+    overrides = parse_assignments(assignments or [])
+    if dry_run:
+        return typer.echo(learning.preview(folder, file, domain, out, overrides))
+    scores = learning.learn(folder, file, domain, out, overrides)
     typer.echo(scores.to_string(index=False, float_format="{:.4f}".format))
+    assert out
+    return verdict(out, err=True)  # Standard output is the one table.

@@ -11,7 +11,7 @@ from alcie.errors import AlcieError
 app = typer.Typer()
 
 
-def _verdict(folder: Path) -> None:
+def verdict(folder: Path, err: bool = False) -> None:
     """The last lines: whether the captions beat the controls. The runs stand even if that cannot be said."""
     from alcie.report import verdict_text
 
@@ -20,7 +20,7 @@ def _verdict(folder: Path) -> None:
     except AlcieError as error:
         text = f"No verdict: {error}"
     if text:
-        typer.echo(f"\n{text}")
+        typer.echo(f"\n{text}", err=err)
 
 
 @app.command()
@@ -36,7 +36,7 @@ def reproduce(source: Params, out: Out = None, assignments: Set = None, dry_run:
     page = execute_notebooks(parameters)
     typer.echo(f"Report:             {page}\nTables and figures: {page.with_name('figures')}")
     typer.echo(f"Scores:             {page.with_name('scores.csv')}")
-    return _verdict(parameters.out)
+    return verdict(parameters.out)
 
 
 @app.command()
@@ -63,7 +63,7 @@ def run(
     if detach:
         return typer.echo(f"alcie status {parameters.out}")
     typer.echo(f"Scores: {parameters.out / 'scores.csv'}")
-    return _verdict(parameters.out)
+    return verdict(parameters.out)
 
 
 @app.command()

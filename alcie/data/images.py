@@ -131,9 +131,12 @@ def reading_order(locator: str) -> tuple[str, tuple[int, ...]]:
     return match[6], tuple(map(int, re.findall(r"\d+", match[5])))
 
 
-def _load(locator: str, *, glance: bool) -> tuple[bytes | None, Image.Image]:
+def _load(source: str | bytes | Image.Image, *, glance: bool) -> tuple[bytes | None, Image.Image]:
+    locator = source if isinstance(source, str) else "given in memory"
     try:
-        content = stored(locator)
+        if isinstance(source, Image.Image):
+            return None, _upright_rgb(source.copy())
+        content = stored(source) if isinstance(source, str) else source
         if not isinstance(content, bytes):
             return None, content
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
@@ -171,9 +174,9 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def open_image(locator: str | Path) -> Image.Image:
+def open_image(locator: str | Path | bytes | Image.Image) -> Image.Image:
     """The image in RGB, upright, with anything transparent on white."""
-    return _load(str(locator), glance=False)[1]
+    return _load(str(locator) if isinstance(locator, Path) else locator, glance=False)[1]
 
 
 @lru_cache(maxsize=200_000)

@@ -37,7 +37,7 @@ def tolerated(images: int) -> float:
     return max(min(FEW_BAD_IMAGES, images // 2), BAD_IMAGE_SHARE * images)
 
 
-def _open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int, BadImage]) -> None:
+def open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int, BadImage]) -> None:
     """Inspect `images` into `found` and `bad`. Stop as soon as too many are bad."""
     allowed = tolerated(len(images) + len(found) + len(bad))
     ordered = sorted(images.items(), key=lambda item: reading_order(item[1]))
@@ -175,7 +175,7 @@ def choose_rows(table: pd.DataFrame, learned: list[str], data: Data, reading: Re
         members = {domain: everything[domain][usable[everything[domain]]] for domain in learned}
         _refuse_unsplittable(table, members, groups, copies, splits, data.split_by)
         used = np.flatnonzero(splits != UNUSED)
-        _open_images(table["image"].iloc[used[copies[used] < 0]], found, bad)
+        open_images(table["image"].iloc[used[copies[used] < 0]], found, bad)
         copies[list(found)] = pd.factorize(pd.Series([seen.digest for seen in found.values()]))[0]
         if usable[list(bad)].any():
             usable[list(bad)] = False

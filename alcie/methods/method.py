@@ -31,6 +31,9 @@ class Method(nn.Module):
     shares_first_phase: ClassVar[bool] = False
     """True promises plain training on the first domain, which is then done once for all of a seed's strategies.
     `after_domain` is the only hook called there, and it must leave that domain's captions as they are."""
+    keeps_domains_apart: ClassVar[bool] = False
+    """True if it holds weights for each domain. `alcie learn` then teaches it known domains one by one, under their
+    own names. Otherwise all that is new in them is one phase, under a name such as `(update 1)`."""
 
     def __init__(self) -> None:
         super().__init__()

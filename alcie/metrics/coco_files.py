@@ -54,7 +54,8 @@ def write_coco(run: Path, out: Path) -> list[Path]:
     """Write a run's test captions after its last domain as `results.json`, and their `annotations.json`."""
     if not all((run / name).is_file() for name in ("captions.csv", "manifest.json")):
         raise AlcieError(f"{run} holds no captions. Name a finished run's folder, as in OUT/runs/NAME")
-    rows, last = read_csv(run / "captions.csv"), read_json(run / "manifest.json")["data"]["domains"][-1]
+    rows, manifest = read_csv(run / "captions.csv"), read_json(run / "manifest.json")
+    last = manifest.get("last_phase", manifest["data"]["domains"][-1])
     rows = rows[(rows["split"] == "test") & (rows["after_domain"] == last)]
     numbered = rows["id"].str.fullmatch(r"0|[1-9][0-9]{0,17}").all()
     ids: list[Any] = list(map(int, rows["id"])) if numbered else rows["id"].tolist()

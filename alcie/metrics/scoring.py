@@ -171,8 +171,9 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Neighbours, scorer:
     kept = {metric: how for metric, how in record["metrics"].items() if metric not in outdated}
     shared = _shared(scorer, table)
     captions = _read_captions(folder, shared.dataset.table)
-    domains = read_json(folder / "manifest.json")["data"]["domains"]
-    last = domains[-1]
+    manifest = read_json(folder / "manifest.json")
+    domains = manifest["data"]["domains"]
+    last = manifest.get("last_phase", domains[-1])
     cells = [
         (key, rows.index, rows["caption"].tolist(), shared.dataset.targets(rows.set_index("id"), "reference"))
         for key, rows in captions.groupby(_CELL, sort=False)

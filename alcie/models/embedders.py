@@ -13,7 +13,7 @@ from transformers import AutoModel
 from alcie.errors import AlcieError
 from alcie.models.clip import clip_key, load_clip
 from alcie.models.devices import Device
-from alcie.models.encoding import image_features
+from alcie.models.encoding import BATCH, encode_images, image_features
 from alcie.models.features import Features
 from alcie.models.hub import revision
 from alcie.models.packing import available, pack
@@ -105,6 +105,11 @@ class Embeddings:
     def of_images(self, rows: np.ndarray) -> np.ndarray:
         """The class token of each image."""
         return np.concatenate([self.images[rows[at : at + 128]][:, 0] for at in range(0, len(rows), 128)])
+
+    def of_others(self, images: Sequence[Any]) -> np.ndarray:
+        """The same of images that are not in the table. Nothing is cached."""
+        tower = self._tower
+        return encode_images(images, tower.preprocess, tower, self._device, min(BATCH, len(images)))[:, 0]
 
     def prepare(self, rows: np.ndarray) -> None:
         """Hold one domain's embeddings in memory, since selection reads each of them once an epoch."""

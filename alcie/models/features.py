@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
-from tqdm.auto import tqdm
 
+from alcie.base.bars import counted
 from alcie.base.files import atomic, read_json, write_json
 from alcie.base.timing import timed
 
@@ -60,9 +60,7 @@ class Features:
         chunks = [distinct[start : start + SHARD] for start in range(0, len(distinct), SHARD)]
         chunks = [chunk for chunk in chunks if self._missing(chunk).size]
         # The first pass leaves alone what another process is working on; the second waits for it.
-        for chunk in tqdm(
-            chunks, title, unit="shard", leave=False, disable=None if title and chunks else True
-        ):
+        for chunk in counted(chunks, title, sum(map(len, chunks))) if title and chunks else chunks:
             self._fill_chunk(self._folder, chunk, wait=False)
         for chunk in chunks:
             self._fill_chunk(self._folder, chunk, wait=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from alcie.base.files import read_csv, read_json
+from alcie.base.files import read_json
 from alcie.report import published
 from alcie.report.controls import control_name
 from alcie.report.drawing import (
@@ -197,7 +197,7 @@ def faults(results: Results) -> pd.DataFrame:
     for run in results.runs:
         own = pick(phases, **run.key)
         if own["empty"].isna().any() and (run.folder / "captions.csv").exists():
-            captions = read_csv(run.folder / "captions.csv")
+            captions = run.table("captions.csv")
             empty = (captions["caption"].str.strip() == "").groupby(captions["after_domain"]).mean()
             phases.loc[own.index, "empty"] = own["after_domain"].map(empty)
     return phases

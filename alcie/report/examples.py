@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from alcie.base.files import read_csv
 from alcie.report.dataset import samples, small_png, thumbnail
 from alcie.report.drawing import Drawing, Gallery, Unavailable, domain_name, exhibit, need, pick, save
 from alcie.report.experiments import DELETION, slug
@@ -25,7 +24,7 @@ def _captions(results: Results, model: str, strategies: list[str], ids: list[str
     if not runs:
         raise Unavailable("this folder holds no captions (captions.csv)")
     seed = Counter(run.key["seed"] for run in runs).most_common(1)[0][0]
-    tables = [read_csv(r.folder / "captions.csv").assign(**r.key) for r in runs if r.key["seed"] == seed]
+    tables = [r.table("captions.csv").assign(**r.key) for r in runs if r.key["seed"] == seed]
     return pick(pd.concat(tables), split="test", id=ids)
 
 

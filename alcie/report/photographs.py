@@ -58,7 +58,7 @@ def _images(results: Results, run: Run) -> dict[str, Callable[[], Image.Image]]:
 
 
 def _captions(results: Results, run: Run) -> pd.DataFrame:
-    captions = pick(read_csv(run.folder / "captions.csv"), split="test", after_domain=results.domains)
+    captions = pick(run.table("captions.csv"), split="test", after_domain=results.domains)
     phase, position = (
         captions[column].map(results.domains.index) for column in ("after_domain", "test_domain")
     )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alcie.base.files import read_csv, read_json
+from alcie.base.files import read_json
 from alcie.data import open_image
 from alcie.data.references import split_references
 from alcie.memory.batch import Batch, Selection
@@ -108,7 +108,7 @@ def stored_samples_figure(results: Results, strategy: str) -> Exhibit:
 
     def draw() -> Drawing:
         run, table = _run(results, strategy, "buffer.csv")
-        buffer = read_csv(run.folder / "buffer.csv")
+        buffer = run.table("buffer.csv")
         buffer = buffer[buffer["after_domain"] == results.domains[-1]]
         domains = list(buffer.groupby("domain", sort=False))[:_COLUMNS]
         (figure, axes), table, shown = _grid(len(domains)), table.set_index("id"), []

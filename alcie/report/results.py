@@ -18,6 +18,7 @@ from alcie.metrics.continual import Matrix
 from alcie.report import published
 from alcie.report.theme import in_order
 from alcie.store.folders import UNTRAINED, read_manifest, refuse_mixed_scorers
+from alcie.store.phases import by_domain, update_notes
 
 RUN = ["model", "strategy", "seed"]
 CELL = ["after_domain", "test_domain"]
@@ -52,6 +53,10 @@ class Run:
         """Its model, strategy and seed."""
         return {name: self.manifest[name] for name in RUN}
 
+    def table(self, file: str) -> pd.DataFrame:
+        """One of its CSV files, with one phase a domain."""
+        return by_domain(_read(self.folder / file, read_csv), self.manifest)
+
 
 @dataclass(frozen=True, repr=False)
 class Results:
@@ -64,7 +69,7 @@ class Results:
     runs: list[Run]
     scores: pd.DataFrame
     skipped: tuple[str, ...] = ()
-    """Why each damaged run was left out."""
+    """Why each damaged run was left out, and what else a reader must know first."""
     _files: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -205,7 +210,7 @@ class Results:
 
 def _gather(runs: list[Run], file: str) -> pd.DataFrame:
     found = [run for run in runs if (run.folder / file).exists()]
-    tables = [_read(run.folder / file, read_csv).assign(**run.key) for run in found]
+    tables = [run.table(file).assign(**run.key) for run in found]
     tables = [table for table in tables if len(table)]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=RUN)
 
@@ -266,7 +271,8 @@ def _lone_run(folder: Path) -> Results:
         ).summary()
         data = summary | {"rows_read": len(rows)} | data
     study = {"name": folder.resolve().name, "parameters": {}}
-    return Results(folder, folder, study, data, runs, _scores(_gather(runs, "scores.csv"), folder))
+    scores, notes = _scores(_gather(runs, "scores.csv"), folder), update_notes(runs[0].manifest)
+    return Results(folder, folder, study, data, runs, scores, tuple(notes))
 
 
 def load_results(folder: Path | str) -> Results:

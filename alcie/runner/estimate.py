@@ -7,13 +7,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
-from alcie.config.runs import Choice
+from alcie.base.bars import duration
+from alcie.config.runs import Choice, RunSettings
 from alcie.config.schema import Parameters
+from alcie.data import Dataset
 from alcie.errors import AlcieError
 from alcie.runner.jobs import Job
 from alcie.runner.planning import finished_duplicates, merge_duplicates
@@ -21,8 +23,14 @@ from alcie.runner.study import plan_whole
 from alcie.store.folders import CHECKPOINT, is_finished, run_name
 from alcie.training.schedule import step_count
 
-_CHECKPOINT_COPIES = 8
-"""Weights, the best epoch's and AdamW's two moments; twice while the file is being replaced."""
+if TYPE_CHECKING:
+    from alcie.runner.lessons import Lesson
+    from alcie.training.run import Run
+
+_CHECKPOINT_COPIES = 2, 8
+"""Of the weights, while a checkpoint is being replaced: between phases, and with the best epoch's and AdamW's too."""
+_CAPTION_BYTES = 150
+"""What a captioned image adds to the tables, besides its caption and reference."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +56,20 @@ def _seconds(work: Callable[[], Any], wait: Callable[[], None]) -> float:
 def measure_pace(job: Job) -> Pace:
     """Time one batch of each kind of work, with the real model on this machine."""
     from alcie.models.devices import choose_device
-    from alcie.models.weights import trained_weights
     from alcie.training.run import Run
 
     device = choose_device(
         "auto" if job.parameters.device == "cuda" else job.parameters.device, job.settings.training.precision
     )
     run = Run(job.settings, job.dataset, device)
-    rows = run.samples.rows(run.domains[:1], "train")[: job.settings.training.batch_size]
-    run.extend_vocabulary(run.domains[:1])
+    return _pace(run, run.domains[0])
+
+
+def _pace(run: "Run", domain: str) -> Pace:
+    from alcie.models.weights import trained_weights
+
+    rows, device = run.samples.rows([domain], "train")[: run.settings.training.batch_size], run.device
+    run.extend_vocabulary([domain])
     encoding, inputs = _seconds(lambda: run.samples.inputs(rows), device.wait), run.samples.inputs(rows)
     cached = run.samples.features[rows[:1]].nbytes if run.samples.features else 0
     run.samples.inputs = lambda rows: inputs  # type: ignore[method-assign]
@@ -74,14 +87,18 @@ class Work(NamedTuple):
     captioned: int
 
 
+def _trained(settings: RunSettings, size: int, earlier: int) -> float:
+    """The samples of a phase that has `size` of its own, and replays so many `earlier` domains."""
+    training, replay, share = settings.training, settings.replay, 0.0
+    if settings.has_memory and earlier:
+        every = math.ceil(replay.every / training.batch_size) * training.batch_size  # Whole batches.
+        share = replay.share if replay.mode == "pooled" else replay.per_domain * earlier / every
+    return training.epochs * size * (1 + share)
+
+
 def _phases(job: Job) -> list[tuple[int, Work]]:
     """Each phase's optimiser steps and work."""
-    settings, dataset, training, replay = (
-        job.settings,
-        job.dataset,
-        job.settings.training,
-        job.settings.replay,
-    )
+    settings, dataset = job.settings, job.dataset
     splits = ("test", "validation") if settings.evaluation.validation else ("test",)
     held_out = [sum(len(dataset.rows(domain, split)) for split in splits) for domain in dataset.domains]
     sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
@@ -89,14 +106,12 @@ def _phases(job: Job) -> list[tuple[int, Work]]:
         sizes, held_out = [sum(sizes)], [sum(held_out)]
     phases = []
     for earlier, size in enumerate(sizes):
-        share = 0.0
-        if settings.has_memory and earlier:
-            every = math.ceil(replay.every / training.batch_size) * training.batch_size  # Whole batches.
-            share = replay.share if replay.mode == "pooled" else replay.per_domain * earlier / every
         captioned = sum(held_out[: earlier + 1])
         if settings.evaluation.all_domains:
             captioned = sum(held_out) * (1 if earlier else 2)
-        phases.append((step_count(size, training), Work(training.epochs * size * (1 + share), captioned)))
+        phases.append(
+            (step_count(size, settings.training), Work(_trained(settings, size, earlier), captioned))
+        )
     return phases
 
 
@@ -131,8 +146,8 @@ def work_left(jobs: list[Job], redo: bool) -> list[Work]:
     return left
 
 
-def _run_seconds(job: Job, work: Work, pace: Pace) -> float:
-    uncached = 0.0 if job.parameters.cache and pace.feature_bytes else pace.encoding
+def _run_seconds(parameters: Parameters, work: Work, pace: Pace) -> float:
+    uncached = 0.0 if parameters.cache and pace.feature_bytes else pace.encoding
     return work.trained * (pace.training + uncached) + work.captioned * (pace.captioning + uncached)
 
 
@@ -167,7 +182,7 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
             for name, job in {job.settings.model_name: job for job in reversed(untrained)}.items()
         }
     seconds = {
-        job.folder: _run_seconds(job, work, paces[job.settings.model_name])
+        job.folder: _run_seconds(job.parameters, work, paces[job.settings.model_name])
         for job, work in zip(untrained, work_left(untrained, redo), strict=True)
     }
 
@@ -176,7 +191,9 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
     for name, job in zip(names, jobs, strict=True):
         state = "to score" if job.folder in left else "done"
         if job.folder in seconds:
-            state = f"to train, about {tqdm.format_interval(seconds[job.folder])}"
+            state = f"to train, about {duration(seconds[job.folder])}"
+        elif job.decodes_anew:
+            state = "to caption anew"
         elif job.folder in sources:
             state = f"to take from {run_name(sources[job.folder], parameters.out)}"
         lines.append(f"{name:<{max(map(len, names))}}  {state}")
@@ -196,15 +213,58 @@ def _totals(jobs: list[Job], paces: dict[str, Pace], seconds: list[float], worke
     wall += sum(images * pace.encoding for pace in paces.values()) / workers
     weights = [paces[job.settings.model_name].weight_bytes for job in jobs]
     first_phases = {job.first_phase: size for job, size in zip(jobs, weights, strict=True) if job.siblings}
-    results = (
-        sum(weights)
-        + sum(first_phases.values())
-        + _CHECKPOINT_COPIES * max(weights) * workers
-        + table["bytes"].sum()
+    results = _held_bytes(jobs[0].dataset, [job.settings for job in jobs]) + sum(
+        size + _table_bytes(job.dataset, sum(work.captioned for _, work in _phases(job)))
+        for job, size in zip(jobs, weights, strict=True)
     )
-    cache = sum(images * pace.feature_bytes for pace in paces.values())
+    longest = max(own / len(_phases(job)) for job, own in zip(jobs, seconds, strict=True))
+    passing = (
+        sum(first_phases.values()) + _checkpoint_bytes(jobs[0].parameters, longest, max(weights)) * workers
+    )
+    return _costs(
+        wall, workers, results, passing, sum(images * pace.feature_bytes for pace in paces.values())
+    )
+
+
+def _held_bytes(dataset: Dataset, runs: list[RunSettings]) -> float:
+    """The held-out images, and those that any of the runs is likely to store."""
+    files = dataset.table[~dataset.table["image"].str.startswith("drawn:")]
+    train, count = files["split"] == "train", (dataset.table["split"] == "train").sum()
+    shares = [min(1, (own.capacity(dataset) or count) / count) for own in runs if own.has_memory]
+    stored = 1 - math.prod(1 - share for share in shares)
+    return float(files["bytes"][~train].sum() + stored * files["bytes"][train].sum())
+
+
+def _table_bytes(dataset: Dataset, captioned: int) -> float:
+    return float(
+        (len(dataset.table) + captioned) * (_CAPTION_BYTES + 2 * dataset.table["caption"].str.len().mean())
+    )
+
+
+def _checkpoint_bytes(parameters: Parameters, phase_seconds: float, weight_bytes: int) -> int:
+    """A phase that ends before a checkpoint is due never saves its optimiser."""
+    return _CHECKPOINT_COPIES[phase_seconds > parameters.checkpoint_seconds] * weight_bytes
+
+
+def _costs(seconds: float, workers: int, results: float, passing: float, cache: float) -> list[str]:
     return [
-        f"Time: about {tqdm.format_interval(wall)} before scoring, {workers} at a time, "
-        "judged from one batch on this machine",
-        f"Peak disk: about {_size(results)} of results, and {_size(cache)} of features if none are cached yet",
+        f"Time: about {duration(seconds)} before scoring, {workers} at a time, judged from one batch on this machine",
+        f"Disk: about {_size(results)} of results, and {_size(cache)} of features if none are cached yet",
+        f"Peak disk: {_size(passing)} more while training, for checkpoints that are then deleted",
     ]
+
+
+def preview_lesson(lesson: "Lesson", run: "Run") -> list[str]:
+    """The cost of `alcie learn`. `run` has no cache, so that nothing is written."""
+    settings, dataset, known = lesson.settings, lesson.dataset, len(lesson.stored["data"]["domains"])
+    names, table = run.domains[known:], dataset.table
+    sizes = [len(run.samples.rows([name], "train")) for name in names]
+    held_out = table["split"].isin(["test", "validation"] if settings.evaluation.validation else ["test"])
+    captioned = int(len(names) * held_out.sum() + held_out[lesson.known :].sum())
+    trained = sum(_trained(settings, size, known + at) for at, size in enumerate(sizes))
+    pace, new = _pace(run, names[0]), len(table) - lesson.known if lesson.parameters.cache else 0
+    seconds = _run_seconds(lesson.parameters, Work(trained, captioned), pace)
+    results = pace.weight_bytes + _held_bytes(dataset, [settings]) + _table_bytes(dataset, captioned)
+    results += sum(path.stat().st_size for path in lesson.run.glob("*.csv"))
+    passing = _checkpoint_bytes(lesson.parameters, seconds / len(names), pace.weight_bytes)
+    return _costs(seconds + new * pace.encoding, 1, results, passing, new * pace.feature_bytes)

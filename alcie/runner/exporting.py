@@ -18,6 +18,7 @@ from alcie.models.hf.settings import HfSettings
 from alcie.report.formats import Grid, markdown_text, to_markdown
 from alcie.store.folders import finished_manifest
 from alcie.store.manifests import Manifest
+from alcie.store.phases import last_phase
 from alcie.training.model import Model
 
 
@@ -57,11 +58,11 @@ def _table(table: pd.DataFrame) -> str:
     return to_markdown(Grid.of(table))
 
 
-def _scores(run: Path, domains: list[str]) -> str:
+def _scores(run: Path, domains: list[str], phase: str) -> str:
     if not (run / "scores.csv").is_file():
         return "The run had not been scored when it was exported.\n"
     scores = read_csv(run / "scores.csv")
-    last = scores[(scores["split"] == "test") & (scores["after_domain"] == domains[-1])]
+    last = scores[(scores["split"] == "test") & (scores["after_domain"] == phase)]
     table = last.pivot(index="test_domain", columns="metric", values="score").reindex(domains)
     table = pd.concat([table, table.mean().to_frame("(mean)").T]).map("{:.3f}".format)
     scorers = "; ".join(map(str, read_json(run / "scoring.json")["metrics"].values()))
@@ -108,7 +109,7 @@ def model_card(run: Path, manifest: Manifest, model: HfSettings, script: str) ->
         "With torch, torchvision, transformers and peft installed, run `python caption.py IMAGE...`:\n",
         _fenced(script, "python"),
         "## Scores\n",
-        _scores(run, manifest["data"]["domains"]),
+        _scores(run, manifest["data"]["domains"], last_phase(manifest)),
         "## Data\n",
         _data(run, manifest["data"]),
         "## Settings\n",

@@ -17,6 +17,7 @@ from alcie.errors import explain
 from alcie.metrics.captions import Found, Scorer, find_metric
 from alcie.metrics.scoring import score_run
 from alcie.metrics.settings import BertScore, ClipScore
+from alcie.runner.anew import caption_anew
 from alcie.store.data import link, stored_data
 from alcie.store.folders import (
     CHECKPOINT,
@@ -27,7 +28,7 @@ from alcie.store.folders import (
     read_manifest,
     shown_name,
 )
-from alcie.store.manifests import Manifest, difference, first_phase_name, refuse_mixing
+from alcie.store.manifests import Manifest, decodes_anew, difference, first_phase_name, refuse_mixing
 
 if TYPE_CHECKING:
     from alcie.training.run import Run
@@ -99,6 +100,11 @@ class Job:
         given = self.parameters
         return shared_scorer(self.metrics, given.bertscore, given.cache, given.device, given.clipscore)
 
+    @property
+    def decodes_anew(self) -> bool:
+        """Whether it is finished, but under another decoding."""
+        return decodes_anew(self.folder, self.manifest)
+
     def start(self) -> "Run":
         """Load the model."""
         return start_run(self.parameters, self.settings, self.dataset)
@@ -113,6 +119,8 @@ class Job:
                 drop_scratch(self.folder)
                 if is_finished(self.folder):  # Perhaps by another command, since this job was planned.
                     refuse_mixing(self.parameters.out, [self.manifest])
+                    if self.decodes_anew:
+                        caption_anew(self.folder, self.manifest, self.start)
                 else:
                     self._train()
                 (self.folder / CHECKPOINT).unlink(missing_ok=True)

@@ -24,7 +24,7 @@ from alcie.store.folders import (
     read_manifest,
     refuse_mixed_scorers,
 )
-from alcie.store.manifests import Manifest, new_manifest, refuse_mixing, refuse_other_memory
+from alcie.store.manifests import Manifest, decodes_anew, new_manifest, refuse_mixing, refuse_other_memory
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class Plan:
     def left(self) -> list[Job]:
         """The jobs with something to train or to score."""
         return [
-            job for job in self.jobs if not (is_finished(job.folder) and is_scored(job.folder, job.scorer))
+            job
+            for job in self.jobs
+            if not (is_finished(job.folder) and is_scored(job.folder, job.scorer) and not job.decodes_anew)
         ]
 
 
@@ -59,11 +61,23 @@ def _without_paths(parameters: Parameters) -> dict[str, Any]:
     )
 
 
+def _refuse_other_decoding(plan: Plan) -> None:
+    """All of a folder's runs change their decoding together, or their scores could not be compared."""
+    models = {manifest["model"]: manifest for manifest in plan.manifests}.values()
+    for folder in sorted({*plan.parameters.out.glob("runs/*")} - {job.folder for job in plan.jobs}):
+        if (folder / "scoring.json").is_file() and any(decodes_anew(folder, wanted) for wanted in models):
+            raise AlcieError(
+                f"{folder} was made with another decoding. Caption all of the folder's runs anew, by `alcie run` "
+                "with all their strategies and seeds, or use another --out"
+            )
+
+
 def _refuse_conflicts(plan: Plan) -> None:
     out = plan.parameters.out
     if read_manifest(out / "study.json").get("published"):
         raise AlcieError(f"{out} holds the published numbers. Give measured results a folder of their own")
     refuse_mixing(out, plan.manifests, [job.settings.name for job in plan.jobs if plan.redo])
+    _refuse_other_decoding(plan)
     refuse_other_memory(out, _without_paths(plan.parameters))
     declaration_to_record(out, plan.parameters.confirmatory)
     if plan.jobs:
@@ -141,6 +155,9 @@ def open_study(plan: Plan) -> None:
             {"format": FORMAT, "name": parameters.name, "parameters": recorded, "runs": runs},
         )
         save(plan.dataset, out / "data")
+    for job in plan.jobs:
+        if job.decodes_anew:  # Until it is scored again, it must not be compared with those that are.
+            (job.folder / "scoring.json").unlink(missing_ok=True)
     if plan.redo:
         for job in plan.jobs:
             with locked(job.folder):

@@ -45,6 +45,19 @@ def is_finished(folder: Path) -> bool:
     return bool(read_manifest(folder / "manifest.json").get("finished"))
 
 
+def only_run(folder: Path) -> Path:
+    """A study that has just one run stands for it."""
+    runs = [path.parent for path in folder.glob("runs/*/manifest.json")]
+    return runs[0] if len(runs) == 1 else folder
+
+
+def require_files(folder: Path, *names: str) -> None:
+    """Refuse a run that was passed on without these files."""
+    for name in names:
+        if not (folder / name).is_file():
+            raise AlcieError(f"{folder} has no {name}, so it holds scores alone")
+
+
 def finished_manifest(folder: Path) -> dict[str, Any]:
     """The manifest of a run that a user names."""
     manifest = read_manifest(folder / "manifest.json")

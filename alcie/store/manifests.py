@@ -17,6 +17,8 @@ from alcie.models.hub import revision
 from alcie.store.folders import CHECKPOINT, FORMAT, is_running, read_manifest
 
 Manifest = dict[str, Any]
+AS_TRAINED = "as_trained"
+"""In a run that was captioned anew, the folder that has the captions made in training."""
 _LIBRARIES = ("alcie", "torch", "torchvision", "transformers", "open_clip_torch", "numpy", "scipy", "pillow")
 
 
@@ -109,6 +111,23 @@ def difference(stored: Manifest, wanted: Manifest) -> str | None:
     return _changed(_identity(stored, *shared), _identity(wanted, *shared))
 
 
+def decoding_of(manifest: Manifest) -> dict[str, Any]:
+    """The part of `decoding` that decides captions."""
+    return stored_settings(manifest).decoding.model_dump(exclude={"batch_size"})
+
+
+def decodes_anew(folder: Path, wanted: Manifest) -> bool:
+    """Whether a finished run of the wanted model has another decoding, and the weights to caption anew."""
+    stored = read_manifest(folder / "manifest.json")
+    if not (
+        stored.get("finished")
+        and stored["model"] == wanted["model"]
+        and (folder / "model.safetensors").is_file()
+    ):
+        return False
+    return stored.get("captioned_anew") == "begun" or decoding_of(stored) != decoding_of(wanted)
+
+
 def first_phase_name(manifest: Manifest) -> str:
     """Equal for all runs whose first phase is the same."""
     keys = [_identity(manifest, same_model=True, same_strategy=False), manifest["data"]["fingerprint"]]
@@ -122,14 +141,20 @@ def refuse(folder: Path, change: str) -> AlcieError:
 
 
 def refuse_mixing(out: Path, wanted: list[Manifest], redone: Collection[str] = ()) -> None:
-    """Stop if a run in `out` differs from a wanted one. An unfinished run that is `redone` has nothing to keep."""
+    """Stop if a run in `out` differs from a wanted one. An unfinished run that is `redone` has nothing to keep.
+
+    A finished run may differ in decoding, since it can be captioned anew.
+    """
     distinct = {(manifest["model"], manifest["strategy"]): manifest for manifest in wanted}.values()
     for path in sorted(out.glob("runs/*/manifest.json")):
         stored, folder = read_manifest(path), path.parent
         started = (folder / CHECKPOINT).is_file() and folder.name not in redone
         if stored and (stored["finished"] or started or is_running(folder)):
             for manifest in distinct:
-                if change := difference(stored, manifest):
+                anew = (
+                    {"decoding": stored["parameters"]["decoding"]} if decodes_anew(folder, manifest) else {}
+                )
+                if change := difference(stored, manifest | {"parameters": manifest["parameters"] | anew}):
                     raise refuse(folder, change)
 
 

@@ -12,13 +12,16 @@ from alcie.store.state import State
 _PHASES = ["after_domain", "steps", "samples", "replay_events", "replayed", "best_epoch", "validation_loss"]
 
 
+def fault_shares(captions: pd.DataFrame) -> pd.DataFrame:
+    """For each phase, the shares of its captions that are truncated, repetitive and empty."""
+    faults = captions.assign(repetitive=captions["caption"].map(repetitive), empty=captions["caption"] == "")
+    return faults.groupby("after_domain")[["truncated", "repetitive", "empty"]].mean().round(6)
+
+
 def write_results(folder: Path, table: pd.DataFrame, state: State, seconds: dict[str, float]) -> None:
     """Write captions.csv, buffer.csv, phases.csv, batch.json and timings.json."""
     captions = state.caption_table(table)
     write_csv(folder / "captions.csv", captions.drop(columns="truncated"))
-    captions = captions.assign(
-        repetitive=captions["caption"].map(repetitive), empty=captions["caption"] == ""
-    )
 
     rows = table[["id", "caption", "bytes"]].rename(columns={"caption": "reference"})
     buffers = pd.DataFrame(state.buffers, columns=["after_domain", "row", "domain", "score"])
@@ -29,13 +32,13 @@ def write_results(folder: Path, table: pd.DataFrame, state: State, seconds: dict
     weights = (buffers["bytes"] + [len(text.encode()) for text in buffers["reference"]]).groupby(
         buffers["after_domain"]
     )
-    faults = captions.groupby("after_domain")[["truncated", "repetitive", "empty"]].mean().round(6)
+    faults = fault_shares(captions).to_dict("index")
     phases = [
         {
             **{key: phase[key] for key in _PHASES},
             "buffer_size": int(sizes.get(phase["after_domain"], 0)),
             "buffer_bytes": int(weights.sum().get(phase["after_domain"], 0)),
-            **faults.loc[phase["after_domain"]].to_dict(),
+            **faults.get(phase["after_domain"], {}),
             **phase,  # A phase read back from an earlier run has its own.
         }
         for phase in state.phases

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from tqdm import tqdm
-
+from alcie.base.bars import time_left
 from alcie.base.files import read_json
 from alcie.errors import AlcieError
 from alcie.store.folders import CHECKPOINT, is_finished, is_running, read_manifest, run_name
@@ -17,8 +16,7 @@ def run_status(folder: Path) -> tuple[str, str]:
     if is_running(folder):
         with suppress(FileNotFoundError):
             progress = read_json(folder / "progress.json")
-            left = progress["seconds_left"]
-            estimate = f", about {tqdm.format_interval(left)} left" if left else ""
+            estimate = time_left(progress["seconds_left"])
             return "running", f"{progress['domain']}, {progress['done']:.0%}{estimate}"
         return "running", "scoring" if is_finished(folder) else "preparing"
     if (folder / "error.txt").is_file():
@@ -35,10 +33,13 @@ def _run_folders(out: Path) -> Iterator[Path]:
 
 
 def status(out: Path) -> str:
-    """A line for each run of a study and its sweeps, and the totals."""
-    if not read_manifest(out / "study.json"):
-        raise AlcieError(f"{out} is not a study's folder: it has no study.json")
-    rows = [(run_name(folder, out), *run_status(folder)) for folder in _run_folders(out)]
+    """A line for each run of a study and its sweeps, or for one run, and the totals."""
+    if read_manifest(out / "study.json"):
+        rows = [(run_name(folder, out), *run_status(folder)) for folder in _run_folders(out)]
+    elif (out / "manifest.json").is_file() or is_running(out):
+        rows = [(out.resolve().name, *run_status(out))]
+    else:
+        raise AlcieError(f"{out} is not a study's folder, nor a run's: it has no study.json or manifest.json")
     width = max((len(name) for name, _, _ in rows), default=0)
     counts = Counter(state for _, state, _ in rows)
     totals = ", ".join(f"{counts[state]} {state}" for state in ("finished", "running", "failed", "waiting"))

@@ -43,11 +43,11 @@ def train(run: Run, phases: list[Phase], folder: Path, every: float, state: Stat
     with _resumed(run, phases, Checkpoint(folder / CHECKPOINT, run, every, state), folder) as progress:
         for number, phase in enumerate(phases):
             if fresh := number == run.state.phase:
-                run.buffer.enter(number + 1)
-                learn(run, phase, Method() if number == 0 and run.method.shares_first_phase else run.method)
+                name, plain = run.enter(phase.name), number == 0 and run.method.shares_first_phase
+                learn(run, phase, Method() if plain else run.method, name)
                 run.remember()
                 with timed("method"):
-                    run.method.after_domain(run, phase.name, run.log)
+                    run.method.after_domain(run, name, run.log)
                 run.end_phase()
             if number + 1 == run.state.phase:
                 run.caption(phase.name, phase.captioned)
@@ -56,7 +56,7 @@ def train(run: Run, phases: list[Phase], folder: Path, every: float, state: Stat
                 progress.finished(run.state.phases[-1])
 
 
-def learn(run: Run, phase: Phase, method: Method) -> None:
+def learn(run: Run, phase: Phase, method: Method, name: str) -> None:
     """Train on a phase's batches, from the step that the run has reached."""
     run.extend_vocabulary(phase.domains)
     if run.settings.evaluation.all_domains and run.state.phase == 0:
@@ -65,7 +65,7 @@ def learn(run: Run, phase: Phase, method: Method) -> None:
         run.general.record(run.state, UNTRAINED)
     if run.state.step == 0:
         with timed("method"):
-            method.before_domain(run, phase.name)
+            method.before_domain(run, name)
     with timed("training"):
         for batch in run.batches(*phase.domains):
             prediction = run.predict(batch, method.pooled(run, batch))
@@ -80,7 +80,7 @@ def first_phase(run: Run, phases: list[Phase], path: Path, folder: Path, every: 
     own, run.method = run.method, Method()
     with locked(path.parent), _resumed(run, phases, Checkpoint(path, run, every), folder):
         reached = run.state.step, len(run.state.captions)
-        learn(run, phases[0], run.method)
+        learn(run, phases[0], run.method, phases[0].name)
         run.caption(phases[0].name, phases[0].captioned)
         if (run.state.step, len(run.state.captions)) != reached:
             run.checkpoint.save()
@@ -96,7 +96,7 @@ def _resumed(run: Run, phases: list[Phase], checkpoint: Checkpoint, folder: Path
         step_count(len(run.samples.rows(phase.domains, "train")), run.settings.training) for phase in phases
     ]
     with (
-        closing(Progress(folder, steps)) as progress,
+        closing(Progress(folder, steps, run.settings.training.epochs)) as progress,
         checkpoint.holding_signals(),
         recording(run.state.seconds, run.device.wait),
     ):

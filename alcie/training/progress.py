@@ -1,67 +1,67 @@
-"""A run's progress: a bar on a terminal, a line a phase in a log, and a file for `alcie status`."""
+"""A run's progress: a bar on a terminal, lines in a log, and a file for `alcie status`."""
 
 import logging
+import math
 import os
 import time
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from tqdm.auto import tqdm
-
+from alcie.base.bars import QUIET_SECONDS, Bar, time_left
 from alcie.base.files import write_json
 from alcie.store.folders import shown_name
 from alcie.store.state import State
 
 log = logging.getLogger(__name__)
-_WRITE_EVERY = 5.0
+_OFTEN = 5.0
+"""Seconds between two writes of the file, and at least between two epochs' lines."""
+_RECENT = 128
+"""The loss that is shown is the mean over so many of the latest samples."""
 
 
 class Progress:
     """`steps` holds each phase's optimiser steps. The time left is judged from this process's own pace."""
 
-    def __init__(self, folder: Path, steps: list[int]) -> None:
-        self._folder, self._steps, self._done = folder, steps, 0
+    def __init__(self, folder: Path, steps: list[int], epochs: int) -> None:
+        self._folder, self._steps, self._epochs, self._done = folder, steps, epochs, 0
         self._first: tuple[float, int] | None = None
-        self._name, self._written = shown_name(folder), 0.0
-        position = int(os.environ.get("ALCIE_WORKER", 0))
-        self._bar = tqdm(desc=self._name, total=sum(steps), position=position, leave=False, disable=None)
+        self._name, self._written, self._said = shown_name(folder), -math.inf, time.monotonic()
+        self._bar = Bar(self._name, sum(steps), position=int(os.environ.get("ALCIE_WORKER", 0)))
 
     def _seconds_left(self) -> float | None:
         if self._first is None or self._done <= self._first[1]:
             return None
-        return (
-            (time.monotonic() - self._first[0])
-            / (self._done - self._first[1])
-            * (sum(self._steps) - self._done)
-        )
+        pace = (time.monotonic() - self._first[0]) / (self._done - self._first[1])
+        return pace * (sum(self._steps) - self._done)
+
+    def _say(self, text: str) -> None:
+        self._said = time.monotonic()
+        log.info("%s: %s%s", self._name, text, time_left(self._seconds_left()))
 
     def stepped(self, domain: str, state: State) -> None:
         """An optimiser step is done."""
-        self._done = sum(self._steps[: state.phase]) + state.step
+        now, self._done = time.monotonic(), sum(self._steps[: state.phase]) + state.step
         if self._first is None:
-            self._first = time.monotonic(), self._done
+            self._first = now, self._done
             self._bar.n = self._bar.initial = self._bar.last_print_n = self._done
-        self._bar.set_postfix_str(domain, refresh=False)
+        epoch, within = divmod(state.step - 1, length := self._steps[state.phase] // self._epochs)
+        text = f"{domain}, epoch {epoch + 1} of {self._epochs}, loss {fmean(state.losses[-_RECENT:]):.3f}"
+        self._bar.set_postfix_str(text, refresh=False)
         self._bar.update(self._done - self._bar.n)
-        if time.monotonic() - self._written > _WRITE_EVERY:
-            self._written = time.monotonic()
-            record = {
-                "domain": domain,
-                "done": self._done / sum(self._steps),
-                "seconds_left": self._seconds_left(),
-            }
+        if self._bar.disable:
+            if within + 1 == length and (epoch == 0 or now - self._said > _OFTEN):
+                self._say(f"{text}, validation loss {state.validation[-1]:.3f}")
+            elif now - self._said > QUIET_SECONDS:
+                self._say(text)
+        if now - self._written > _OFTEN:
+            self._written, share = now, self._done / sum(self._steps)
+            record = {"domain": domain, "done": share, "seconds_left": self._seconds_left()}
             write_json(self._folder / "progress.json", record)
 
     def finished(self, phase: dict[str, Any]) -> None:
         """A phase is done."""
-        if self._bar.disable:
-            left = (
-                f", about {tqdm.format_interval(seconds)} left" if (seconds := self._seconds_left()) else ""
-            )
-            log.info(
-                "%s: learned %s, validation loss %.3f%s",
-                *(self._name, phase["after_domain"], phase["validation_loss"], left),
-            )
+        self._say(f"learned {phase['after_domain']}, validation loss {phase['validation_loss']:.3f}")
 
     def close(self) -> None:
         """Take the bar and the file away."""

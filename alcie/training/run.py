@@ -71,6 +71,11 @@ class Run(Model):
         """The random numbers that `alcie.run` uses for one purpose while it learns a domain."""
         return stream(self.settings.seed, Stream[purpose.upper()], self.domains.index(domain))
 
+    def enter(self, phase: str) -> str:
+        """Make room in the buffer for a phase's domain. Returns the name by which the method hears of it."""
+        self.buffer.enter(self.domains.index(phase) + 1)
+        return phase
+
     def extend_vocabulary(self, domains: Sequence[str]) -> None:
         """Let the captioner predict the tokens of these domains' training and validation captions."""
         rows = np.r_[self.samples.rows(domains, "train"), self.samples.rows(domains, "validation")]

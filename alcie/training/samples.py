@@ -108,8 +108,10 @@ class Samples:
         found: dict[str, list[str]] = {}
         for domain in domains:
             rows = np.r_[self.dataset.rows(domain, "validation"), self.dataset.rows(domain, "test")]
-            nearest = self.embeddings.nearest(rows, self.dataset.rows(domain, "train"), max(CONSENSUS))
-            found |= dict(zip(ids[rows], ids[nearest].tolist(), strict=True))
+            # A run that goes on learning has only some of its old training images.
+            if len(known := np.intersect1d(self.dataset.rows(domain, "train"), self._train)):
+                nearest = self.embeddings.nearest(rows, known, max(CONSENSUS))
+                found |= dict(zip(ids[rows], ids[nearest].tolist(), strict=True))
         return found
 
     def charged(self, state: State) -> dict[str, float]:

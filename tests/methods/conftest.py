@@ -67,7 +67,7 @@ def teach():
 
     def teach(run, domain):
         run.buffer.enter(run.state.phase + 1)
-        learn(run, Phase((domain,), (domain,)), run.method)
+        learn(run, Phase((domain,), (domain,)), run.method, domain)
         run.remember()
         run.method.after_domain(run, domain, run.log)
         run.end_phase()

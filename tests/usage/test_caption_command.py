@@ -1,6 +1,9 @@
 import shutil
+import subprocess
+import sys
 
 import pytest
+from PIL import Image
 from tiny_checkpoints import edit_json, edit_tensors
 
 import alcie
@@ -36,7 +39,15 @@ def test_wrong_arguments(study, refused, tmp_path):
     run, image = study.runs["blip2"], study.copies / "0.png"
     assert "absent.png is missing" in refused("caption", run, image, tmp_path / "absent.png")
     assert "shop.csv is damaged" in refused("caption", run, study.copies / "shop.csv")
-    assert "is a folder" in refused("caption", run, study.copies)
+    assert "holds no image" in refused("caption", run, tmp_path)
+    assert "the run's own" in refused("caption", run, image, "--set", "training.epochs=1")
+    assert "decoding.beams" in refused("caption", run, image, "--set", "decoding.beams=0")
+    assert ".csv or .html" in refused("caption", run, image, "--to", tmp_path / "captions.xlsx")
+    assert "not a file of captions" in refused("caption", run, image, "--to", study.copies / "shop.csv")
+    assert "No image can be read" in refused("caption", run, tmp_path / "a.png", "--to", tmp_path / "a.csv")
+    assert "needs --to" in refused("caption", run, image, "--claims", image)
+    assert "not UTF-8" in refused("caption", run, image, "--claims", image, "--to", tmp_path / "a.csv")
+    assert not list(tmp_path.iterdir())
     assert f"such as {run}" in refused("caption", study.out, image)
     assert "no manifest.json" in refused("caption", image, run)
 
@@ -66,3 +77,44 @@ def test_a_run_that_cannot_be_used(study, refused, tmp_path, file, harm, problem
     run = shutil.copytree(study.runs["blip2"], tmp_path / "run")
     harm(run / file)
     assert problem in refused("caption", run, study.copies / "0.png")
+
+
+def test_a_loaded_run_takes_paths_bytes_and_pictures_and_builds_its_model_once(study, monkeypatch):
+    paths = [study.copies / f"{number}.png" for number in range(0, 48, 8)]
+    expected, loaded = alcie.caption(study.runs["blip2"], paths), alcie.load(study.runs["blip2"])
+    monkeypatch.setattr("alcie.training.model.build_captioner", None)
+    assert loaded.caption(path.read_bytes() for path in paths) == expected
+    assert loaded.caption([Image.open(path).convert("RGBA") for path in paths]) == expected
+    assert loaded.caption(paths[0].read_bytes()) == loaded.caption(str(paths[0])) == expected[:1]
+    assert list(loaded.review(paths)["caption"]) == expected and loaded.caption([]) == []
+    for wrong, problem in ((b"text", "damaged"), (7, "not int"), (study.copies, "is a folder")):
+        with pytest.raises(alcie.AlcieError, match=problem):
+            loaded.caption([wrong])
+
+
+def test_decoding_changes_without_training(study, command):
+    image = study.copies / "0.png"
+    usual, short = (
+        command("caption", study.runs["blip2"], image, *more)[1].strip()
+        for more in ([], ["--set", "decoding.max_new_tokens=1"])
+    )
+    assert usual.startswith(short) and len(short) < len(usual)
+
+
+def test_a_refusal_does_not_wait_for_torch(study, tmp_path):
+    run = study.runs["blip2"]
+    script = f"""
+import sys, alcie
+from alcie.runner import sheets
+for wrong in (
+    lambda: alcie.caption({str(run)!r}, "absent.png"),
+    lambda: alcie.learn({str(run)!r}, "absent.csv", out="new"),
+    lambda: alcie.learn({str(run)!r}, {str(study.copies / "shop.csv")!r}, out="new"),
+):
+    try:
+        wrong()
+    except alcie.AlcieError:
+        print("refused", "torch" in sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed.splitlines() == ["refused False"] * 3

@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 import alcie
 from alcie.base.files import read_csv, read_json
 from alcie.runner.local import thread_count
-from alcie.training import loop as training
+from alcie.training.run import Run
 
 pytestmark = pytest.mark.slow
 
@@ -93,15 +93,15 @@ def test_an_eighth_domain_on_top(lesson, study, shops, command, tmp_path):
 
 def test_a_lesson_cut_short_resumes_to_the_same_bytes(lesson, shops, tmp_path, monkeypatch):
     monkeypatch.setattr("alcie.training.checkpoints.Checkpoint.poll", lambda checkpoint: checkpoint.save())
-    backpropagate, calls = training.backpropagate, []
+    step, calls = Run.step, []
 
     def failing_once(*arguments):
         calls.append(None)
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return backpropagate(*arguments)
+        return step(*arguments)
 
-    monkeypatch.setattr(training, "backpropagate", failing_once)
+    monkeypatch.setattr(Run, "step", failing_once)
     with pytest.raises(KeyboardInterrupt):
         alcie.learn(lesson.old, shops["hat"], "hats", tmp_path)
     alcie.learn(lesson.old, shops["hat"], "hats", tmp_path)
@@ -151,7 +151,6 @@ def test_nothing_leaks_across_an_old_split(study, shops, tmp_path):
 @pytest.mark.parametrize(
     ("changed", "problem"),
     [
-        (["--domain", " Dress"], "already learned"),
         (["--domain", " "], "name is empty"),
         (["--domain", "(untrained)"], "stands for no training"),
         (["--data", "{tmp}/absent.csv"], "does not exist"),
@@ -159,7 +158,7 @@ def test_nothing_leaks_across_an_old_split(study, shops, tmp_path):
         (["--out", "{tmp}"], "not empty"),
         (["--out", "{tmp}/notes.csv"], "notes.csv"),
         (["--out", "{study}/runs/hats"], "among a study's runs"),
-        (["--set", "training.epochs=9"], "the run's own"),
+        (["--set", "training.precision=bf16"], "the run's own"),
         (["--set", "data.order=[hat]"], "cannot be set"),
         (["--set", "data.colums.image=x"], "did you mean 'columns'"),
     ],
