@@ -43,6 +43,7 @@ from alcie.report.key import key_table
 from alcie.report.page import write_page
 from alcie.report.photographs import extremes_table, progress_table
 from alcie.report.picks import picks_figure, source_code, stored_samples_figure
+from alcie.report.pretrained import general_figure, pretrained_table, retrieval_table
 from alcie.report.published import write_published
 from alcie.report.results import Results, load_results
 from alcie.report.scorecard import scorecard_table

@@ -32,7 +32,8 @@ def export(run: str | Path, out: str | Path) -> Path:
             f"{run} is of the kind '{settings.model.kind or settings.model_name}', which transformers cannot load. "
             f"Only the kind 'hf' can be exported, as the profile `catalogue` trains it. {instead}"
         )
-    if type(settings.build_method()).caption is not Method.caption:
+    method = type(settings.build_method())
+    if (method.route, method.caption) != (Method.route, Method.caption):
         raise AlcieError(
             f"The strategy '{settings.strategy}' chooses its weights while it captions, so no one adapter "
             f"writes its captions. {instead}"

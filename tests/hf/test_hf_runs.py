@@ -13,6 +13,7 @@ from tiny_checkpoints import write_t5
 from tiny_vlms import ARCHITECTURES, write_siglip
 
 import alcie
+from alcie import report
 from alcie.base.files import read_csv, read_json
 from alcie.data.drawn import draw, drawn_rows
 from alcie.errors import AlcieError
@@ -130,6 +131,38 @@ def test_a_folder_of_images_is_checked_first_and_may_be_gone_later(study, tmp_pa
     alcie.learn(run, tops, "tops", tmp_path / "without")
     assert [len(read_csv(tmp_path / name / "general.csv")) for name in ("with", "without")] == [4, 3]
     assert "so it is not measured" in caplog.text
+
+
+def test_the_report_shows_the_untrained_model_retrieval_and_general_ability(out):
+    results = alcie.load_results(out)
+    drawn = [
+        draw(results) for draw in (report.pretrained_table, report.retrieval_table, report.general_figure)
+    ]
+    assert "unavailable" not in {each.kind for each in drawn}
+    means, gains = (
+        read_csv(out / "figures" / f"{each.name}.csv").set_index(["model", "strategy", "metric"])
+        for each in drawn[:2]
+    )
+    scores = results.scores.query("split == 'test' and model == 'smol' and metric == 'rouge_l'")
+    untrained = scores.loc[scores["after_domain"] == "(untrained)", "score"].mean()
+    assert means.loc[("smol", "none", "rouge_l"), "Untrained"] == pytest.approx(untrained, abs=1e-4)
+    nearest = gains.loc[gains["control"] == "nearest_neighbour", "difference"]
+    assert ((means["Just learned"] - means["Nearest neighbour"] - nearest).abs() < 1e-4).all()
+
+
+def test_every_method_teaches_it_and_experts_are_not_exported(study, tmp_path):
+    methods = ["ewc", "lwf", "derpp", "agem", "mir", "merge", "experts"]
+    quick = {
+        "models.qwen": None,
+        "models.smol.general": None,
+        "training.epochs": 1,
+        "evaluation.all_domains": False,
+    }
+    runs = alcie.run(study("methods", strategies=methods, metrics=["rouge_l"], **quick)) / "runs"
+    weights = {name: (runs / f"smol-{name}-42/model.safetensors").read_bytes() for name in methods}
+    assert len(set(weights.values())) >= len(methods) - 1  # A-GEM may find no gradient to project.
+    with pytest.raises(AlcieError, match="'experts' chooses its weights"):
+        export(runs / "smol-experts-42", tmp_path)
 
 
 def test_garbled_captions_are_refused_unless_allowed_or_already_begun(study, tmp_path, caplog):
