@@ -1,20 +1,18 @@
-"""nltk's METEOR: exact, stem and synonym matches, with the best reference."""
+"""nltk's METEOR, with each sentence split and each word looked up once, which the constant caption's search needs."""
 
+import io
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from types import SimpleNamespace
+from typing import Any
 
 from nltk import PorterStemmer, word_tokenize
-from nltk.corpus import wordnet as corpus
+from nltk.corpus.reader import WordNetCorpusReader
 from nltk.translate.meteor_score import meteor_score
 
 from alcie.metrics import wordnet
 from alcie.metrics.seam import Metric, References
 from alcie.metrics.text import spaced
-
-# Each word is stemmed and looked up once: the search for the constant caption meets the same ones all the time.
-_stemmer = SimpleNamespace(stem=cache(PorterStemmer().stem))
-_wordnet = SimpleNamespace(synsets=cache(lambda word: corpus.synsets(word)))
 
 
 def tokens(caption: str) -> list[str]:
@@ -22,19 +20,51 @@ def tokens(caption: str) -> list[str]:
     return word_tokenize(spaced(caption), preserve_line=True)
 
 
-class Meteor(Metric):
-    """With nltk's default weights."""
+_split = lru_cache(2**13)(tokens)
+_stemmer = SimpleNamespace(stem=cache(PorterStemmer().stem))
 
-    _ready = False
+
+class _English(WordNetCorpusReader):
+    """WordNet without the tables for other languages, which take seconds to build."""
+
+    def __init__(self) -> None:
+        super().__init__(wordnet.ensure(), omw_reader=SimpleNamespace())
+
+    def map_wn(self, version: str = "wordnet") -> None:
+        return None
+
+    def open(self, file: str) -> Any:
+        """An index is read whole, since nltk's own streams are slow to give lines."""
+        if not file.startswith("index."):
+            return super().open(file)
+        with super().open(file) as stream:
+            return io.StringIO(stream.read())
+
+
+class Meteor(Metric):
+    """Exact, stem and synonym matches with the best reference, by nltk's default weights."""
 
     def fetch(self) -> list[str]:
         """Find or install WordNet."""
-        self._ready = self._ready or wordnet.ensure() is not None
+        wordnet.ensure()
         return ["WordNet"]
 
+    @cached_property
+    def _reader(self) -> _English:
+        return _English()
+
+    @cached_property
+    def _wordnet(self) -> SimpleNamespace:
+        return SimpleNamespace(synsets=cache(self._synsets))
+
+    def _synsets(self, word: str) -> list[SimpleNamespace]:
+        """All of a word's senses as one, since METEOR only asks for the union of their one-word names."""
+        lemmas = {lemma.name(): lemma for sense in self._reader.synsets(word) for lemma in sense.lemmas()}
+        single = [lemma for name, lemma in lemmas.items() if "_" not in name]
+        return [SimpleNamespace(lemmas=lambda: single)]
+
     def __call__(self, candidates: Sequence[str], references: References) -> list[float]:
-        self.fetch()
         return [
-            meteor_score(map(tokens, theirs), tokens(ours), stemmer=_stemmer, wordnet=_wordnet)
+            meteor_score(map(_split, theirs), _split(ours), stemmer=_stemmer, wordnet=self._wordnet)
             for ours, theirs in zip(candidates, references, strict=True)
         ]
