@@ -95,7 +95,7 @@ def _refuse_unsplittable(
     splits: np.ndarray,
     split_by: str,
 ) -> None:
-    small = {}
+    small: dict[str, str] = {}
     leak = "data.split_by=image, which lets them leak"
     for domain, rows in members.items():
         empty = [name for split, name in enumerate(SPLITS) if split not in splits[rows]]

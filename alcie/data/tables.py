@@ -188,7 +188,7 @@ def _as_typed(cell: str) -> str:
 
 def _shown(cell: Any) -> str:
     """A cell as the spreadsheet shows it: 7 formatted as 000 is 007."""
-    value = None if cell.data_type == "e" else cell.value
+    value: Any = None if cell.data_type == "e" else cell.value
     if type(value) in (int, float) and set(zeros := cell.number_format or "") == {"0"} and value % 1 == 0:
         return cell_text(value).zfill(len(zeros))
     return cell_text(value).replace(
@@ -223,6 +223,7 @@ def _parquet(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
     with pq.ParquetFile(path) as file:
         check_rows(path, file.metadata.num_rows)
         schema, cells = file.schema_arrow, {}
+        column: list[Any]
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         about = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
         positions, where = locate(path, schema.names, wanted), path.absolute()

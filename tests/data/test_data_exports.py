@@ -130,6 +130,13 @@ def test_of_several_categories_the_deepest_or_the_listed_one_counts(case):
     assert load(file).table["domain"].value_counts().to_dict() == {"Bags": 8, "Shoes": 8}
 
 
+def test_columns_that_the_owner_added_come_before_the_shops(case):
+    file = case("woocommerce_few.csv")
+    table = pd.read_csv(file)
+    table.assign(caption="my " + table["Name"], product=table.index // 2).to_csv(file, index=False)
+    assert by_image(load(file), "caption", "product")["58184"] == ["my blue bag", "0"]
+
+
 def test_woocommerces_variations_and_links(tmp_path):
     link = "https://shop.invalid/uploads/{}.png?v=2".format
     rows = [[n, f"sku{n}", f"Bag {n}", "Bags", link(n), ""] for n in range(4)]

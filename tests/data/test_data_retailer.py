@@ -144,7 +144,7 @@ def test_init_finds_the_columns_and_the_images(tmp_path, files, cut, pattern):
         "extends": "catalogue",
         "data": {"path": str(table), "columns": COLUMNS | {"image": pattern}},
     }
-    assert len(load(**written["data"]).table) == 24
+    assert "31 read, 24 used" in CliRunner().invoke(app, ["data", str(tmp_path / "mine.yaml")]).stdout
     assert "exists already" in str(init(table, "--to", tmp_path / "mine.yaml"))
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from alcie.data.catalogue import Catalogue
 from alcie.data.headers import fold
 from alcie.data.paths import image_root, place_images, tables_in
-from alcie.data.readers.table import read_rows
+from alcie.data.readers.table import USUAL_HEADINGS, read_rows
 from alcie.data.settings import Data
 from alcie.data.tables import first_rows
 
@@ -32,12 +32,14 @@ SHOPS = {
     "Google Merchant": {
         "image": ["image_link"],
         "caption": ["description", "title"],
-        "category": ["product_type", "google_product_category", "category"],
-        "product": ["item_group_id", "product", "product_id"],
+        "category": ["product_type", "google_product_category"],
+        "product": ["item_group_id"],
         "id": ["id"],
         "more": ["additional_image_link"],
     },
 }
+# A column that the owner added under one of a table's usual headings comes before the shop's.
+_ADDED = USUAL_HEADINGS | {"caption": ["caption", "text"], "category": ["domain", "category"]}
 _SIGNS = {
     "Shopify": ["image", "product"],
     "WooCommerce": ["image", "category", "caption"],
@@ -91,7 +93,8 @@ def _one_category(cells: pd.Series, data: Data) -> pd.Series:
 def read(files: list[Path], data: Data) -> Catalogue:
     """A row for each image. A row that lacks a caption or a category takes its product's."""
     shop = _shop(file := files[0]) or "Google Merchant"
-    table = read_rows(file, data, SHOPS[shop] | {"split": ["split"]}, ["image", "caption"])
+    headings = _ADDED | {name: _ADDED.get(name, []) + own for name, own in SHOPS[shop].items()}
+    table = read_rows(file, data, headings, ["image", "caption"])
     rows, columns = table.frame, table.headings
     rows = rows.assign(**{name: "" for name in ("id", "more", "sku", "parent") if name not in rows})
     if shop == "WooCommerce":
