@@ -6,7 +6,7 @@ import sys
 import typer
 
 from alcie.base.logs import log_to_stderr
-from alcie.cli import captioner, data, export, ratings, score, studies
+from alcie.cli import captioner, data, export, forget, ratings, score, studies
 from alcie.errors import explain
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (studies, data, score, captioner, export):
+for commands in (studies, data, score, captioner, forget, export):
     app.add_typer(commands.app)
 app.add_typer(ratings.app, name="study")
 

@@ -53,7 +53,7 @@ def clip_key(settings: Embedder) -> str:
     return f"openclip {revision(settings.clip)}"
 
 
-def _needs_quick_gelu(name: str) -> bool:
+def needs_quick_gelu(name: str) -> bool:
     """Whether OpenCLIP lists these hub weights as trained with QuickGELU, as OpenAI's were.
 
     With plain GELU they load without complaint and give other embeddings.
@@ -94,7 +94,7 @@ def load_clip(settings: Embedder) -> Clip:
         raise AlcieError(
             f"The model '{settings.clip}' is in transformers' format. Set embedder.kind=transformers"
         )
-    source, quick = f"local-dir:{locate(settings.clip)}", _needs_quick_gelu(settings.clip)
+    source, quick = f"local-dir:{locate(settings.clip)}", needs_quick_gelu(settings.clip)
     with loading(settings.clip):
         model, transform = open_clip.create_model_from_pretrained(source, force_quick_gelu=quick)
         tokenizer = open_clip.get_tokenizer(source)

@@ -10,11 +10,14 @@ import yaml
 from alcie.base.files import read_csv, read_json
 from alcie.config.runs import stored_settings
 from alcie.errors import AlcieError
+from alcie.methods.experts import Experts
 from alcie.methods.method import Method
 from alcie.models.devices import Device
 from alcie.models.hf.captioner import Hf
-from alcie.models.hf.export import save
+from alcie.models.hf.export import save, save_router
 from alcie.models.hf.settings import HfSettings
+from alcie.models.settings import Decoding
+from alcie.models.weights import set_weights
 from alcie.report.formats import Grid, markdown_text, to_markdown
 from alcie.store.folders import finished_manifest
 from alcie.store.manifests import Manifest
@@ -33,7 +36,7 @@ def export(run: str | Path, out: str | Path) -> Path:
             f"Only the kind 'hf' can be exported, as the profile `catalogue` trains it. {instead}"
         )
     method = type(settings.build_method())
-    if (method.route, method.caption) != (Method.route, Method.caption):
+    if method.caption is not Method.caption or method.route not in (Method.route, Experts.route):
         raise AlcieError(
             f"The strategy '{settings.strategy}' chooses its weights while it captions, so no one adapter "
             f"writes its captions. {instead}"
@@ -42,17 +45,27 @@ def export(run: str | Path, out: str | Path) -> Path:
         raise AlcieError(f"{out} is not an empty folder. Name a new one")
     model = Model(settings, Device())
     model.restore(run, manifest)
-    assert isinstance(model.captioner, Hf)
     decoding = settings.decoding.model_copy(update={"max_new_tokens": manifest["max_new_tokens"]})
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".export", dir=out.parent) as scratch:
-        save(model.captioner, decoding, Path(scratch))
+        _save(model, decoding, Path(scratch))
         card = model_card(run, manifest, settings.model, (Path(scratch) / "caption.py").read_text("utf-8"))
         (Path(scratch) / "README.md").write_text(card, encoding="utf-8")
         out.mkdir(exist_ok=True)
         for path in Path(scratch).iterdir():
             path.rename(out / path.name)
     return out
+
+
+def _save(model: Model, decoding: Decoding, folder: Path) -> None:
+    """One captioner, or one for each expert with their router."""
+    assert isinstance(model.captioner, Hf)
+    if not isinstance(method := model.method, Experts):
+        return save(model.captioner, decoding, folder)
+    for number, domain in enumerate(method.domains):
+        set_weights(model.captioner, method.expert(domain), "of an expert")
+        save(model.captioner, decoding, folder / "experts" / str(number))
+    return save_router(model.settings.embedder, method.domains, method.solved(), folder)
 
 
 def _table(table: pd.DataFrame) -> str:

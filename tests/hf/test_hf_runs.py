@@ -150,7 +150,7 @@ def test_the_report_shows_the_untrained_model_retrieval_and_general_ability(out)
     assert ((means["Just learned"] - means["Nearest neighbour"] - nearest).abs() < 1e-4).all()
 
 
-def test_every_method_teaches_it_and_experts_are_not_exported(study, tmp_path):
+def test_every_method_teaches_it_and_experts_are_exported_one_by_one(study, tmp_path):
     methods = ["ewc", "lwf", "derpp", "agem", "mir", "merge", "experts"]
     quick = {
         "models.qwen": None,
@@ -161,8 +161,9 @@ def test_every_method_teaches_it_and_experts_are_not_exported(study, tmp_path):
     runs = alcie.run(study("methods", strategies=methods, metrics=["rouge_l"], **quick)) / "runs"
     weights = {name: (runs / f"smol-{name}-42/model.safetensors").read_bytes() for name in methods}
     assert len(set(weights.values())) >= len(methods) - 1  # A-GEM may find no gradient to project.
-    with pytest.raises(AlcieError, match="'experts' chooses its weights"):
-        export(runs / "smol-experts-42", tmp_path)
+    out = export(runs / "smol-experts-42", tmp_path)
+    adapters = list(out.glob("experts/*/adapter_model.safetensors"))
+    assert len(adapters) == len(read_json(out / "router.json")["domains"]) > 1
 
 
 def test_garbled_captions_are_refused_unless_allowed_or_already_begun(study, tmp_path, caplog):

@@ -11,7 +11,7 @@ import alcie
 from alcie import AlcieError
 from alcie.base.files import read_csv
 from alcie.methods import METHODS
-from alcie.models.weights import trained_weights
+from alcie.models.weights import read_tensors, trained_weights
 from alcie.training.checkpoints import Checkpoint
 
 pytestmark = pytest.mark.slow
@@ -113,3 +113,12 @@ def test_every_method_works_on_each_kind_of_captioner(toy, teach, tmp_path, monk
         assert ends[name].isfinite().all()
     # The second expert starts from the first, and A-GEM acts only on a gradient that opposes the memory's.
     assert {name for name in NAMES if torch.equal(ends[name], ends["none"])} - {"agem"} == {"experts"}
+
+
+@pytest.mark.parametrize("name", ["derpp", "merge"])
+def test_a_finished_run_goes_on_from_what_its_method_kept(study, swatches, tmp_path, name):
+    run = study / f"runs/toy-{name}-42"
+    alcie.learn(run, swatches(tmp_path / "more", ["red", "yellow"], range(1, 12, 2)), out=tmp_path / "taught")
+    before, after = (read_tensors(folder / "method.safetensors") for folder in (run, tmp_path / "taught"))
+    same = [key for key in before.keys() & after.keys() if torch.equal(before[key], after[key])]
+    assert 0 < len(same) < len(after)  # Old logits, or the starting weights, stay as they were.

@@ -2,21 +2,53 @@
 
 import inspect
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Template
+from torch import Tensor
 
+from alcie.base.files import read_json, write_json
 from alcie.models import loops
+from alcie.models.clip import needs_quick_gelu
 from alcie.models.hf.captioner import Hf
 from alcie.models.hub import locate
-from alcie.models.settings import Decoding
+from alcie.models.settings import Decoding, Embedder
+
+
+def _origin(name: str) -> tuple[str, str | None]:
+    """A pretrained part's hub name and revision, or its folder."""
+    source = locate(name)
+    on_hub = source.parent.name == "snapshots" and not Path(name).expanduser().is_dir()
+    return (name, source.name) if on_hub else (str(source.resolve()), None)
+
+
+def _script(template: str, **values: Any) -> str:
+    text = Path(__file__).with_name(template).read_text(encoding="utf-8")
+    return Template(text, trim_blocks=True, keep_trailing_newline=True).render(repr=repr, **values)
+
+
+def save_router(embedder: Embedder, domains: list[str], weights: Tensor, folder: Path) -> None:
+    """Write router.json, and a `caption.py` that sends each image to one of the exports under experts/."""
+    part = embedder.vision if embedder.kind == "small" else embedder.clip
+    name, revision = _origin(part)
+    values: dict[str, Any] = {"kind": embedder.kind, "name": name, "revision": revision}
+    if embedder.kind == "small":
+        colours = read_json(locate(part) / "preprocessor_config.json")
+        values |= {
+            "size": embedder.image_size[::-1],
+            "mean": colours["image_mean"],
+            "std": colours["image_std"],
+        }
+    elif embedder.kind == "openclip":
+        values["quick_gelu"] = needs_quick_gelu(part)
+    write_json(folder / "router.json", {"domains": domains, "weights": weights.tolist()})
+    (folder / "caption.py").write_text(_script("routed.py.jinja", **values), encoding="utf-8")
 
 
 def save(captioner: Hf, decoding: Decoding, folder: Path) -> None:
     """Write the adapter or the whole model, its processor, its generation settings and `caption.py`."""
     settings, model = captioner.settings, captioner.model
-    source = locate(settings.checkpoint)
-    on_hub = source.parent.name == "snapshots" and not Path(settings.checkpoint).expanduser().is_dir()
-    base, revision = (settings.checkpoint, source.name) if on_hub else (str(source.resolve()), None)
+    base, revision = _origin(settings.checkpoint)
     if settings.lora:
         config = captioner.network.peft_config["default"]
         config.base_model_name_or_path, config.revision = base, revision
@@ -25,9 +57,8 @@ def save(captioner: Hf, decoding: Decoding, folder: Path) -> None:
         model.save_pretrained(folder)
     captioner.processor.save_pretrained(folder)
     captioner.generation(decoding).save_pretrained(folder)
-    template = Path(__file__).with_name("caption.py.jinja").read_text(encoding="utf-8")
-    script = Template(template, trim_blocks=True, keep_trailing_newline=True).render(
-        repr=repr,
+    script = _script(
+        "caption.py.jinja",
         settings=settings,
         base=base,
         revision=revision,
