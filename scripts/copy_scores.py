@@ -12,6 +12,7 @@ from alcie.report.stored import TRAITS_FILE, read_traits
 
 OF_A_STUDY = ["study.json", "data/summary.json"]
 OF_A_RUN = ["manifest.json", "scoring.json", "timings.json", "scores.csv", "controls.csv", "phases.csv"]
+OF_A_RUN += ["kept.csv", "routes.csv"]
 OF_A_MAIN_RUN = ["items.csv", "buffer.csv", "whole.csv", "control_items.csv", "general.csv"]
 """No table of a sweep reads these."""
 

@@ -40,6 +40,7 @@ from alcie.report.figures import (
 )
 from alcie.report.findings import findings_note, further_findings, headline_figure
 from alcie.report.key import key_table
+from alcie.report.methods import method_figure, method_table, router_table
 from alcie.report.page import write_page
 from alcie.report.photographs import extremes_table, progress_table
 from alcie.report.picks import picks_figure, source_code, stored_samples_figure

@@ -29,7 +29,16 @@ from alcie.report.results import RUN, Results
 from alcie.report.theme import in_order, metric_name, model_name, strategy_name
 
 # What a strategy can change. Features, captioning and metrics cost every strategy the same.
-TRAINING_PARTS = ["training", "validation", "replay", "entropy", "embedding", "clustering", "selection"]
+TRAINING_PARTS = [
+    "training",
+    "validation",
+    "replay",
+    "method",
+    "entropy",
+    "embedding",
+    "clustering",
+    "selection",
+]
 FAULTS = ["truncated", "repetitive", "empty"]
 _OTHER_PARTS = ["features", "captioning", "metrics"]
 RETENTION = (

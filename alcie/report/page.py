@@ -72,6 +72,7 @@ def _outline(results: Results) -> list[tuple[str, bool, list[str]]]:
     ]
     return [
         *(opening if own and not declared else [opening[0], opening[2], opening[1]]),
+        ("Methods", False, ["methods_table", "methods_"]),
         ("Comparison", False, comparison),
         ("Ablations", False, ["ablation"]),
         ("Every metric, and the costs", True, ["whole_", "summary_", "cost"]),

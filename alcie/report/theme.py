@@ -27,7 +27,7 @@ _STRATEGIES = {
     "derpp": ("DER++", "#1f4e79"),
     "agem": ("A-GEM", "#17becf"),
     "mir": ("MIR", "#fb8072"),
-    "merge": ("Merging", "#5b7f7a"),
+    "merge": ("Merging", "#e6c800"),
     "experts": ("Experts", "#e7298a"),
     "joint": ("Joint training", "#000000"),
 }

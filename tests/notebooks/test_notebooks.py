@@ -124,7 +124,11 @@ def test_the_notebooks_draw_all_that_a_study_of_one_model_can_have(study, nbval)
     assert {"table_5_2", "table_5_14", "figure_4_2", "figure_5_5"} <= {e.name for e in saved(study)} - {
         *missing
     }
-    assert [name for name, why in missing.items() if not re.search("pretrained|BLIP-2|BERTScore", why)] == []
+    assert [
+        name
+        for name, why in missing.items()
+        if not re.search("pretrained|BLIP-2|BERTScore|method|router", why)
+    ] == []
 
 
 def test_the_report_command_draws_all_that_the_notebooks_do(study, nbval, tmp_path):

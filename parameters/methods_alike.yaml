@@ -1,0 +1,9 @@
+# `methods` on two domains that look alike, men's and women's tops, where a router should struggle.
+#
+#   python scripts/tops_by_gender.py FOLDER tops.csv && alcie reproduce methods_alike --set data.path=tops.csv
+extends: methods
+name: methods_alike
+data:
+  domains: {men: [Men], women: [Women]}
+  train_per_domain: 120     # Women's tops have few more.
+memory: {capacity: 40}      # A sixth of the training data.

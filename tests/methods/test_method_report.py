@@ -1,0 +1,76 @@
+"""The comparison of methods, on simulated scores."""
+
+import pandas as pd
+import pytest
+from report.simulated import DOMAINS, write_study
+
+import alcie
+from alcie import report
+from alcie.base.files import read_csv, read_json, write_csv, write_json
+from alcie.config.loading import sweep_studies
+from alcie.config.runs import run_settings
+from alcie.methods import METHODS
+from alcie.report.methods import compared
+
+
+def write_methods(out, strategies, validation=0.5, test=None, **more):
+    write_study(out, strategies, **more)
+    for run in out.glob("runs/*-experts-*"):
+        manifest, scores = read_json(run / "manifest.json"), read_csv(run / "scores.csv")
+        write_json(
+            run / "manifest.json", manifest | {"parameters": manifest["parameters"] | {"method": "experts"}}
+        )
+        for split, score in {"validation": validation, "test": test}.items():
+            if score:
+                scores.loc[scores["split"] == split, "score"] = score
+        write_csv(run / "scores.csv", scores)
+        write_csv(run / "kept.csv", pd.DataFrame({"logits": [1e6], "weights": [3e6]}))
+        sent = [("test", domain, domain, 8) for domain in DOMAINS[1:]] + [("validation", "bags", "tops", 4)]
+        sent += [("test", "bags", "bags", 2), ("test", "bags", "shoes", 6)]
+        write_csv(
+            run / "routes.csv", pd.DataFrame(sent, columns=["split", "test_domain", "expert", "images"])
+        )
+    return out
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    out = tmp_path_factory.mktemp("tuned")
+    write_methods(out, ("none", "experts"), sweeps={"experts": {"values": dict.fromkeys("abc", {})}})
+    for value, validation, test in (("a", 0.4, 0.9), ("b", 0.6, 0.3), ("c", 0.5, 0.7)):
+        write_methods(out / "sweeps/experts" / value, ("experts",), validation, test)
+    return alcie.load_results(out)
+
+
+def test_a_setting_is_chosen_on_validation_images_though_another_tests_better(tuned):
+    none, experts = compared(tuned)[0].to_dict("records")
+    assert (experts["setting"], experts["tries"], experts["ACC"]) == ("b", 3, pytest.approx(0.3))
+    assert [experts[key] for key in ("images", "logits", "weights", "relative")] == [0.06, 1, 3, 1.5]
+    assert (none["tries"], none["megabytes"], none["captioning"]) == (1, 0, 100)
+
+
+@pytest.mark.slow
+def test_the_table_the_figure_and_the_routers_confusions_are_drawn(tuned):
+    assert (report.method_table(tuned).kind, report.method_figure(tuned).kind) == ("table", "figure")
+    routed = report.router_table(tuned)
+    assert [cell.text for cell in routed.grid.rows[0][1:]] == ["Bags", "25%", "75%", "0%"]
+    assert "75.0%" in routed.note
+
+
+def test_a_study_of_replay_alone_says_that_there_is_nothing_to_compare(tmp_path):
+    results = alcie.load_results(write_study(tmp_path, ("none", "random"), seeds=(1,)))
+    assert "other than replay" in report.method_table(results).note
+    assert "no run has a router" in report.router_table(results).note
+
+
+def test_the_profile_gives_every_method_three_tries_of_which_one_is_the_default():
+    parameters = alcie.load_parameters("methods", {"seeds": [1]})
+    defaults, tries = {run.strategy: run.parameters() for run in run_settings(parameters)}, {}
+    for study in sweep_studies(parameters):
+        (run,) = run_settings(study)
+        run.check_method()
+        assert run.strategy == study.out.parent.name
+        tries.setdefault(run.strategy, []).append(run.parameters())
+    assert tries.keys() == METHODS.keys() - {"replay"} | {"steady_replay"}
+    for name, own in tries.items():
+        assert len(set(map(str, own))) == 3 and defaults[name] in own
