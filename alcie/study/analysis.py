@@ -9,9 +9,9 @@ from alcie.report import exhibits
 from alcie.report.exhibits import Exhibit, save_figure, save_note, save_table, save_unavailable
 from alcie.report.theme import strategy_name
 from alcie.study import database, findings, plots, ratings, statistics
-from alcie.study.findings import Findings, spread
+from alcie.study.findings import ENDS, HALVES, Findings, spread
 from alcie.study.ratings import counted
-from alcie.study.statistics import MARGIN, Estimate, band
+from alcie.study.statistics import MARGIN, band, verdict
 
 TITLES = {
     "figure_6_1": "Ratings by strategy",
@@ -26,9 +26,10 @@ TITLES = {
 _POINTS = (0.1, 0.3)
 _STRATEGY_BANDS = ("Practically equivalent", "Small difference", "Meaningful difference")
 _FORGETTING_BANDS = ("Minimal forgetting", "Some forgetting", "Clear forgetting")
+_VARIATION_BANDS = ("Little variation", "Some variation", "Clear variation")
 _PREFERENCE_BANDS = ("No clear preference", "Slight preference", "Clear preference")
-_THRESHOLDS = "The thesis's thresholds are 0.1 and 0.3 points; they are not a test."
-_CONFOUNDED = "Each phase has its own kind of product, so a difference may be due to the category."
+_THRESHOLDS = "0.1 and 0.3 points"
+_CONFOUNDED = "Each phase has its own kind of image, so a difference may be due to the domain."
 
 
 def draw(out: Path, published: bool, destination: Path | None = None) -> list[Exhibit]:
@@ -46,7 +47,9 @@ def draw(out: Path, published: bool, destination: Path | None = None) -> list[Ex
 
 
 def _how_to_collect(out: Path) -> str:
-    first = "This study's images are chosen." if database.path(out).exists() else "Run: alcie study build OUT"
+    first = (
+        "The user study's images are chosen." if database.path(out).exists() else "Run: alcie study build OUT"
+    )
     return (
         "Tables 6.1-6.3 and Figures 6.1-6.5 need ratings from people. OUT is this results folder.\n"
         f"{first}\n"
@@ -121,19 +124,32 @@ def _table(to: Path, name: str, found: Findings, data: pd.DataFrame, shown: list
     return save_table(to, name, found.title(TITLES[name]), found.source, table, data=data, note=note)
 
 
+def _reading(found: Findings, quantity: str, value: float, bands: tuple[str, str, str]) -> str:
+    words = band(value, _POINTS, bands)
+    return found.reading(quantity, words, slight=words == bands[0])
+
+
+def _how_read(found: Findings, thresholds: str = _THRESHOLDS) -> str:
+    if not found.tests:
+        return f"The thesis's thresholds are {thresholds}; they are not a test."
+    return (
+        f"A reading by the thesis's thresholds, {thresholds}, is given where the clustered test bears it out; "
+        "otherwise the test's verdict is. The test of a range allows for its number of pairs."
+    )
+
+
 def _strategies(to: Path, found: Findings) -> list[Exhibit]:
     overall = spread(found.overall["mean"])
-    note = (
-        f"The range is {overall:.2f} points: {band(overall, _POINTS, _STRATEGY_BANDS).lower()}. {_THRESHOLDS}"
-    )
+    reading = _reading(found, "strategies", overall, _STRATEGY_BANDS)
+    note = f"The range is {overall:.2f} points: {reading.lower()}. {_how_read(found)}"
     ranges = pd.DataFrame(
         [
-            (name.title(), value, band(value, _POINTS, _STRATEGY_BANDS))
+            (name.title(), value, _reading(found, name, value, _STRATEGY_BANDS))
             for name, value in found.ranges.items()
         ],
         columns=["dimension", "range", "reading"],
     )
-    name, legend = "figure_6_2", _THRESHOLDS
+    name, legend = "figure_6_2", _how_read(found)
     if found.dimensions is None:
         legend += " It describes fluency's 0.10 as lying on the boundary."
         dimensions = save_unavailable(
@@ -152,15 +168,17 @@ def _strategies(to: Path, found: Findings) -> list[Exhibit]:
 def _phases(to: Path, found: Findings) -> list[Exhibit]:
     means, names = found.phases["mean"], list(found.phases["label"])
     gains = {
-        "Late minus early phases": found.halves["mean"].iloc[1] - found.halves["mean"].iloc[0],
-        "Last minus first phase": means.iloc[-1] - means.iloc[0],
+        HALVES: found.halves["mean"].iloc[1] - found.halves["mean"].iloc[0],
+        ENDS: means.iloc[-1] - means.iloc[0],
     }
     rows = [
-        (label, gain, band(gain, _POINTS, _FORGETTING_BANDS) if gain > -MARGIN else "Earlier rated higher")
+        (label, gain, _reading(found, label, gain, _FORGETTING_BANDS))
+        if gain > -MARGIN
+        else (label, gain, found.reading(label, "Earlier rated higher", slight=False))
         for label, gain in gains.items()
     ]
     shown = [*(f"{gain:+.2f}" for gain in gains.values()), f"{spread(means):.2f}"]
-    variation = band(spread(means), _POINTS, ("Little variation", "Some variation", "Clear variation"))
+    variation = _reading(found, "phases", spread(means), _VARIATION_BANDS)
     rows.append(("Highest minus lowest phase", spread(means), variation))
     table = pd.DataFrame(rows, columns=["comparison", "points", "reading"])
     halves = f"Early: {', '.join(names[: len(names) // 2])}. Late: {', '.join(names[len(names) // 2 :])}."
@@ -168,7 +186,7 @@ def _phases(to: Path, found: Findings) -> list[Exhibit]:
         halves = "The points are the midpoints of the printed intervals."
     return [
         _figure(to, "figure_6_3", found, found.phases, "Domain, in learning order", _CONFOUNDED),
-        _table(to, "table_6_2", found, table, shown, f"{_THRESHOLDS} {_CONFOUNDED}"),
+        _table(to, "table_6_2", found, table, shown, f"{_how_read(found)} {_CONFOUNDED}"),
         _figure(
             to, "figure_6_4", found, found.halves, "When the domain was learned", f"{halves} {_CONFOUNDED}"
         ),
@@ -178,14 +196,17 @@ def _phases(to: Path, found: Findings) -> list[Exhibit]:
 def _preferences(to: Path, found: Findings) -> list[Exhibit]:
     table = found.preferences
     shares, choices, total = spread(table["mean"]), spread(table["choices"]), table["n"].iloc[0]
+    reading = band(shares, (5, 10), _PREFERENCE_BANDS)
+    if reading != _PREFERENCE_BANDS[0]:  # Which claims nothing.
+        reading = found.reading("preferences", reading, slight=False)
     rows = [
-        ("Range of shares (percentage points)", shares, band(shares, (5, 10), _PREFERENCE_BANDS)),
+        ("Range of shares (percentage points)", shares, reading),
         ("Highest minus lowest (choices)", choices, ""),
         ("Forced choices", total, ""),
     ]
     data = pd.DataFrame(rows, columns=["measure", "value", "reading"])
     shown = [f"{shares:.1f}", f"{round(choices, 1):g}", str(total)]
-    note = "The thesis's thresholds are 5 and 10 percentage points; they are not a test."
+    note = _how_read(found, "5 and 10 percentage points")
     return [
         _figure(to, "figure_6_5", found, table, "Strategy", "The dotted line is an equal share."),
         _table(to, "table_6_3", found, data, shown, note),
@@ -217,30 +238,18 @@ def _intervals(to: Path, found: Findings) -> Exhibit:
     return save_table(to, "user_study_intervals", title, found.source, table, data=data, note=note)
 
 
-def verdict(estimate: Estimate) -> str:
-    """What the two tests say together, each at 5%."""
-    if math.isnan(estimate.error):
-        return "Cannot be tested"
-    if estimate.p_equivalence < 0.05:
-        return "Equivalent"
-    return "Different" if estimate.p_difference < 0.05 else "Inconclusive"
-
-
 def _tests(to: Path, found: Findings, rated: pd.DataFrame) -> Exhibit:
     late = findings.at_the_end(rated)
     estimates = {
         f"{strategy_name(first)} minus {strategy_name(second)}": estimate
         for (first, second), estimate in statistics.strategy_differences(late).items()
     }
-    if late["phase"].nunique() > 1:
-        estimates["Late minus early phases"] = statistics.clustered(
-            statistics.scores(late), statistics.is_late(late)
-        )
+    estimates |= {label: found.tests[label][0] for label in (HALVES, ENDS) if label in found.tests}
     for strategy, estimate in statistics.checkpoint_differences(rated).items():
         estimates[f"{strategy_name(strategy)}: lost since the early checkpoint"] = estimate
     data = pd.DataFrame(
         [
-            (label, e.value, e.error, e.freedom, *e.interval(), e.p_difference, e.p_equivalence, verdict(e))
+            (label, e.value, e.error, e.freedom, *e.interval(), e.p_difference, e.p_equivalence, verdict([e]))
             for label, e in estimates.items()
         ],
         columns=[

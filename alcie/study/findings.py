@@ -1,6 +1,6 @@
 """The numbers behind Chapter 6's tables and figures: as printed in the thesis, or computed from ratings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -8,6 +8,9 @@ from alcie.report.theme import in_order
 from alcie.study import statistics
 from alcie.study.database import DIMENSIONS
 from alcie.study.ratings import counted
+from alcie.study.statistics import Estimate
+
+HALVES, ENDS = "Late minus early phases", "Last minus first phase"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,15 @@ class Findings:
     preferences: pd.DataFrame
     alpha: float
     simulated: bool = False
+    tests: dict[str, list[Estimate]] = field(default_factory=dict)
+    """The differences behind each quantity that is read against thresholds. Printed summaries have none."""
+
+    def reading(self, quantity: str, words: str, slight: bool) -> str:
+        """The thesis's `words` for a quantity where its test bears them out, and otherwise the test's verdict."""
+        if not self.tests:
+            return words
+        verdict = statistics.verdict(self.tests[quantity])
+        return words if verdict == ("Equivalent" if slight else "Different") else verdict
 
     def title(self, text: str) -> str:
         """An exhibit's title, which says so if the ratings are made up."""
@@ -67,6 +79,18 @@ def at_the_end(ratings: pd.DataFrame) -> pd.DataFrame:
     return late.assign(place=late["strategy"].map(order.index)).sort_values(["phase", "place"], kind="stable")
 
 
+def _tests(late: pd.DataFrame) -> dict[str, list[Estimate]]:
+    phases = statistics.phase_differences(late)
+    tests = {name: list(statistics.strategy_differences(late, (name,)).values()) for name in DIMENSIONS}
+    tests["strategies"] = list(statistics.strategy_differences(late).values())
+    tests["preferences"] = statistics.preference_differences(late)
+    if phases:
+        tests["phases"] = list(phases.values())
+        tests[HALVES] = [statistics.clustered(statistics.scores(late), statistics.is_late(late))]
+        tests[ENDS] = [phases[late["phase"].min(), late["phase"].max()]]
+    return tests
+
+
 def measured(ratings: pd.DataFrame) -> Findings:
     """The same summaries of what `ratings.read` returns."""
     late = at_the_end(ratings)
@@ -92,6 +116,7 @@ def measured(ratings: pd.DataFrame) -> Findings:
         preferences=statistics.preferences(late),
         alpha=statistics.cronbach_alpha(late.loc[~repeated, list(DIMENSIONS)]),
         simulated=simulated,
+        tests=_tests(late),
     )
 
 

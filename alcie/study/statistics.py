@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,9 +86,24 @@ def band(value: float, limits: tuple[float, float], names: tuple[str, str, str])
     return names[0] if value < limits[0] else names[1] if value <= limits[1] else names[2]
 
 
-def scores(ratings: pd.DataFrame) -> pd.Series:
-    """Each row's mean over the four dimensions, indexed by page and strategy."""
-    return ratings.set_index([*PAGE, "strategy"])[list(DIMENSIONS)].mean(axis=1)
+def verdict(estimates: Collection[Estimate]) -> str:
+    """What the tests at 5% say of one difference, or of the range over several.
+
+    A range is the largest of its pairs' differences, so their p-values are multiplied by their number.
+    """
+    if all(math.isnan(one.error) for one in estimates):
+        return "Cannot be tested"
+    unsettled = [one for one in estimates if not one.p_equivalence < 0.05]
+    if not unsettled:
+        return "Equivalent"
+    return (
+        "Different" if any(one.p_difference * len(estimates) < 0.05 for one in unsettled) else "Inconclusive"
+    )
+
+
+def scores(ratings: pd.DataFrame, dimensions: tuple[str, ...] = DIMENSIONS) -> pd.Series:
+    """Each row's mean over the dimensions, indexed by page and strategy."""
+    return ratings.set_index([*PAGE, "strategy"])[list(dimensions)].mean(axis=1)
 
 
 def means(ratings: pd.DataFrame, by: str, dimensions: tuple[str, ...] = DIMENSIONS) -> pd.DataFrame:
@@ -102,15 +118,16 @@ def means(ratings: pd.DataFrame, by: str, dimensions: tuple[str, ...] = DIMENSIO
     )
 
 
-def preferences(ratings: pd.DataFrame) -> pd.DataFrame:
-    """Each strategy's share of the choices, in per cent, with an exact binomial and a clustered interval.
-
-    Strategies that wrote the chosen caption split its vote. Pages with none or all chosen are left out.
-    """
+def _votes(ratings: pd.DataFrame) -> pd.DataFrame:
+    """Strategies that wrote the chosen caption split its vote. Pages with none or all chosen are left out."""
     chosen = ratings.pivot(index=PAGE, columns="strategy", values="preferred").astype(float)
     chosen = chosen[chosen.nunique(axis=1) > 1]
-    votes = chosen.div(chosen.sum(axis=1), axis=0)
-    rows = []
+    return chosen.div(chosen.sum(axis=1), axis=0)
+
+
+def preferences(ratings: pd.DataFrame) -> pd.DataFrame:
+    """Each strategy's share of the choices, in per cent, with an exact binomial and a clustered interval."""
+    votes, rows = _votes(ratings), []
     for label in ratings["strategy"].unique() if len(votes) else []:
         count = votes[label].sum()
         exact = proportion_confint(count, len(votes), method="beta")
@@ -120,11 +137,30 @@ def preferences(ratings: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def strategy_differences(ratings: pd.DataFrame) -> dict[tuple[str, str], Estimate]:
+def preference_differences(ratings: pd.DataFrame) -> list[Estimate]:
+    """For each pair of strategies, the difference between their shares, scaled so that MARGIN is 5 points."""
+    votes = _votes(ratings) * MARGIN / 0.05
+    pairs = itertools.combinations(votes.columns if len(votes) else [], 2)
+    return [clustered(votes[first] - votes[second]) for first, second in pairs]
+
+
+def strategy_differences(
+    ratings: pd.DataFrame, dimensions: tuple[str, ...] = DIMENSIONS
+) -> dict[tuple[str, str], Estimate]:
     """For each pair of strategies, the first's score less the second's on the same page."""
-    table = scores(ratings).unstack("strategy")
+    table = scores(ratings, dimensions).unstack("strategy")
     pairs = itertools.combinations(ratings["strategy"].unique(), 2)
     return {(first, second): clustered(table[first] - table[second]) for first, second in pairs}
+
+
+def phase_differences(ratings: pd.DataFrame) -> dict[tuple[int, int], Estimate]:
+    """For each pair of phases, the later one's score less the earlier one's."""
+    values, phases = scores(ratings), ratings["phase"]
+    differences = {}
+    for pair in itertools.combinations(sorted(phases.unique()), 2):
+        both = phases.isin(pair).to_numpy()
+        differences[pair] = clustered(values[both], phases[both] == pair[1])
+    return differences
 
 
 def is_late(ratings: pd.DataFrame) -> pd.Series:

@@ -4,6 +4,7 @@ from alcie.base import files
 from alcie.errors import AlcieError
 from alcie.report.exhibits import saved
 from alcie.study import analysis, ratings
+from alcie.study.database import DIMENSIONS
 from alcie.study.simulation import save_simulated, simulated_ratings
 
 
@@ -25,7 +26,7 @@ def test_published_gives_the_printed_tables_and_ignores_ratings(tmp_path):
 
 def test_simulated_ratings_are_marked_everywhere_and_leave_with_their_file(tmp_path):
     out, to = tmp_path / "out", tmp_path / "elsewhere"
-    table = simulated_ratings(effects={"random": 0, "mine $x$": 0.5}, paired=True)
+    table = simulated_ratings(effects={"random": 0, "mine $x$": 0.5}, forgetting=1, paired=True)
     file = save_simulated(out, table)
     drawn = analysis.draw(out, False, to)
     assert {exhibit.name for exhibit in drawn} > set(analysis.TITLES) and not (out / "figures").exists()
@@ -36,10 +37,31 @@ def test_simulated_ratings_are_marked_everywhere_and_leave_with_their_file(tmp_p
     expected = late[["relevance", "fluency", "descriptiveness", "novelty"]].mean().mean(axis=1)
     assert column(to, "figure_6_1", "mean") == pytest.approx(list(expected))
     assert column(to, "user_study_tests", "verdict")[0] == "Different"
+    assert column(to, "table_6_2", "reading") == ["Clear forgetting", "Clear forgetting", "Clear variation"]
+    assert set(column(to, "table_6_1", "reading")) == {"Meaningful difference"}
+    assert column(to, "table_6_3", "reading")[0] == "Clear preference"
     file.unlink()
     analysis.draw(out, False, to)
     (note,) = saved(to)
     assert "alcie study build" in note.note
+
+
+@pytest.mark.slow
+def test_no_reading_claims_more_than_its_test(tmp_path):
+    """The means are past the thesis's thresholds, but only one of the two people sees any difference."""
+    table = simulated_ratings(2)
+    keen, first = table["participant"] == "simulated-1", table["strategy"] == "random"
+    rating = 1 + keen * (2 * (table["phase"] > 3) + 2 * first)
+    preferred = first.where(keen | (table["phase"] > 2), table["strategy"] == "diversity").astype(int)
+    save_simulated(tmp_path, table.assign(**dict.fromkeys(DIMENSIONS, rating), preferred=preferred))
+    drawn = {exhibit.name: exhibit for exhibit in analysis.draw(tmp_path, False)}
+    assert min(column(tmp_path, "table_6_2", "points")) > 0.3
+    assert column(tmp_path, "user_study_tests", "verdict")[-2:] == ["Inconclusive"] * 2
+    for name in ("table_6_1", "table_6_2"):
+        assert set(column(tmp_path, name, "reading")) == {"Inconclusive"}
+    assert column(tmp_path, "table_6_3", "value")[0] > 10
+    assert column(tmp_path, "table_6_3", "reading")[0] == "Inconclusive"
+    assert "points: inconclusive" in drawn["figure_6_1"].note
 
 
 def test_one_page_by_one_person_is_analysed_without_intervals(tmp_path):

@@ -6,7 +6,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.weightstats import DescrStatsW
 
-from alcie.study import analysis, findings, statistics
+from alcie.study import findings, statistics
 from alcie.study.database import DIMENSIONS
 from alcie.study.simulation import simulated_ratings
 
@@ -75,7 +75,7 @@ def test_planted_effects_are_recovered():
     lost = statistics.checkpoint_differences(ratings)["plain"]
     for estimate, planted in ((pairs["better", "plain"], 0.4), (phases, 0.6), (lost, 0.6 * 15 / 21)):
         assert estimate.interval()[0] < planted < estimate.interval()[1]
-        assert analysis.verdict(estimate) == "Different"
+        assert statistics.verdict([estimate]) == "Different"
     assert statistics.preferences(late).set_index("label")["mean"].idxmax() == "better"
 
 
@@ -96,12 +96,21 @@ def test_clustered_intervals_cover_the_truth_where_the_thesis_ones_do_not():
     [(0.01, 0.02, "Equivalent"), (0.01, 0.2, "Inconclusive"), (-0.5, 0.1, "Different")],
 )
 def test_verdicts(value, error, verdict):
-    assert analysis.verdict(statistics.Estimate(value, error, 14)) == verdict
+    assert statistics.verdict([statistics.Estimate(value, error, 14)]) == verdict
+
+
+def test_a_range_allows_for_its_number_of_pairs():
+    just, same, wide = (statistics.Estimate(*pair, 14) for pair in ((0.45, 0.2), (0, 0.01), (0, 1)))
+    assert statistics.verdict([just]) == "Different" and statistics.verdict([just, wide]) == "Inconclusive"
+    assert (
+        statistics.verdict([same, same]) == "Equivalent"
+        and statistics.verdict([same, wide]) == "Inconclusive"
+    )
 
 
 @pytest.mark.parametrize("values", [np.zeros((5, 5)), [[1.0, 2, 3]], [[1.0], [2], [3]]])
 def test_no_variation_or_one_cluster_gives_no_verdict(values):
-    assert analysis.verdict(statistics.clustered(crossed(values))) == "Cannot be tested"
+    assert statistics.verdict([statistics.clustered(crossed(values))]) == "Cannot be tested"
 
 
 def test_thresholds_do_not_depend_on_rounding_error():
