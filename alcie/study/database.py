@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from alcie.errors import AlcieError
 
@@ -28,6 +29,14 @@ _SCHEMA = (
 
 Step = tuple[int, list[str]]
 """A page as one participant sees it: the trial's index, and its distinct captions from top to bottom."""
+
+
+class Answer(NamedTuple):
+    """One page's entries. `ratings` and `choice` follow the page's order."""
+
+    ratings: list[dict[str, int]]
+    choice: int | None
+    comment: str
 
 
 @dataclass(frozen=True)
@@ -144,11 +153,17 @@ def progress(db: sqlite3.Connection, token_hash: str) -> Progress | None:
     return Progress(row["id"], json.loads(row["plan"]), row["answered"]) if row else None
 
 
-def record(
-    db: sqlite3.Connection, at: Progress, ratings: list[dict[str, int]], choice: int | None, comment: str
-) -> None:
-    """Store the answer to a participant's next page. `ratings` and `choice` follow the page's order."""
+def recorded(db: sqlite3.Connection, at: Progress, position: int) -> Answer:
+    """The stored answer to one of a participant's pages."""
+    row = db.execute(
+        "SELECT * FROM answers WHERE participant = ? AND position = ?", (at.participant, position)
+    ).fetchone()
+    return Answer(json.loads(row["ratings"]), row["choice"], row["comment"])
+
+
+def record(db: sqlite3.Connection, at: Progress, answer: Answer) -> None:
+    """Store the answer to a participant's next page."""
     db.execute(
         "INSERT INTO answers (participant, position, ratings, choice, comment) VALUES (?, ?, ?, ?, ?)",
-        (at.participant, at.answered + 1, json.dumps(ratings), choice, comment),
+        (at.participant, at.answered + 1, json.dumps(answer.ratings), answer.choice, answer.comment),
     )

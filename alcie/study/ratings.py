@@ -77,7 +77,7 @@ def export(out: Path, to: Path | None = None) -> str:
         raise AlcieError(f"Nobody has answered yet: run `alcie study serve {out}` and share its address.")
     if file.exists() and not _only_holds(file, table):
         raise AlcieError(
-            f"{file} is not an earlier export of this study: move it, or name another with --to."
+            f"{file} is not an earlier export of these ratings: move it, or name another with --to."
         )
     files.write_csv(file, table)
     finished = table.groupby("participant")["finished"].max()

@@ -23,7 +23,7 @@ STRATEGIES = ("random", "diversity", "uncertainty")
 IMAGES = (6, 5, 4, 3, 3, 3)
 LONGEST_SIDE = 900
 CONSENT = """\
-You will see product images with captions written by computer models, and rate each caption.
+You will see images with captions written by computer models, and rate each caption.
 
 Taking part is voluntary, and you may stop at any time. Your ratings, comments, and the age group and gender \
 that you choose to give are stored under a number, for research, and may be published in that form. \

@@ -31,7 +31,16 @@ def results(tmp_path):
             file = tmp_path / f"{number}.png"
             Image.new("RGB", (48, 64), (number * 2, 120, 200 - number)).save(file)
             domain = domains[number // (products * 2)]
-            rows.append((f"{number:03}", str(file), "a reference", domain, f"product {number // 2}", "test"))
+            rows.append(
+                (
+                    f"{number:03}",
+                    str(file),
+                    "a reference\nand another",
+                    domain,
+                    f"product {number // 2}",
+                    "test",
+                )
+            )
         catalogue = pd.DataFrame(rows, columns=["id", "image", "caption", "domain", "product", "split"])
         files.write_csv(out / "data" / "catalogue.csv", catalogue)
         data = {"name": "swatches", "synthetic": True, "split_by": "product", "domains": list(domains)}

@@ -28,11 +28,34 @@ def test_a_double_submission_counts_once_and_the_first_stands(study, visitor):
     agreement = person.form(agree="yes")
     assert [person.post("/consent", agreement).status_code for _ in range(2)] == [303, 303]
     form = person.form()
-    for again in (form, form, form | {"fluency-1": 5}):
-        assert person.post("/answer", again).status_code == 303
+    for change in ({}, {}, {"fluency-1": 5}, {"choice": 2}, {"comment": "more"}, {"novelty-1": []}, {}):
+        assert person.post("/answer", form | change).status_code == 303
+        assert ("The first answers stand" in person.get("/")) == bool(change)
     assert list(ratings.collected(study)["fluency"]) == [3, 3, 3]
     with database.connect(study) as db:
         assert len(db.execute("SELECT * FROM participants").fetchall()) == 1
+
+
+def test_two_tabs_with_the_same_details_are_not_taken_for_one_person(study, visitor):
+    person = visitor(study)
+    first, second = person.form(agree="yes"), person.form(agree="yes")
+    assert [person.post("/consent", form).status_code for form in (first, second)] == [303, 409]
+    name = person.client.application.config["COOKIE"]
+    earlier = person.client.get_cookie(name).value
+    for _ in range(2):  # A double click: both requests carry the earlier cookie.
+        person.client.set_cookie(name, earlier)
+        assert person.post("/consent", second | {"new": "yes"}).status_code == 303
+    with database.connect(study) as db:
+        assert len(db.execute("SELECT * FROM participants").fetchall()) == 2
+
+
+def test_nobody_joins_while_the_consent_cannot_be_read_and_others_carry_on(study, visitor, caplog):
+    joined, joining = visitor(study).consent(), visitor(study)
+    form = joining.form(agree="yes")
+    (database.folder(study) / "consent.txt").write_bytes("été".encode("cp1252"))
+    assert joining.post("/consent", form).status_code == joining.client.get("/").status_code == 503
+    assert "save it as UTF-8" in caplog.text
+    assert joined.post("/answer", joined.form()).status_code == 303
 
 
 def test_a_bad_answer_is_refused_and_the_page_keeps_the_rest(study, visitor):
@@ -138,6 +161,7 @@ def test_a_busy_port_is_named(study):
         web.serve(study, port=ours.getsockname()[1])
 
 
+@pytest.mark.slow
 def test_fifty_participants_at_once_lose_nothing(results, serving, participant):
     study = results()
     stimuli.build(study, images="1")
