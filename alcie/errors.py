@@ -7,6 +7,13 @@ class AlcieError(Exception):
     """Something the user can put right. The command line prints the message and exits with 2."""
 
 
+class Damaged(AlcieError, ValueError):
+    """A stored file that does not hold what was written."""
+
+    def __str__(self) -> str:
+        return "{} is damaged or cut short. {}".format(*self.args)
+
+
 def require_gpu(device: str, found: bool) -> None:
     """Refuse `device: cuda` where there is none."""
     if device == "cuda" and not found:

@@ -12,6 +12,8 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.errors import Damaged
+
 # A spreadsheet runs a cell that starts with = + - or @, so such a cell gets a leading apostrophe.
 # Text that already starts with apostrophes before such a sign gets one more, which makes this reversible.
 _FORMULA = re.compile(r"'*[\s]*[=+\-@]|'*[\t\r]")
@@ -55,9 +57,12 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, remedy: str = "Copy it again") -> Any:
     """Read what `write_json` wrote."""
-    return json.loads(path.read_text(encoding="utf-8"))
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise Damaged(path, remedy) from error
 
 
 def protect(value: Any) -> Any:

@@ -10,7 +10,7 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from alcie.base.files import atomic
-from alcie.errors import AlcieError
+from alcie.errors import Damaged
 from alcie.models.hub import refuse_mismatch
 
 
@@ -54,9 +54,9 @@ def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
         scratch.write_bytes(save({name: value.cpu().contiguous() for name, value in tensors.items()}))
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
+def read_tensors(path: Path, remedy: str = "Copy it again") -> dict[str, Tensor]:
     """Read what `write_tensors` wrote."""
     try:
         return load(path.read_bytes())
     except SafetensorError as error:
-        raise AlcieError(f"{path} is damaged ({error})") from error
+        raise Damaged(path, remedy) from error

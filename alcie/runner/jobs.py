@@ -13,16 +13,19 @@ from alcie.base.files import drop_scratch, read_json, write_json, write_text
 from alcie.config.runs import RunSettings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
-from alcie.errors import explain
+from alcie.errors import Damaged, explain
 from alcie.metrics.captions import Found, Scorer, find_metric
 from alcie.metrics.scoring import score_run
 from alcie.metrics.settings import BertScore, ClipScore
 from alcie.runner.anew import caption_anew
+from alcie.store.damage import check_scores, record_scores
 from alcie.store.data import link, stored_data
 from alcie.store.folders import (
     CHECKPOINT,
     collect_scores,
+    damage,
     empty,
+    finished_manifest,
     is_finished,
     locked,
     read_manifest,
@@ -46,8 +49,15 @@ def shared_scorer(
 
 
 def score(folder: Path, scorer: Scorer) -> None:
-    """Score a finished run from its own files."""
+    """Score a finished run from its own files. Scores that were cut short are made again."""
+    manifest = finished_manifest(folder)
+    try:
+        check_scores(folder, manifest)
+    except Damaged as error:
+        log.warning("%s is cut short, so the run is scored again", error.args[0])
+        (folder / "scoring.json").unlink()
     score_run(folder, *stored_data(folder), scorer)
+    record_scores(folder, manifest)
     seconds = {"metrics": read_json(folder / "scoring.json")["seconds"]}
     write_json(folder / "timings.json", read_json(folder / "timings.json") | seconds)
 
@@ -142,7 +152,11 @@ class Job:
     def take(self, source: Path) -> None:
         """Take the files of `source`, if it holds this run finished. The caller holds this run's lock."""
         stored = read_manifest(source / "manifest.json")
-        if stored.get("finished") and self.is_like(stored) and not is_finished(self.folder):
+        if (
+            stored.get("finished")
+            and self.is_like(stored)
+            and not (is_finished(self.folder) or damage(source))
+        ):
             empty(self.folder)
             skipped = shutil.ignore_patterns(".*", "manifest.json")
             shutil.copytree(source, self.folder, ignore=skipped, copy_function=link, dirs_exist_ok=True)

@@ -12,11 +12,13 @@ from alcie.errors import AlcieError
 from alcie.memory.selection import try_selection
 from alcie.metrics.scoring import is_scored
 from alcie.runner.jobs import Job
+from alcie.store.damage import cut_data, record_data
 from alcie.store.declarations import declaration_to_record
 from alcie.store.folders import (
     CHECKPOINT,
     FORMAT,
     collect_scores,
+    damage,
     empty,
     is_finished,
     is_running,
@@ -39,12 +41,13 @@ class Plan:
     redo: bool
 
     def left(self) -> list[Job]:
-        """The jobs with something to train or to score."""
-        return [
-            job
-            for job in self.jobs
-            if not (is_finished(job.folder) and is_scored(job.folder, job.scorer) and not job.decodes_anew)
-        ]
+        """The jobs with something to train or to score, or with a fault to mend or name."""
+
+        def done(job: Job) -> bool:
+            sound = not damage(job.folder) and not (job.folder / "error.txt").exists()
+            return sound and is_finished(job.folder) and is_scored(job.folder, job.scorer) and not job.decodes_anew
+
+        return [job for job in self.jobs if not done(job)]
 
 
 def _without_paths(parameters: Parameters) -> dict[str, Any]:
@@ -154,7 +157,10 @@ def open_study(plan: Plan) -> None:
             out / "study.json",
             {"format": FORMAT, "name": parameters.name, "parameters": recorded, "runs": runs},
         )
+        for path in cut_data(out / "data"):
+            path.unlink()
         save(plan.dataset, out / "data")
+        record_data(out / "data")
     for job in plan.jobs:
         if job.decodes_anew:  # Until it is scored again, it must not be compared with those that are.
             (job.folder / "scoring.json").unlink(missing_ok=True)

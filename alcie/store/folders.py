@@ -1,5 +1,6 @@
 """A study's folder and the runs in it. docs/outputs.md describes the files."""
 
+import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +11,8 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from alcie.base.files import read_csv, read_json, write_csv
-from alcie.errors import AlcieError
+from alcie.errors import AlcieError, Damaged
+from alcie.store.damage import check_run, check_scores, check_training
 
 FORMAT = 2
 """2 adds methods, kinds of model, and several references an image. A folder of format 1 is read as it is."""
@@ -18,6 +20,7 @@ UNTRAINED = "(untrained)"
 """The `after_domain` of captions made before any training."""
 CHECKPOINT = "checkpoint.safetensors"
 LOCK = ".lock"
+log = logging.getLogger(__name__)
 _SCORES = ["model", "strategy", "seed", "split", "metric", "after_domain", "test_domain", "score"]
 
 
@@ -35,7 +38,8 @@ def read_manifest(path: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (KeyError, TypeError, ValueError) as error:
-        raise AlcieError(f"{path} is damaged, or not ALCIE's: {error!r}") from error
+        lost = "its run's folder" if path.name == "manifest.json" else "it"
+        raise Damaged(path, f"Copy it again, or delete {lost} and repeat `alcie run`") from error
     check_format(version, path)
     return record
 
@@ -66,7 +70,18 @@ def finished_manifest(folder: Path) -> dict[str, Any]:
         raise AlcieError(f"{folder} has no manifest.json. Name a run's folder{example}")
     if not manifest["finished"]:
         raise AlcieError(f"The run {folder} is not finished. Repeat its command to resume it")
+    check_training(folder, manifest)
     return manifest
+
+
+def damage(folder: Path) -> Damaged | None:
+    """What is wrong with a run's files, if anything."""
+    try:
+        if (manifest := read_manifest(folder / "manifest.json")).get("finished"):
+            check_run(folder, manifest)
+    except Damaged as error:
+        return error
+    return None
 
 
 @contextmanager
@@ -102,7 +117,11 @@ def refuse_mixed_scorers(folders: Iterable[Path], wanted: Mapping[str, str]) -> 
     """Stop if one metric's name stands for two things, such as BERTScore from two models."""
     known = dict(wanted)
     for folder in folders:
-        for metric, scorer in read_json(folder / "scoring.json")["metrics"].items():
+        try:
+            metrics = read_json(folder / "scoring.json")["metrics"]
+        except Damaged:  # Such a run is left out until it is scored again.
+            continue
+        for metric, scorer in metrics.items():
             if known.setdefault(metric, scorer) != scorer:
                 raise AlcieError(
                     f"{folder} has {scorer}, not {known[metric]}. Score all of the folder's runs alike, "
@@ -126,7 +145,12 @@ def collect_scores(out: Path) -> None:
     with locked(out):
         tables = []
         for path in sorted(out.glob("runs/*/scoring.json")):
-            manifest = read_manifest(path.with_name("manifest.json"))
+            try:
+                if (manifest := read_manifest(path.with_name("manifest.json"))).get("finished"):
+                    check_scores(path.parent, manifest)
+            except Damaged as error:
+                log.warning("%s. Its scores are left out of %s", error, out / "scores.csv")
+                continue
             if manifest.get("finished") and path.with_name("scores.csv").is_file():
                 run = {key: manifest[key] for key in _SCORES[:3]}
                 tables.append(read_csv(path.with_name("scores.csv")).assign(**run)[_SCORES])

@@ -8,13 +8,15 @@ from pathlib import Path
 from alcie.base.bars import time_left
 from alcie.base.files import read_json
 from alcie.errors import AlcieError
-from alcie.store.folders import CHECKPOINT, is_finished, is_running, read_manifest, run_name
+from alcie.store.folders import CHECKPOINT, damage, is_finished, is_running, read_manifest, run_name
 
 
 def run_status(folder: Path) -> tuple[str, str]:
     """A run's state, and a few words on it."""
+    if problem := damage(folder):
+        return "failed", str(problem)
     if is_running(folder):
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, ValueError):
             progress = read_json(folder / "progress.json")
             estimate = time_left(progress["seconds_left"])
             return "running", f"{progress['domain']}, {progress['done']:.0%}{estimate}"

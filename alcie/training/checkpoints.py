@@ -43,7 +43,7 @@ class Checkpoint:
         """Go on from the file, if there is one."""
         if not (self.path and self.path.is_file()):
             return
-        tensors = read_tensors(self.path)
+        tensors = read_tensors(self.path, "Copy it again, or delete it to train this much again")
         record = json.loads(tensors["state"].numpy().tobytes())
         check_format(record.pop("format"), self.path)
         weights, self.best, self._moments, method = (

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from alcie.base.files import write_csv, write_json
+from alcie.store.damage import SCORED, WEIGHTS, extents
 from alcie.store.data import store_data
 from alcie.store.folders import CHECKPOINT
 from alcie.store.manifests import Manifest
@@ -22,6 +23,8 @@ def finish(
         write_csv(folder / name, own)
     shown = state.example.get("ids", [])
     store_data(folder, table, [*(row for row, *_ in run.buffer), *shown], neighbours, images)
+    names = [*(path.name for path in folder.glob("[!.]*.csv")), *WEIGHTS]
+    manifest = manifest | {"files": extents(folder, sorted({*names} - {*SCORED}))}
     write_json(
         folder / "manifest.json", manifest | {"max_new_tokens": run.decoding.max_new_tokens, "finished": True}
     )

@@ -58,5 +58,5 @@ class Model:
         if not (path := folder / "model.safetensors").is_file():
             raise AlcieError(f"{folder} has no {path.name}, so it holds scores alone")
         set_weights(self.captioner, read_tensors(path), str(path))
-        if (path := folder / "method.safetensors").is_file():
+        if (path := folder / "method.safetensors").name in manifest.get("files", ()):
             self.method.restore(read_tensors(path), self.device.name)
