@@ -31,6 +31,7 @@ models:
     max_tokens: 512
     image_size: 224         # Not in the thesis: from its author's code.
     freeze_trunk: false
+    gradient_checkpointing: true
     training:
       batch_size: 64
       accumulation: 1
@@ -60,4 +61,5 @@ embedder:
   clip: timm/vit_base_patch32_clip_224.openai   # OpenAI's ViT-B/32, in OpenCLIP's format.
 bertscore:
   model: FacebookAI/roberta-large
+launcher: {memory_gb: 32}   # On Slurm. BLIP-2 is read in float32, and OFA's checkpoint passes through host memory.
 checkpoint_seconds: 1200    # OFA's checkpoint is about 7.5 GB.

@@ -30,9 +30,14 @@ class Device:
         """A manifest's record of where its run is trained."""
         return {"device": self.make, "threads": torch.get_num_threads()}
 
+    @property
+    def half(self) -> torch.dtype | None:
+        """The type of mixed precision, if any."""
+        return _HALVES.get(self.precision)
+
     def autocast(self) -> torch.autocast:
         """The context for a forward pass."""
-        return torch.autocast(self.kind, _HALVES.get(self.precision), enabled=self.precision in _HALVES)
+        return torch.autocast(self.kind, self.half, enabled=bool(self.half))
 
     def seed(self, seed: int) -> None:
         """Seed the generator that dropout draws on."""

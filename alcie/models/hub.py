@@ -3,11 +3,12 @@
 import hashlib
 import pickle
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils import disable_progress_bars
 
 from alcie.errors import AlcieError
 
@@ -20,28 +21,24 @@ _WEIGHTS = ("*.safetensors", "*pytorch_model*.bin")
 def locate(name: str, weights: bool = True) -> Path:
     """The folder that holds a model, downloaded if need be. Without `weights`, just its config and tokenizer.
 
-    A model that is already on disk is used as it is, so that a study needs no network after `alcie fetch`,
-    and an update on the hub cannot change a study half-way.
+    A model that is already on disk keeps its revision, so that an update on the hub cannot change a study half-way.
+    The hub's client completes whatever is missing of it, and needs no network if nothing is.
     """
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
-    reason = "it holds no weights"
-    for offline in (True, False):
-        for pattern in _WEIGHTS if weights else ("*.json",):
-            try:
-                folder = Path(
-                    snapshot_download(
-                        name,
-                        allow_patterns=[*_DESCRIPTIONS, _TEMPLATE, pattern],
-                        ignore_patterns=["*/*"],
-                        local_files_only=offline,
-                    )
-                )
-            except Exception as error:  # The hub's client raises its own, httpx's and the system's errors.
-                reason = str(error).strip().partition("\n")[0]
-                break
-            if any(folder.glob(pattern)):
-                return folder
+    reason, known = "it holds no weights", None
+    with suppress(Exception):  # The hub's client raises its own, httpx's and the system's errors.
+        known = Path(snapshot_download(name, allow_patterns=[], local_files_only=True)).name
+    for pattern in _WEIGHTS if weights else ("*.json",):
+        wanted = {"allow_patterns": [*_DESCRIPTIONS, _TEMPLATE, pattern], "ignore_patterns": ["*/*"]}
+        try:
+            with disable_progress_bars() if known else nullcontext():
+                folder = Path(snapshot_download(name, revision=known, **wanted))
+        except Exception as error:
+            reason = str(error).strip().partition("\n")[0]
+            break
+        if any(folder.glob(pattern)):
+            return folder
     raise AlcieError(f"The model '{name}' is not a folder and could not be downloaded: {reason}")
 
 

@@ -167,6 +167,25 @@ class Job:
         with suppress(OSError):
             write_text(self.folder / "error.txt", report)
 
+    def train_first_phase(self) -> None:
+        """Only the phase that it shares with its siblings, so that none of them holds a device while it waits."""
+        from alcie.training.loop import first_phase, phases_of
+
+        with locked(self.folder):
+            run = self.start()
+            run.samples.prepare(self.embeds)
+            path = self._first_checkpoint(self.manifest | run.device.describe())
+            first_phase(run, phases_of(run), path, self.folder, self.parameters.checkpoint_seconds)
+
+    @property
+    def needs_first_phase(self) -> bool:
+        """Whether it would begin with a first phase that others need too."""
+        begun = is_finished(self.folder) or (self.folder / CHECKPOINT).is_file()
+        return not begun and self.settings.shares_first_phase and self._siblings_left()
+
+    def _first_checkpoint(self, manifest: Manifest) -> Path:
+        return self.parameters.out / FIRST_PHASES / first_phase_name(manifest) / CHECKPOINT
+
     def _train(self) -> None:
         from alcie.training.finishing import finish
         from alcie.training.loop import first_phase, phases_of, train
@@ -176,6 +195,9 @@ class Job:
         if fresh:
             run.general.check()
         run.samples.check_letters(() if self._model_has_begun() else run.domains)
+        log.info(
+            "%s: training on %s, %s thread(s)", shown_name(folder), manifest["device"], manifest["threads"]
+        )
         with locked(out):  # Another command may have started a run since this one was planned.
             if fresh:
                 (folder / "manifest.json").unlink(missing_ok=True)
@@ -184,7 +206,7 @@ class Job:
         run.samples.prepare(self.embeds)
         neighbours = run.samples.neighbours(run.domains)
         phases, every = phases_of(run), self.parameters.checkpoint_seconds
-        first = out / FIRST_PHASES / first_phase_name(manifest) / CHECKPOINT
+        first = self._first_checkpoint(manifest)
         shares = fresh and self.settings.shares_first_phase and (first.is_file() or self._siblings_left())
         train(run, phases, folder, every, first_phase(run, phases, first, folder, every) if shares else None)
         finish(run, folder, manifest, neighbours, out / "data" / "held")

@@ -22,11 +22,13 @@ from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from alcie.base.logs import log_to_stderr
-from alcie.config.schema import Launcher
+from alcie.config.runs import run_settings
+from alcie.config.schema import Launcher, Parameters
 from alcie.errors import require_gpu
 from alcie.runner.jobs import Job
 
 log = logging.getLogger(__name__)
+DEVICE_FILES = Path("/dev")
 
 
 class Layout(NamedTuple):
@@ -59,6 +61,28 @@ def this_machine(launcher: Launcher, device: str) -> Layout:
     require_gpu(device, count > 0)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
     return layout(launcher, cpu_count(), visible.split(",")[:count])
+
+
+def wants_gpu(parameters: Parameters) -> bool:
+    """Whether a study is meant for a GPU: it says so, or it trains in mixed precision and does not ask for the CPU."""
+    mixed = any(settings.training.precision != "fp32" for settings in run_settings(parameters))
+    return parameters.device == "cuda" or (parameters.device == "auto" and mixed)
+
+
+def warn_of_cpu(parameters: Parameters, shares: Layout) -> None:
+    """Say so where `device: auto` falls to the CPU against what the user will expect."""
+    if shares.gpus or parameters.device != "auto":
+        return
+    if any(DEVICE_FILES.glob("nvidia[0-9]*")) and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        log.warning(
+            "This machine has an NVIDIA GPU that torch cannot use, so the CPU trains. Either the driver is too old "
+            "for this build of torch (see nvidia-smi), or torch was built for the CPU. device=cpu silences this"
+        )
+    elif wants_gpu(parameters):
+        log.warning(
+            "No GPU was found, but this study is set up for one: on a CPU its mixed precision is very slow, and "
+            "a full-size run may take weeks. --dry-run estimates the time, and device=cpu silences this"
+        )
 
 
 @contextmanager

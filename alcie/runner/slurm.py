@@ -5,16 +5,16 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import submitit
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from alcie.base.logs import log_to_stderr
-from alcie.config.schema import Launcher
+from alcie.config.schema import Parameters
 from alcie.errors import AlcieError
 from alcie.runner.jobs import Job
-from alcie.runner.local import thread_count
+from alcie.runner.local import thread_count, wants_gpu
 
 log = logging.getLogger(__name__)
 THREADS = 4
@@ -27,14 +27,17 @@ class Task(submitit.helpers.Checkpointable):
     """Requeued as it is when pre-empted or out of time, since the run's folder holds its state."""
 
     job: Job
-    features_only: bool = False
+    part: Literal["features", "first phase", "run"] = "run"
 
     def __call__(self) -> str | None:
         log_to_stderr()
         with thread_count(self.job.parameters.launcher.threads or THREADS):
-            if not self.features_only:
+            if self.part == "features":
+                self.job.start().samples.prepare(self.job.embeds)
+            elif self.part == "first phase":
+                self.job.train_first_phase()
+            else:
                 return self.job()
-            self.job.start().samples.prepare(self.job.embeds)
             return None
 
 
@@ -44,12 +47,13 @@ def require_sbatch() -> None:
         raise AlcieError("launcher.kind is slurm, but sbatch is not on the PATH")
 
 
-def _executor(launcher: Launcher, out: Path, cluster: str) -> Any:
+def _executor(parameters: Parameters, out: Path, cluster: str) -> Any:
+    launcher = parameters.launcher
     executor = submitit.AutoExecutor(out / "slurm", cluster, slurm_max_num_timeout=_REQUEUES)
     optional = {
         "slurm_partition": launcher.partition,
         "slurm_account": launcher.account,
-        "gpus_per_node": launcher.gpus,
+        "gpus_per_node": launcher.gpus or int(wants_gpu(parameters)),
         "mem_gb": launcher.memory_gb,
         "slurm_array_parallelism": launcher.workers,
     }
@@ -73,16 +77,21 @@ def _outcome(job: Job, submitted: Any) -> str | None:
 
 
 def run_on_slurm(jobs: Sequence[Job], out: Path, detach: bool, cluster: str = "slurm") -> list[str | None]:
-    """Submit the shared features, and then the runs. Each job's failure, or None; with `detach`, nothing."""
-    executor = _executor(jobs[0].parameters.launcher, out, cluster)
+    """Submit the features, the shared first phases, then the runs. Each job's failure; with `detach`, nothing."""
+    executor = _executor(jobs[0].parameters, out, cluster)
     # One job for each model and data set, and where there is a choice one that also embeds the texts.
     ordered = sorted((job for job in jobs if job.parameters.cache), key=lambda job: job.embeds)
     distinct = {(job.settings.model_name, job.dataset.fingerprint): job for job in ordered}
+    leaders = {job.first_phase: job for job in jobs if job.needs_first_phase}
+    stages = [
+        [Task(job, "features") for job in distinct.values()],
+        [Task(job, "first phase") for job in leaders.values()],
+    ]
     try:
-        if distinct:
-            features = executor.submit_array([Task(job, features_only=True) for job in distinct.values()])
-            # If that job fails, each run meets the same error and records it under its own name.
-            executor.update_parameters(slurm_dependency=f"afterany:{features[0].job_id.partition('_')[0]}")
+        for tasks in filter(None, stages):
+            array = executor.submit_array(tasks)[0].job_id.partition("_")[0]
+            # If a stage fails, each run meets the same error and records it under its own name.
+            executor.update_parameters(slurm_dependency=f"afterany:{array}")
         submitted = executor.submit_array([Task(job) for job in jobs])
     except FailedJobError as error:
         raise AlcieError(f"Slurm refused the job: {' '.join(str(error).split())}") from error

@@ -45,9 +45,11 @@ def _launcher(parameters: Parameters, detach: bool) -> Callable[[list[Job]], lis
 
         require_sbatch()
         return partial(run_on_slurm, out=parameters.out, detach=detach)
-    from alcie.runner.local import run_locally, this_machine
+    from alcie.runner.local import run_locally, this_machine, warn_of_cpu
 
-    return partial(run_locally, shares=this_machine(parameters.launcher, parameters.device))
+    log_to_stderr()
+    warn_of_cpu(parameters, shares := this_machine(parameters.launcher, parameters.device))
+    return partial(run_locally, shares=shares)
 
 
 def carry_out(parameters: Parameters, plans: list[Plan], detach: bool = False) -> None:

@@ -77,9 +77,8 @@ def _identity(manifest: Manifest, same_model: bool, same_strategy: bool) -> dict
         for name, group in groups.items()
         for key, value in _flat(group, name)
     }
-    keys.pop(
-        "decoding.batch_size", None
-    )  # It can be lowered to fit memory: batched captions equal single ones.
+    for key in ("decoding.batch_size", f"models.{manifest['model']}.gradient_checkpointing"):
+        keys.pop(key, None)  # They trade memory for time, and change no result.
     if same_strategy:
         own = f"strategies.{manifest['strategy']}"
         # A user's selection is its source, wherever that is kept.

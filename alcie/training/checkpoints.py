@@ -66,7 +66,11 @@ class Checkpoint:
         assert self.path
         record = bytearray(json.dumps({"format": FORMAT, **vars(self.state)}).encode())
         moments = self._optimiser.tensors() if self._optimiser else self._moments
-        groups = {"weights": trained_weights(self._model.captioner), "best": self.best, "optimiser": moments}
+        groups = {
+            "weights": trained_weights(self._model.captioner, copy=False),
+            "best": self.best,
+            "optimiser": moments,
+        }
         groups["method"] = self._model.method.tensors()
         tensors = {f"{group}/{key}": value for group, held in groups.items() for key, value in held.items()}
         write_tensors(self.path, tensors | {"state": torch.frombuffer(record, dtype=torch.uint8)})

@@ -13,13 +13,16 @@ from alcie.models.captioner import Caption, Captioner, Inputs
 from alcie.models.devices import Device
 from alcie.models.loops import cut_loops
 from alcie.models.settings import ModelSettings
-from alcie.models.weights import read_tensors, set_weights, trained_weights, write_tensors
+from alcie.models.weights import halve_frozen, read_tensors, set_weights, trained_weights, write_tensors
 
 
 def build_captioner(settings: ModelSettings, seed: int, device: Device) -> Captioner:
     """A fresh captioner on the device."""
     device.seed(seed)
-    return settings.build().to(device.name)
+    captioner = settings.build()
+    if device.half:
+        halve_frozen(captioner, device.half)
+    return captioner.to(device.name)
 
 
 class Model:
@@ -46,7 +49,7 @@ class Model:
 
     def save(self, folder: Path) -> None:
         """Write the trained weights, and whatever the method keeps."""
-        write_tensors(folder / "model.safetensors", trained_weights(self.captioner))
+        write_tensors(folder / "model.safetensors", trained_weights(self.captioner, copy=False))
         if tensors := self.method.tensors():
             write_tensors(folder / "method.safetensors", tensors)
 

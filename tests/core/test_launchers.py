@@ -1,19 +1,25 @@
+import os
+import re
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import submitit
 
 import alcie
 from alcie import AlcieError
 from alcie.config.runs import Choice
 from alcie.config.schema import Launcher
+from alcie.runner import local
 from alcie.runner.local import Layout, layout, this_machine, worker_environment
 from alcie.runner.planning import open_study, plan_runs
 from alcie.runner.slurm import run_on_slurm
+from alcie.runner.study import run_whole
 from alcie.store.folders import locked
 from alcie.store.status import run_status
+from alcie.training.optimiser import Optimiser
 
 
 @pytest.mark.parametrize(
@@ -86,3 +92,61 @@ def test_a_submitit_job_gives_the_local_result(small, tmp_path, as_uninterrupted
     open_study(study)
     assert run_on_slurm(study.jobs, tmp_path, detach=False, cluster="local") == [None]
     as_uninterrupted(tmp_path, "ofa-random-42")
+
+
+@pytest.mark.parametrize(
+    ("profile", "card", "device", "words"),
+    [
+        ("tiny", True, "auto", "GPU that torch cannot use"),
+        ("thesis", False, "auto", "No GPU was found"),
+        ("thesis", True, "cpu", ""),
+        ("tiny", False, "auto", ""),
+    ],
+)
+def test_falling_to_the_cpu_is_said_where_it_would_surprise(
+    tmp_path, monkeypatch, profile, card, device, words
+):
+    said = []
+    (tmp_path / ("nvidia0" if card else "null")).touch()
+    monkeypatch.setattr(local, "DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(local.log, "warning", said.append)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    local.warn_of_cpu(alcie.load_parameters(profile, {"device": device}), Layout(1, 1, []))
+    assert [words in message for message in said] == ([True] if words else [])
+
+
+@pytest.mark.slow
+def test_on_slurm_runs_wait_for_their_first_phase_in_the_queue(
+    small, tmp_path, monkeypatch, as_uninterrupted
+):
+    scripts, arrays = tmp_path / "submitted", []
+    (sbatch := tmp_path / "sbatch").write_text(
+        f'#!/bin/sh\ncat "$1" >> {scripts}\necho "Submitted batch job $(grep -c "^#!" {scripts})"\n'
+    )
+    sbatch.chmod(0o755)
+    (tmp_path / "srun").symlink_to(sbatch)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    submit = submitit.AutoExecutor.submit_array
+    monkeypatch.setattr(
+        submitit.AutoExecutor, "submit_array", lambda own, tasks: arrays.append(tasks) or submit(own, tasks)
+    )
+    launcher = {"kind": "slurm", "threads": 1, "memory_gb": 2}
+    run_whole(small(tmp_path / "out", strategies=["none", "random"], launcher=launcher), detach=True)
+    assert re.findall(r"--dependency=(\S+)", scripts.read_text()) == ["afterany:1", "afterany:2"]
+    assert scripts.read_text().count("--mem=2GB") == 3 and "gpus" not in scripts.read_text()
+
+    steps, step = [], Optimiser.step
+    monkeypatch.setattr(Optimiser, "step", lambda *given: steps.append(1) or step(*given))
+    counts = [(task(), len(steps)) for tasks in arrays for task in tasks]
+    assert counts == [
+        (None, 0),
+        (None, 6),
+        (None, 18),
+        (None, 30),
+    ]  # Three phases of six steps, one of them shared.
+    as_uninterrupted(tmp_path / "out", "ofa-random-42")
+
+
+def test_a_study_for_a_gpu_asks_slurm_for_one():
+    asks = [local.wants_gpu(alcie.load_parameters(name)) for name in ("thesis", "cpu")]
+    assert asks == [True, False] and local.wants_gpu(alcie.load_parameters("cpu", {"device": "cuda"}))

@@ -139,12 +139,14 @@ def test_a_model_that_cannot_be_downloaded(load, name, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "pytorch_model.bin", "open_clip_pytorch_model.bin"])
-def test_a_download_takes_one_form_of_the_weights_once(file, tmp_path, monkeypatch):
+def test_a_download_takes_one_form_of_the_weights_and_is_completed_at_its_own_revision(
+    file, tmp_path, monkeypatch
+):
     folder, online = tmp_path / "snapshots" / "abc123", []
 
-    def download(_, allow_patterns, local_files_only, **__):
+    def download(_, allow_patterns, local_files_only=False, revision=None, **__):
         if not local_files_only:
-            online.append(allow_patterns)
+            online.append(revision)
             folder.mkdir(parents=True, exist_ok=True)
             for name in ("config.json", file, "pytorch_model.bin" if "safe" in file else file):
                 if any(map(Path(name).match, allow_patterns)):
@@ -157,7 +159,9 @@ def test_a_download_takes_one_form_of_the_weights_once(file, tmp_path, monkeypat
     assert hub.locate.__wrapped__("made/up") == folder
     assert {path.name for path in folder.iterdir()} == {"config.json", file}
     online.clear()
-    assert hub.locate.__wrapped__("made/up") == folder and not online
+    (folder / "config.json").unlink()  # As a download that was cut off leaves it.
+    assert hub.locate.__wrapped__("made/up") == folder and set(online) == {"abc123"}
+    assert {path.name for path in folder.iterdir()} == {"config.json", file}
 
 
 def test_cuda_without_a_gpu(monkeypatch):

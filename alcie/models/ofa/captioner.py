@@ -1,7 +1,7 @@
 """OFA behind the captioner interface, from a checkpoint or in its compact form."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -47,6 +47,7 @@ class OfaCaptioner(Captioner):
         self.revisions = {name: revision(name, weights) for name, weights in settings.downloads()}
         source = self.revisions[settings.checkpoint or settings.trunk] if settings.freeze_trunk else "pixels"
         self.feature_key = f"ofa-{source}-{settings.image_size}"
+        network.encoder.checkpointing = network.decoder.checkpointing = settings.gradient_checkpointing
         self.train()
 
     def train(self, mode: bool = True) -> Self:
@@ -56,9 +57,7 @@ class OfaCaptioner(Captioner):
         return self
 
     def preprocess(self, images: Sequence[Image]) -> Tensor:
-        size = (self.settings.image_size,) * 2
-        pixels = np.stack([np.asarray(image.resize(size, Resampling.BICUBIC)) for image in images])
-        return torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous()
+        return _pixels(images, self.settings.image_size)
 
     def encode(self, pixels: Tensor) -> Tensor:
         return self._see(pixels) if self.settings.freeze_trunk else pixels
@@ -91,6 +90,31 @@ class OfaCaptioner(Captioner):
         return self.network.read(grid, self.prompt)
 
 
+class TwoSizes(OfaCaptioner):
+    """Trains at one image size and captions at another, so it takes the images themselves."""
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        self.feature_key = None
+
+    def preprocess(self, images: Sequence[Image]) -> Any:
+        return {"images": list(images)}
+
+    def _features(self, inputs: Any, size: int | None) -> Tensor:
+        return self.encode(_pixels(inputs["images"], size or self.settings.image_size).to(self.mean.device))
+
+    def predict(self, features: Any, tokens: Sequence[Sequence[int]]) -> Prediction:
+        return super().predict(self._features(features, None), tokens)
+
+    def generate(self, features: Any, decoding: Decoding) -> list[Caption]:
+        return super().generate(self._features(features, self.settings.caption_size), decoding)
+
+
+def _pixels(images: Sequence[Image], side: int) -> Tensor:
+    pixels = np.stack([np.asarray(image.resize((side, side), Resampling.BICUBIC)) for image in images])
+    return torch.from_numpy(pixels).permute(0, 3, 1, 2).contiguous()
+
+
 def _check_length(setting: str, tokens: int, config: OfaConfig) -> None:
     if tokens > config.max_position_embeddings:
         raise AlcieError(
@@ -101,12 +125,16 @@ def _check_length(setting: str, tokens: int, config: OfaConfig) -> None:
 def _pretrained(settings: OfaSettings, name: str) -> OfaCaptioner:
     config = read_config(name, OfaConfig)
     _check_length("max_tokens", settings.max_tokens, config)
-    if settings.image_size > (largest := STRIDE * config.image_bucket_size):
-        raise AlcieError(f"image_size is {settings.image_size}, but '{name}' takes at most {largest}")
+    if (side := max(settings.image_size, settings.caption_size or 0)) > (
+        largest := STRIDE * config.image_bucket_size
+    ):
+        raise AlcieError(f"image_size or caption_size is {side}, but '{name}' takes at most {largest}")
     tokenizer = read_tokenizer(locate(name))
     if (pieces := tokenizer.get_vocab_size()) > config.vocab_size:
         raise AlcieError(f"The tokenizer of '{name}' has {pieces} tokens, but its model {config.vocab_size}")
-    return OfaCaptioner(settings, load_network(name, config), tokenizer, Normalisation())
+    return (TwoSizes if settings.caption_size else OfaCaptioner)(
+        settings, load_network(name, config), tokenizer, Normalisation()
+    )
 
 
 def _compact(settings: OfaSettings) -> OfaCaptioner:
@@ -123,12 +151,14 @@ def _compact(settings: OfaSettings) -> OfaCaptioner:
         resnet_type=trunk.architecture,
         vocab_size=tokenizer.get_vocab_size(),
         max_position_embeddings=max(_COMPACT_POSITIONS, settings.max_tokens),
-        image_bucket_size=settings.image_size // STRIDE,
+        image_bucket_size=max(settings.image_size, settings.caption_size or 0) // STRIDE,
         dropout=settings.dropout,
     )
     network = Ofa(config)
     load_trunk(settings.trunk, network.encoder.embed_images)
-    return OfaCaptioner(settings, network, tokenizer, trunk.pretrained_cfg)
+    return (TwoSizes if settings.caption_size else OfaCaptioner)(
+        settings, network, tokenizer, trunk.pretrained_cfg
+    )
 
 
 def build(settings: OfaSettings) -> Captioner:

@@ -64,6 +64,9 @@ class EncoderLayer(nn.Module):
         hidden = self.ffn_layer_norm(functional.gelu(self.fc1(self.final_layer_norm(x))))
         return x + self.dropout(self.fc2(hidden))
 
+    def forward(self, x: Tensor, bias: Tensor) -> Tensor:
+        return self.feed_forward(self.attend(x, bias)[0])
+
 
 class DecoderLayer(EncoderLayer):
     """The same, with attention to the encoder's output in between."""
@@ -79,3 +82,9 @@ class DecoderLayer(EncoderLayer):
         queries = self.cross_attn_layer_norm(x).reshape(len(source.keys), -1, x.shape[-1])
         found = self.cross_attn(queries, source, bias).reshape(x.shape)
         return x + self.dropout(self.cross_attn_mid_layer_norm(found))
+
+    def forward(  # type: ignore[override]
+        self, x: Tensor, bias: Tensor, past: KeysValues | None, source: KeysValues, cross: Tensor
+    ) -> tuple[Tensor, KeysValues]:
+        x, seen = self.attend(x, bias, past)
+        return self.feed_forward(self.look(x, source, cross)), seen

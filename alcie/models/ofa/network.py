@@ -2,11 +2,12 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 from torchvision.models.resnet import Bottleneck, ResNet
 
 from alcie.models.ofa.config import PAD, OfaConfig
@@ -51,13 +52,20 @@ def _tables(count: int, rows: int, heads: int) -> nn.ModuleList:
     return nn.ModuleList(nn.Embedding(rows, heads) for _ in range(count))
 
 
+def _through(stack: Any, layer: nn.Module, *inputs: Any) -> Any:
+    """With gradient checkpointing, a layer's activations are computed again for the backward pass, not kept."""
+    if stack.checkpointing and torch.is_grad_enabled():
+        return checkpoint(layer, *inputs, use_reentrant=False)
+    return layer(*inputs)
+
+
 class Encoder(nn.Module):
     """Reads the trunk's features and the instruction together."""
 
     def __init__(self, config: OfaConfig) -> None:
         super().__init__()
         width, heads, depth = config.d_model, config.encoder_attention_heads, config.encoder_layers
-        self.config = config
+        self.config, self.checkpointing = config, False
         self.embed_images = _trunk(config.resnet_type)
         self.image_proj = nn.Linear(_CHANNELS, width)
         self.embed_tokens = nn.Embedding(config.vocab_size, width, padding_idx=PAD)
@@ -108,7 +116,7 @@ class Encoder(nn.Module):
             bias = shared.clone()
             bias[..., :patches, :patches] += image_table(patch_pairs).permute(2, 0, 1)
             bias[..., patches:, patches:] += text_table(word_pairs).permute(2, 0, 1)
-            x = layer.feed_forward(layer.attend(x, bias)[0])
+            x = _through(self, layer, x, bias)
         return Encoded(self.layer_norm(x), positions, mask)
 
 
@@ -118,7 +126,7 @@ class Decoder(nn.Module):
     def __init__(self, config: OfaConfig) -> None:
         super().__init__()
         width, heads, depth = config.d_model, config.decoder_attention_heads, config.decoder_layers
-        self.config = config
+        self.config, self.checkpointing = config, False
         self.layernorm_embedding = nn.LayerNorm(width)
         self.embed_positions = nn.Embedding(config.max_position_embeddings + 2, width)
         self.pos_ln = nn.LayerNorm(width)
@@ -155,8 +163,8 @@ class Decoder(nn.Module):
         x = self.dropout(self.layernorm_embedding(embedded))
         present = []
         for index, (layer, table) in enumerate(zip(self.layers, self.token_rel_pos_table_list, strict=True)):
-            x, seen = layer.attend(x, causal + table(pairs).permute(2, 0, 1), past[index] if past else None)
-            x = layer.feed_forward(layer.look(x, context.layers[index], cross))
+            own = causal + table(pairs).permute(2, 0, 1), past[index] if past else None
+            x, seen = _through(self, layer, x, *own, context.layers[index], cross)
             present.append(seen)
         return self.layer_norm(x), present
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from alcie.base.settings import added
 from alcie.models.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ class OfaSettings(ModelSettings):
     """A hub name or folder, such as OFA-Sys/ofa-large-caption. Null: the compact model."""
     image_size: int = Field(default=96, ge=32, multiple_of=16)
     """Pixels a side; a token covers 16. OFA's authors fine-tune their checkpoints for captions at 480."""
+    caption_size: int | None = added(None, ge=32, multiple_of=16)
+    """Pixels a side when captioning. Null: `image_size`. With two sizes, no features are cached."""
+    gradient_checkpointing: bool = added(False)
+    """Compute the transformer's activations twice, to save their memory. It changes no result."""
     freeze_trunk: bool = True
     """Keep the ResNet fixed and cache its features. The thesis trains it."""
     trunk: str = "timm/resnet50.a1_in1k"
