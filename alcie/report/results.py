@@ -17,6 +17,7 @@ from alcie.metrics import continual
 from alcie.metrics.continual import Matrix
 from alcie.report import published
 from alcie.report.theme import in_order
+from alcie.store.damage import check_data, check_run
 from alcie.store.folders import UNTRAINED, read_manifest, refuse_mixed_scorers
 from alcie.store.phases import by_domain, update_notes
 
@@ -245,7 +246,7 @@ def _scored_runs(folders: list[Path]) -> tuple[list[Run], tuple[str, ...]]:
             if manifest.get("finished"):
                 if lacking := {*RUN, "parameters", "description"} - {*manifest}:
                     raise AlcieError(f"{folder / 'manifest.json'} is damaged: it has no {min(lacking)}")
-                _read(folder / "scoring.json", read_json)
+                check_run(folder, manifest)
                 runs.append(Run(folder, manifest))
         except AlcieError as error:
             log.warning("The run %s is left out: %s", folder.name, error)
@@ -282,7 +283,8 @@ def load_results(folder: Path | str) -> Results:
         return _lone_run(folder)
     if not _is_study(folder):
         raise AlcieError(f"{folder} is not a study's folder: it needs study.json and data/summary.json.")
-    study, data = read_manifest(folder / "study.json"), _read(folder / "data" / "summary.json", read_json)
+    check_data(folder / "data")
+    study, data = read_manifest(folder / "study.json"), read_json(folder / "data" / "summary.json")
     folders = sorted(path.parent for path in folder.glob("runs/*/manifest.json"))
     runs, skipped = _scored_runs(folders)
     refuse_mixed_scorers((run.folder for run in runs), {})
