@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import psutil
 from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 _CHECKPOINT_COPIES = 2, 8
 """Of the weights, while a checkpoint is being replaced: between phases, and with the best epoch's and AdamW's too."""
+_HOST_COPIES = 4
+"""Of the trained weights: the best epoch's, and on the way to a checkpoint they and AdamW's two moments."""
 _CAPTION_BYTES = 150
 """What a captioned image adds to the tables, besides its caption and reference."""
 
@@ -42,6 +45,7 @@ class Pace:
     captioning: float
     feature_bytes: int
     weight_bytes: int
+    device_bytes: int
 
 
 def _seconds(work: Callable[[], Any], wait: Callable[[], None]) -> float:
@@ -67,6 +71,7 @@ def measure_pace(job: Job) -> Pace:
 
 def _pace(run: "Run", domain: str) -> Pace:
     from alcie.models.weights import trained_weights
+    from alcie.training.footprint import step_bytes
 
     rows, device = run.samples.rows([domain], "train")[: run.settings.training.batch_size], run.device
     run.extend_vocabulary([domain])
@@ -76,8 +81,15 @@ def _pace(run: "Run", domain: str) -> Pace:
     captioning = _seconds(lambda: run.generate(inputs), device.wait)
     run.captioner.train()
     training = _seconds(lambda: run.loss(rows).backward(), device.wait)
-    weights = sum(tensor.nbytes for tensor in trained_weights(run.captioner).values())
-    return Pace(encoding / len(rows), training / len(rows), captioning / len(rows), cached, weights)
+    weights = sum(tensor.nbytes for tensor in trained_weights(run.captioner, copy=False).values())
+    return Pace(
+        encoding / len(rows),
+        training / len(rows),
+        captioning / len(rows),
+        cached,
+        weights,
+        step_bytes(run, rows),
+    )
 
 
 class Work(NamedTuple):
@@ -221,9 +233,11 @@ def _totals(jobs: list[Job], paces: dict[str, Pace], seconds: list[float], worke
     passing = (
         sum(first_phases.values()) + _checkpoint_bytes(jobs[0].parameters, longest, max(weights)) * workers
     )
-    return _costs(
-        wall, workers, results, passing, sum(images * pace.feature_bytes for pace in paces.values())
-    )
+    cache = sum(images * pace.feature_bytes for pace in paces.values())
+    device, host = max(pace.device_bytes for pace in paces.values()), psutil.Process().memory_info().rss
+    host += _HOST_COPIES * max(weights)
+    memory = f"Memory: about {_size(device)} on the device for a training step, and {_size(host)} on the host"
+    return [*_costs(wall, workers, results, passing, cache), memory]
 
 
 def _held_bytes(dataset: Dataset, runs: list[RunSettings]) -> float:

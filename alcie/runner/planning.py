@@ -45,7 +45,12 @@ class Plan:
 
         def done(job: Job) -> bool:
             sound = not damage(job.folder) and not (job.folder / "error.txt").exists()
-            return sound and is_finished(job.folder) and is_scored(job.folder, job.scorer) and not job.decodes_anew
+            return (
+                sound
+                and is_finished(job.folder)
+                and is_scored(job.folder, job.scorer)
+                and not job.decodes_anew
+            )
 
         return [job for job in self.jobs if not done(job)]
 

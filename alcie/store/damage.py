@@ -5,6 +5,7 @@ file's bytes. Format 1 recorded neither, so there a table must end as the manife
 """
 
 import csv
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,20 +20,24 @@ RETRAIN = "Copy it again, or train the run again with `alcie run --redo`"
 RESCORE = "Copy it again, or repeat `alcie run`, which scores the run again"
 REWRITE = "Copy it again, or repeat `alcie run`, which writes it again"
 
-Rows = list[dict[str, str]]
 
-
-def _rows(path: Path) -> Rows:
-    """A table's rows. Raises ValueError if it ends within one."""
+def _rows(path: Path) -> list[list[str]]:
+    """A table's header and rows. Raises ValueError if it ends within one."""
     with path.open(encoding="utf-8", newline="") as file:
         lines = list(file)
     if not lines or not lines[-1].endswith(("\n", "\r")):
         raise ValueError
     csv.field_size_limit(2**30)
     try:
-        return list(csv.DictReader(lines, strict=True))
+        return list(csv.reader(lines, strict=True))
     except csv.Error as error:
         raise ValueError from error
+
+
+def _last(path: Path, count: int = sys.maxsize) -> list[dict[str, str]]:
+    """A table's last rows, by column."""
+    header, *rows = _rows(path)
+    return [dict(zip(header, row, strict=False)) for row in rows[-count:]]
 
 
 def _extent(path: Path) -> int:
@@ -40,7 +45,7 @@ def _extent(path: Path) -> int:
     if path.suffix == ".json":
         read_json(path)
         return 0
-    return len(_rows(path)) if path.suffix == ".csv" else path.stat().st_size
+    return len(_rows(path)) - 1 if path.suffix == ".csv" else path.stat().st_size
 
 
 def extents(folder: Path, names: Iterable[str]) -> dict[str, int]:
@@ -65,12 +70,14 @@ def _last_cell(manifest: dict[str, Any]) -> dict[str, str]:
 
 def _is_short(folder: Path, name: str, manifest: dict[str, Any]) -> bool:
     """Whether a table of format 1, which has whole rows, ends too early."""
-    rows, cell = _rows(folder / name), _last_cell(manifest)
+    cell = _last_cell(manifest)
+    size = _cell_size(folder, cell) if name not in ("phases.csv", "buffer.csv", "held.csv") else 1
+    rows = _last(folder / name, max(1, size))
     if name == "phases.csv":
         return not rows or rows[-1]["after_domain"] != cell["after_domain"]
     if name == "buffer.csv":
-        phases = _rows(folder / "phases.csv") if (folder / "phases.csv").is_file() else []
-        return len(rows) < sum(int(phase["buffer_size"]) for phase in phases)
+        phases = _last(folder / "phases.csv") if (folder / "phases.csv").is_file() else []
+        return _extent(folder / name) < sum(int(phase["buffer_size"]) for phase in phases)
     if name == "held.csv":
         from alcie.data import Dataset
         from alcie.store.data import stored_data
@@ -82,14 +89,13 @@ def _is_short(folder: Path, name: str, manifest: dict[str, Any]) -> bool:
     if name in ("scores.csv", "controls.csv"):
         cell["metric"] = [*read_json(folder / "scoring.json")["metrics"], ""][-2]
     ending = sum(cell.items() <= row.items() for row in rows)
-    size = _cell_size(folder, cell)
     return ending < {"scores.csv": 1, "controls.csv": size > 1}.get(name, size)
 
 
 def _cell_size(folder: Path, cell: dict[str, str]) -> int:
     """The images of that cell, as far as the run or its study says."""
     if (folder / "held.csv").is_file():
-        rows = _rows(folder / "held.csv")
+        rows = _last(folder / "held.csv")
         return sum((row["split"], row["domain"]) == (cell["split"], cell["test_domain"]) for row in rows)
     try:
         return read_json(folder.parents[1] / "data/summary.json")["per_domain"][cell["test_domain"]][
@@ -142,7 +148,7 @@ def cut_data(data: Path) -> list[Path]:
     counts = (
         read_json(data / "summary.json").get("per_domain", {}) if (data / "summary.json").is_file() else {}
     )
-    images = sum(own[split] for own in counts.values() for split in ("train", "validation", "test"))
+    images = sum(own.get(split, 0) for own in counts.values() for split in ("train", "validation", "test"))
     return list(_cut(data, ["samples.csv"], {"catalogue.csv": images}))
 
 

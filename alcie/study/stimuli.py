@@ -12,6 +12,7 @@ import pandas as pd
 from alcie.base import files as storage
 from alcie.data import open_image
 from alcie.errors import AlcieError
+from alcie.store.damage import check_data, check_training
 from alcie.store.folders import read_manifest
 from alcie.study import database
 from alcie.study.database import Trial
@@ -46,6 +47,9 @@ def build(
 ) -> str:
     """Make the user study of `out`, and return a description of it. The options are the command's."""
     runs = _find_runs(out, model, list(dict.fromkeys(strategies or STRATEGIES)), seed)
+    check_data(out / "data")
+    for run in runs.values():
+        check_training(*run)
     manifest = next(iter(runs.values()))[1]
     data = manifest["data"]
     domains, last = data["domains"], data["domains"][-1]

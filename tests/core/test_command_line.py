@@ -33,7 +33,8 @@ def test_a_dry_run_lists_what_is_left_and_writes_nothing(command, small_file, mo
     )
     assert status == 0
     assert all(
-        words in out for words in ("ofa-herding-42  to train", "1 done, 1 left", "Time:", "Peak disk:")
+        words in out
+        for words in ("ofa-herding-42  to train", "1 done, 1 left", "Time:", "Peak disk:", "Memory:")
     )
     assert sorted(moved.rglob("*")) == before
 

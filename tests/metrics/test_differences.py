@@ -278,3 +278,23 @@ def test_without_a_usable_pilot_the_power_is_unknown(tmp_path):
         (line,) = outlook(planned(pilot=pilot))
         assert line.startswith("Power: unknown") and "--set pilot=FOLDER" in line
     assert outlook(load_parameters("tiny")) == []
+
+
+@pytest.mark.slow
+def test_a_study_records_its_declaration_and_keeps_it_from_its_sweeps(tmp_path):
+    from alcie.config.loading import sweep_studies
+    from alcie.config.runs import Choice
+    from alcie.runner.estimate import preview
+    from alcie.runner.planning import open_study, plan_runs
+
+    study(pilot := tmp_path / "pilot", model="ofa")
+    declared = {"models": ["ofa"], "strategies": ["none"], "seeds": [1, 2]}
+    own = {"strategies": ["none", "random"], "seeds": [1, 2], "metrics": ["rouge_l"], "out": tmp_path / "out"}
+    parameters = load_parameters("tiny", own | {"confirmatory": declared, "pilot": pilot})
+    assert [sweep.confirmatory for sweep in sweep_studies(parameters)] == [None, None]
+    assert "Power of 2 seeds against random" in preview(parameters, Choice(seeds=[]), redo=False)
+    for given in (parameters, load_parameters("tiny", own)):
+        open_study(plan_runs(given, Choice(seeds=[])))
+        results = load_results(parameters.out)
+        assert answer(results).startswith("There is no verdict yet: 2 of the 2 declared seeds")
+        assert "pilot" not in results.study["parameters"]

@@ -134,9 +134,8 @@ def test_a_sweep_keeps_its_order_and_names_what_is_missing(tmp_path):
     ("file", "content", "message"),
     [
         ("study.json", None, "is not a study's folder"),
-        ("study.json", '{"format": 2}', "has format 2"),
+        ("study.json", '{"format": 99}', "has format 99"),
         ("data/summary.json", "{", "summary.json is damaged"),
-        ("runs/blip2-none-1/scores.csv", "", "scores.csv is damaged"),
         ("runs/blip2-none-1/scores.csv", "split,score\ntest,0.5\n", "lacks a column"),
     ],
 )

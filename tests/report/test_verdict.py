@@ -96,6 +96,7 @@ def test_empty_captions_are_a_fault_also_in_a_run_that_did_not_count_them(tmp_pa
         ("manifest.json", '{"format": 1, "mo'),
         ("manifest.json", '{"format": 1, "finished": true}'),
         ("scoring.json", "{"),
+        ("scores.csv", ""),
     ],
 )
 def test_a_damaged_run_is_named_and_the_others_are_reported(tmp_path, file, content):
