@@ -197,14 +197,15 @@ def over_seeds(table: pd.DataFrame, keys: list[str], values: Iterable[str]) -> p
 
     A retention is that of the mean scores, so that it can be checked against them. Its `_sd` is of each seed's own.
     """
-    groups = table.groupby(keys, sort=False)
-    result = groups.size().to_frame("seeds")
-    for value in values:
-        parts = RETENTIONS.get(value, [value])
-        means = groups[parts].mean().where(groups[parts].count().eq(result["seeds"], axis=0))
-        result[value] = (with_retention(means) if value in RETENTIONS else means)[value]
-        whole = (groups[value].count() == result["seeds"]) & result[value].notna()
-        result[f"{value}_sd"] = groups[value].std().where(whole)
+    values = list(values)
+    needed = list(dict.fromkeys([*values, *(part for value in values for part in RETENTIONS.get(value, []))]))
+    groups = table.groupby(keys, sort=False)[needed]
+    seeds = groups.size()
+    whole = groups.count().eq(seeds, axis=0)
+    means = with_retention(groups.mean().where(whole))
+    spreads = groups.std().where(whole & means[needed].notna())
+    pairs = (pair for value in values for pair in ((value, means[value]), (f"{value}_sd", spreads[value])))
+    result = pd.DataFrame({"seeds": seeds, **dict(pairs)})
     if (table["seed"] == "mean").all():  # published means, whose seeds are not printed one by one
         result["seeds"] = 3
     result = result.reset_index()

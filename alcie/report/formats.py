@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 from tabulate import tabulate
 
-_LONG = 40  # characters; a column with a longer cell wraps
+_LONG = 30  # characters; a column with a longer cell wraps
 _NUMBER = re.compile(r"[-+]?\d[\d,.]*[%×]?|–|")
 _MATHEMATICS = r"\pm \times \rightarrow \geq \leq \approx \alpha \beta \eta \chi \Delta -"
 _NAMED = "backslash asciitilde asciicircum less greater bar"

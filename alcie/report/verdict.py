@@ -141,8 +141,8 @@ def _paragraphs(results: Results, runs: pd.DataFrame, means: pd.DataFrame, contr
         if len(candidates):
             row = pick(own, strategy=leader(candidates, "final")).to_dict("records")[0]
             unranked = {*own["strategy"]} - {*candidates["strategy"], JOINT}
-            among = " of those with several seeds" if unranked else ""
-            rank = f", its best strategy{among}," if len(own) > 1 else ""
+            among = " of the strategies with several seeds" if unranked else ""
+            rank = f", which ends highest{among}," if len(own) > 1 else ""
             paragraphs.append(" ".join([*_about(row, controls, rank), *_faulty(results, row)]))
     return paragraphs
 

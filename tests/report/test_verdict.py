@@ -59,7 +59,7 @@ def test_every_strategy_stands_beside_every_control(tmp_path):
         "Joint training": "Beats every control",
         "mine": "Retrieval does as well or better",
     }
-    assert "with mine, its best strategy," in report.verdict_note(results).note
+    assert "with mine, which ends highest," in report.verdict_note(results).note
     for strategy in ("joint", "mine"):
         grid = report.control_table(results, strategy).grid
         assert "Consensus" in grid.headings() and [row[-1].text for row in grid.rows] == ["yes"] * 3
