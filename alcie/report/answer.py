@@ -3,8 +3,8 @@
 import pandas as pd
 
 from alcie.report import confirmatory, differences
-from alcie.report.drawing import Drawing, data_source, exhibit
-from alcie.report.pairs import Question, declaration, forest, listed
+from alcie.report.drawing import Drawing, data_source, exhibit, listed
+from alcie.report.pairs import Question, declaration, forest
 from alcie.report.results import Results
 from alcie.report.theme import in_order, model_name, strategy_name
 

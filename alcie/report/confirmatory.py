@@ -7,13 +7,12 @@ import pandas as pd
 
 from alcie.config.confirmatory import Confirmatory
 from alcie.metrics.statistics import LEVEL, decide
-from alcie.report.drawing import Drawing, Unavailable, exhibit
+from alcie.report.drawing import Drawing, Unavailable, exhibit, listed
 from alcie.report.pairs import (
     Question,
     declaration,
     final_scores,
     interval,
-    listed,
     origin,
     pair,
     scored_runs,

@@ -244,7 +244,7 @@ def domain_name(domain: str) -> str:
     return domain[:1].upper() + domain[1:]
 
 
-def listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[object]) -> str:
     """Such as "a, b and c"."""
-    *first, last = names
+    *first, last = map(str, names)
     return f"{', '.join(first)} and {last}" if first else last

@@ -108,12 +108,6 @@ def origin(results: Results, pairs: Iterable[Pair]) -> str:
     return source(results, pd.DataFrame(runs, columns=RUN))
 
 
-def listed(names: Iterable[object]) -> str:
-    """As in: A, B and C."""
-    *first, last = map(str, names)
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def interval(row: Any) -> str:
     """A row's bounds."""
     return "–" if pd.isna(row["low"]) else f"{row['low']:+z.3f} to {row['high']:+z.3f}"
