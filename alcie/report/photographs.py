@@ -90,7 +90,10 @@ def progress_table(results: Results) -> Drawing:
     """A few test images of each domain, with every change in their captions."""
     run = _leading_run(results)
     images, captions = _images(results, run), _captions(results, run)
-    domain_of = dict(captions[["id", "test_domain"]].to_numpy())
+    views = pick(captions, id=list(images)).drop_duplicates(
+        ["test_domain", "reference"]
+    )  # One view a product.
+    domain_of = dict(views[["id", "test_domain"]].to_numpy())
     each = max(1, min(3, _IMAGES // len(results.domains)))
     chosen = [name for d in results.domains for name in [i for i in images if domain_of.get(i) == d][:each]]
     if not chosen:

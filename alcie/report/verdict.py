@@ -8,7 +8,7 @@ import pandas as pd
 
 from alcie.report import formats
 from alcie.report.comparison import FAULTS, faults
-from alcie.report.controls import BLIND, TIE, control_meaning, control_name, controls_in, reads_images
+from alcie.report.controls import BLIND, TIE, control_meaning, control_name, controls_in
 from alcie.report.drawing import (
     SERIES,
     SPREAD,
@@ -61,7 +61,11 @@ def _judged(results: Results) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     lost = (scores["final"] - scores["constant"] <= TIE).groupby([scores[key] for key in SERIES])
     means = pick(every, metric=metric).join(lost.agg(scores_lost="sum", scores="size"), on=SERIES)
     domains = over_seeds(pick(table, metric=metric), [*SERIES, "test_domain"], values)
-    weak = domains[~reads_images(domains, "final")].groupby(SERIES)["test_domain"].agg(listed)
+    weak = (
+        domains[domains["final"] - domains[BLIND].max(axis=1) <= TIE]
+        .groupby(SERIES)["test_domain"]
+        .agg(listed)
+    )
     means = means.join(weak.rename("weak_domains"), on=SERIES).fillna({"weak_domains": ""})
     means["beaten_by"] = [_beaten_by(row, controls) for row in means.to_dict("records")]
     return pick(runs, metric=metric), means.reset_index(drop=True), controls

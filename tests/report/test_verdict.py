@@ -142,3 +142,9 @@ def test_the_whole_test_split_has_a_row_for_each_strategy_and_one_for_a_control(
     grid = report.whole_table(report.load_results(tmp_path)).grid
     shown = {row[1].text: row[-1].text for row in grid.rows}
     assert shown == {"No memory": "0.150", "Random (DEL+)": "0.150", "Consensus": "0.500"}
+
+
+def test_a_domain_too_small_to_shuffle_is_not_called_weak(tmp_path):
+    write_study(tmp_path, ["mine"], seeds=[0])
+    edit(tmp_path, "controls.csv", lambda rows: rows.query("control != 'shuffled' or test_domain != 'bags'"))
+    assert "On bags" not in report.verdict_text(tmp_path)
