@@ -58,7 +58,9 @@ class Race:
 
 
 def _score_both_ways(parameters: Parameters, captions: pd.DataFrame) -> tuple[float, float, float]:
-    metrics = [metric for metric in parameters.metrics if metric != "product_kind"]
+    metrics = [
+        metric for metric in parameters.metrics if isinstance(metric, str) and metric != "product_kind"
+    ]
     by_cell = captions.groupby(["run", "split", "after_domain", "test_domain"], sort=False)
     cells = [(rows["caption"].tolist(), rows["reference"].tolist()) for _, rows in by_cell]
 

@@ -142,7 +142,7 @@ def sweep_studies(parameters: Parameters) -> list[Parameters]:
         models = parameters.models.chosen()
         if unknown := set(sweep.models or ()) - dict(parameters.models).keys():
             raise AlcieError(f"sweeps.{name}.models: unknown model '{min(unknown)}'")
-        base = {
+        base: dict[str, Any] = {
             **dict(parameters),
             "sweeps": {},
             "confirmatory": None,

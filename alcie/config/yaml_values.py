@@ -18,18 +18,19 @@ class _Loader(yaml.SafeLoader):
     depth = values = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        event = self.peek_event()
+        event: Any = self.peek_event()
+        alias = isinstance(event, yaml.AliasEvent)
         self._count(0, event)
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
-        waiting = [(node, 0)] if isinstance(event, yaml.AliasEvent) else []
+        waiting = [(node, 0)] if alias else []
         while waiting:
             inner, below = waiting.pop()
             self._count(below, event)
             for part in inner.value if isinstance(inner.value, list) else ():
                 waiting += [(one, below + 1) for one in (part if isinstance(part, tuple) else [part])]
-        if isinstance(event, yaml.AliasEvent) and node.end_mark is None:
+        if alias and node.end_mark is None:
             raise yaml.MarkedYAMLError(problem="a value cannot hold itself", problem_mark=event.start_mark)
         return node
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from alcie.data import read_table
 from alcie.data.cells import LONGEST_CAPTION, clean_cells
@@ -82,7 +83,7 @@ def _read_table(file: Path, candidates: str, references: Sequence[str]) -> tuple
     table = read_table(file, named, [name for name in _IMAGE_COLUMNS + _RUN_COLUMNS if name not in taken])
     split = split_references if set(_RUN_COLUMNS) <= set(table) else lambda cell: [cell]
     images = next((table[name] for name in _IMAGE_COLUMNS if name in table), [""] * len(table))
-    found = defaultdict(list)
+    found: defaultdict[Any, list[str]] = defaultdict(list)
     for row, (image, caption, *cells) in enumerate(
         zip(images, *(table[name] for name in [candidates, *references]), strict=True)
     ):

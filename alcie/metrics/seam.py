@@ -100,7 +100,7 @@ def extras(function: Callable[..., Any]) -> list[str]:
 
 def as_scores(result: Any, count: int) -> Scores:
     """A metric's result, checked."""
-    if not isinstance(result, Iterable):
+    if not hasattr(result, "__iter__"):
         raise TypeError(f"it gave {result!r}, but must return a score for each caption")
     pooled = isinstance(result, tuple) and len(result) == 2 and np.ndim(result[1]) > 0
     items = np.array([float(score) for score in (result[1] if pooled else result)])

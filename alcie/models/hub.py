@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
@@ -30,7 +31,10 @@ def locate(name: str, weights: bool = True) -> Path:
     with suppress(Exception):  # The hub's client raises its own, httpx's and the system's errors.
         known = Path(snapshot_download(name, allow_patterns=[], local_files_only=True)).name
     for pattern in _WEIGHTS if weights else ("*.json",):
-        wanted = {"allow_patterns": [*_DESCRIPTIONS, _TEMPLATE, pattern], "ignore_patterns": ["*/*"]}
+        wanted: dict[str, Any] = {
+            "allow_patterns": [*_DESCRIPTIONS, _TEMPLATE, pattern],
+            "ignore_patterns": ["*/*"],
+        }
         try:
             with disable_progress_bars() if known else nullcontext():
                 folder = Path(snapshot_download(name, revision=known, **wanted))

@@ -65,7 +65,7 @@ def _replay(replay: dict[str, Any]) -> str:
 
 def _strategy(results: Results, label: str) -> str:
     """From the run's own parameters, so that a variant is described as it ran."""
-    own = next((run.manifest["parameters"] for run in results.runs if run.key["strategy"] == label), {})
+    own: dict = next((run.manifest["parameters"] for run in results.runs if run.key["strategy"] == label), {})
     selection, method = (
         own.get("selection") or label.removesuffix("_unbounded"),
         str(own.get("method") or "replay"),

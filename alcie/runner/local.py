@@ -111,9 +111,12 @@ def _prepare_worker(parent: Connection) -> None:
     os.dup2(2, 1)  # Standard output is for results, not for a strategy's prints.
     log_to_stderr()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(
-        target=lambda: (wait([parent]), os.kill(os.getpid(), signal.SIGTERM)), daemon=True
-    ).start()
+
+    def watch() -> None:
+        wait([parent])
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _take_jobs(

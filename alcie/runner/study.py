@@ -146,8 +146,11 @@ def fetch(parameters: Parameters) -> list[str]:
     """Download every model and corpus that a study needs, and name them. The data is not read."""
     names = []
     for study in [] if parameters.published else [parameters, *sweep_studies(parameters)]:
-        for settings in [*study.models.chosen().values(), study.embedder]:
-            for name, weights in settings.downloads():
+        for parts in [
+            *(model.downloads() for model in study.models.chosen().values()),
+            study.embedder.downloads(),
+        ]:
+            for name, weights in parts:
                 locate(name, weights)
                 names.append(name)
         names += Scorer(study.metrics, study.bertscore, clipscore=study.clipscore).check()

@@ -30,7 +30,7 @@ class Staged(Dataset):
         table, domains = dataset.table.copy(), (*dataset.domains[:known], *updates, *dataset.domains[known:])
         for name, rows in updates.items():
             table.loc[rows, "domain"] = name
-        own = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
+        own: dict = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
         return cls(
             **own | {"table": table, "domains": domains},
             updates=tuple(updates),

@@ -60,7 +60,10 @@ def teacher_forced(
         ]
         if past is not None:
             past.append(spread[1:])
-        mixed = functional.scaled_dot_product_attention(*spread, is_causal=True, enable_gqa=True)
+        queries, keys, values = spread
+        mixed = functional.scaled_dot_product_attention(
+            queries, keys, values, is_causal=True, enable_gqa=True
+        )
         return mixed.transpose(1, 2).flatten(0, 1).index_select(0, cells)
 
     return _layers(language, inputs.flatten(0, 1).index_select(0, cells), cells % width, attend, wanted)
@@ -81,7 +84,7 @@ def greedy(
         return functional.scaled_dot_product_attention(grouped, *past[number]).flatten(1, 2)
 
     # As in transformers, the prompt's n-grams count as written.
-    written = functional.pad(ids, (0, decoding.max_new_tokens), value=end).repeat(len(prompts), 1)
+    written = functional.pad(ids, (0, decoding.max_new_tokens or 0), value=end).repeat(len(prompts), 1)
     running = torch.arange(len(prompts), device=ids.device)
     for place in range(len(ids), written.shape[1]):
         logits = head(hidden)

@@ -117,6 +117,5 @@ def _adapt(model: Any, lora: Lora) -> Any:
             )
     ends = tuple(f".{target}" for target in lora.targets or names)
     chosen = [name for name in names if f".{name}".endswith(ends)]
-    return peft.get_peft_model(
-        model, peft.LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=chosen)
-    )
+    config = peft.LoraConfig(r=lora.rank, lora_alpha=lora.alpha, target_modules=chosen)  # type: ignore[arg-type]
+    return peft.get_peft_model(model, config)
