@@ -78,10 +78,27 @@ def test_the_edited_strategy_is_refused(executed):
 
 def test_the_catalogue_is_learned_whole_and_labelled_synthetic(executed, out):
     written, used = pd.read_csv(out / "shop/products.csv"), pd.read_csv(out / "own/data/catalogue.csv")
-    assert len(written) == 52 and sorted(used["id"]) == sorted(written["id"])
+    assert len(written) == 52 and sorted(used["id"]) == sorted(written["article"])
     assert used.groupby("product")["split"].nunique().max() == 1
     assert "products (synthetic)" in tagged(executed, "splits")[0].outputs[0]["data"]["text/html"]
     scores = pd.read_csv(out / "own/scores.csv").query("split == 'test' and metric == 'rouge_l'")
     matrix = scores.set_index(["after_domain", "test_domain"])["score"]
     for domain in ("shoes", "tops"):
         assert matrix[domain, domain] > matrix["(untrained)", domain] + 0.1
+
+
+def test_a_method_and_a_metric_of_the_readers_own(executed, out):
+    (cell,) = tagged(executed, "method")
+    assert len(cell.source.splitlines()) < 20
+    scores = pd.read_csv(out / "strategy/scores.csv").query("metric == 'word_recall'")
+    assert set(scores["strategy"]) == {"random", "hardest", "easiest", "Anchor"} and scores["score"].max() > 0
+
+
+def test_corrections_and_a_second_season_are_learned(executed, out):
+    assert "unlike any domain" in tagged(executed, "review")[0].outputs[-1]["data"]["text/html"]
+    first, corrected, autumn = (
+        pd.read_csv(out / name / "held.csv")
+        for name in ("own/runs/ofa-balanced_replay-42", "corrected", "autumn")
+    )
+    assert len(corrected) == len(first) + 2
+    assert list(autumn["domain"][len(corrected) :]) == ["shoes"] * 6
