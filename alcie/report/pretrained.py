@@ -87,7 +87,8 @@ def retrieval_table(results: Results) -> Drawing:
         "Metric": data["metric"].map(metric_name),
         "Difference": data["difference"].map("{:+.3f}".format),
         "95% interval": [
-            f"{low:+.3f} to {high:+.3f}" for low, high in zip(data["low"], data["high"], strict=True)
+            "–" if pd.isna(low) else f"{low:+.3f} to {high:+.3f}"
+            for low, high in zip(data["low"], data["high"], strict=True)
         ],
     }
     note = (
@@ -114,7 +115,7 @@ def general_figure(results: Results) -> Drawing:
             marks.line(panel, own, "phase", "loss", strategy_colour(strategy))
         marks.phase_axis(panel, ["nothing", *results.domains])
         panel.set(title=model_name(model), ylabel="Loss, in nats a token")
-        panel.set_ylim(bottom=0)
+        panel.set_ylim(0, 1.1 * panel.get_ylim()[1])
     marks.legend(axes[0], marks.strategy_key(in_order(means["strategy"])))
     sources = [
         f"{model_name(model)}: up to {general['count']} "
