@@ -47,7 +47,7 @@ def _outline(results: Results) -> list[tuple[str, bool, list[str]]]:
 
     A study that does not ask the thesis's question opens with its own captions, and folds the thesis away.
     """
-    own = not _THESIS_SELECTIONS & {*results.strategies}
+    own = "random" not in results.strategies or not _THESIS_SELECTIONS & {*results.strategies}
     declared = (
         ["answer_text$", "answer$", "differences_confirmatory"]
         if results.study["parameters"].get("confirmatory")
