@@ -33,7 +33,7 @@ _MEANT = (
 def log_reading(dataset: Dataset) -> None:
     """Say in one line how many rows were dropped and why, as a warning if any was not meant to be; and each note."""
     reading = dataset.reading
-    if reading.dropped:
+    if reading.dropped and reading.path:  # The drawn catalogue is nobody's file.
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in reading.dropped.items())
         level = logging.INFO if set(reading.dropped) <= set(_MEANT) else logging.WARNING
         counts = f"{reading.dropped.total():,} of {reading.rows:,} rows"

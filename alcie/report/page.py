@@ -54,7 +54,14 @@ def _outline(results: Results) -> list[tuple[str, bool, list[str]]]:
         else []
     )
     answer = ["findings$", "headline", "verdict$"]
-    captions = ["verdict_table", "pretrained_scores", "pretrained_", "captions_", "caption_faults"]
+    captions = [
+        "verdict_table",
+        "pretrained_scores",
+        "pretrained_",
+        "captions_over_time",
+        "captions_",
+        "caption_faults",
+    ]
     opening = [
         ("The answer", False, [*declared, *(["verdict$", "findings$"] if own and not declared else answer)]),
         ("The captions", False, [*captions, "headline", *(["curves_", "controls_"] if own else [])]),

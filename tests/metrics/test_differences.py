@@ -47,7 +47,7 @@ def add_run(out, strategy, seed, model="blip2", noise=0.002, metric="rouge_l", *
     write_csv(folder / "items.csv", items)
     write_csv(folder / "scores.csv", cells.assign(metric=metric))
     write_json(folder / "scoring.json", {"metrics": {metric: "simulated"}})
-    key = {"model": model, "strategy": strategy, "seed": seed, **manifest}
+    key = {"model": model, "strategy": strategy, "seed": seed, "parameters": {}, **manifest}
     write_json(folder / "manifest.json", {"format": 1, "finished": True, "description": "simulated", **key})
 
 
