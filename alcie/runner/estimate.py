@@ -25,7 +25,7 @@ from alcie.store.folders import CHECKPOINT, is_finished, run_name
 from alcie.training.schedule import step_count
 
 if TYPE_CHECKING:
-    from alcie.runner.lessons import Lesson
+    from alcie.runner.teaching import Teaching
     from alcie.training.run import Run
 
 _CHECKPOINT_COPIES = 2, 8
@@ -268,17 +268,17 @@ def _costs(seconds: float, workers: int, results: float, passing: float, cache: 
     ]
 
 
-def preview_lesson(lesson: "Lesson", run: "Run") -> list[str]:
+def preview_teaching(teaching: "Teaching", run: "Run") -> list[str]:
     """The cost of `alcie learn`. `run` has no cache, so that nothing is written."""
-    settings, dataset, known = lesson.settings, lesson.dataset, len(lesson.stored["data"]["domains"])
+    settings, dataset, known = teaching.settings, teaching.dataset, len(teaching.stored["data"]["domains"])
     names, table = run.domains[known:], dataset.table
     sizes = [len(run.samples.rows([name], "train")) for name in names]
     held_out = table["split"].isin(["test", "validation"] if settings.evaluation.validation else ["test"])
-    captioned = int(len(names) * held_out.sum() + held_out[lesson.known :].sum())
+    captioned = int(len(names) * held_out.sum() + held_out[teaching.known :].sum())
     trained = sum(_trained(settings, size, known + at) for at, size in enumerate(sizes))
-    pace, new = _pace(run, names[0]), len(table) - lesson.known if lesson.parameters.cache else 0
-    seconds = _run_seconds(lesson.parameters, Work(trained, captioned), pace)
+    pace, new = _pace(run, names[0]), len(table) - teaching.known if teaching.parameters.cache else 0
+    seconds = _run_seconds(teaching.parameters, Work(trained, captioned), pace)
     results = pace.weight_bytes + _held_bytes(dataset, [settings]) + _table_bytes(dataset, captioned)
-    results += sum(path.stat().st_size for path in lesson.run.glob("*.csv"))
-    passing = _checkpoint_bytes(lesson.parameters, seconds / len(names), pace.weight_bytes)
+    results += sum(path.stat().st_size for path in teaching.run.glob("*.csv"))
+    passing = _checkpoint_bytes(teaching.parameters, seconds / len(names), pace.weight_bytes)
     return _costs(seconds + new * pace.encoding, 1, results, passing, new * pace.feature_bytes)

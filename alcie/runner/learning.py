@@ -11,9 +11,9 @@ from alcie.base.files import drop_scratch, read_csv, write_json
 from alcie.base.logs import log_to_stderr
 from alcie.errors import AlcieError
 from alcie.metrics.captions import Scorer
-from alcie.runner.estimate import preview_lesson
+from alcie.runner.estimate import preview_teaching
 from alcie.runner.jobs import score
-from alcie.runner.lessons import Lesson, plan_lesson
+from alcie.runner.teaching import Teaching, plan_teaching
 from alcie.store.data import stored_data
 from alcie.store.folders import (
     CHECKPOINT,
@@ -59,7 +59,7 @@ def _plan(
     domain: str | None,
     out: Path | None,
     overrides: Mapping[str, Any] | None,
-) -> Lesson:
+) -> Teaching:
     log_to_stderr()
     stored, domain = finished_manifest(run := only_run(Path(run))), domain and " ".join(domain.split())
     if domain == "":
@@ -70,42 +70,44 @@ def _plan(
     if out:
         _check_out(out)
     require_files(run, "held.csv", "model.safetensors", "captions.csv", "buffer.csv", "phases.csv")
-    return plan_lesson(run, stored, Path(data), domain, overrides or {})
+    return plan_teaching(run, stored, Path(data), domain, overrides or {})
 
 
-def _start(lesson: Lesson, cache: Path | None) -> "Taught":
+def _start(teaching: Teaching, cache: Path | None) -> "Taught":
     from alcie.models.devices import choose_device
     from alcie.training.taught import Staged, Taught
 
-    staged = Staged.of(lesson.dataset, lesson.updates, len(lesson.stored["data"]["domains"]))
-    device = choose_device(lesson.parameters.device, lesson.settings.training.precision)
-    model = Taught(lesson.settings, staged, device, cache, lesson.parameters.bertscore)
-    model.restore(lesson.run, lesson.stored)
+    staged = Staged.of(teaching.dataset, teaching.updates, len(teaching.stored["data"]["domains"]))
+    device = choose_device(teaching.parameters.device, teaching.settings.training.precision)
+    model = Taught(teaching.settings, staged, device, cache, teaching.parameters.bertscore)
+    model.restore(teaching.run, teaching.stored)
     return model
 
 
-def _teach(lesson: Lesson, out: Path, manifest: Manifest) -> None:
+def _teach(teaching: Teaching, out: Path, manifest: Manifest) -> None:
     from alcie.training.finishing import finish
     from alcie.training.loop import Phase, train
 
-    log.info("%s", lesson.describe())
-    if not lesson.settings.has_memory:
-        log.warning("The strategy '%s' keeps no memory, so nothing is replayed", lesson.settings.strategy)
-    model, dataset = _start(lesson, lesson.parameters.cache), lesson.dataset
-    refused = () if (out / CHECKPOINT).is_file() else (*lesson.updates, *lesson.new_domains)
+    log.info("%s", teaching.describe())
+    if not teaching.settings.has_memory:
+        log.warning("The strategy '%s' keeps no memory, so nothing is replayed", teaching.settings.strategy)
+    model, dataset = _start(teaching, teaching.parameters.cache), teaching.dataset
+    refused = () if (out / CHECKPOINT).is_file() else (*teaching.updates, *teaching.new_domains)
     model.samples.check_letters(refused, "Start a run with that, or leave those captions out")
     manifest = manifest | model.device.describe()
     write_json(out / "manifest.json", manifest)
     model.samples.prepare(texts=False)
-    (old, neighbours), known = stored_data(lesson.run), len(lesson.stored["data"]["domains"])
-    state = read_state(lesson.run, old)
+    (old, neighbours), known = stored_data(teaching.run), len(teaching.stored["data"]["domains"])
+    state = read_state(teaching.run, old)
     # The last phase that the run has captions the new held-out images, which gives their scores before learning.
     phases = [Phase((phase["after_domain"],), dataset.domains) for phase in state.phases]
-    phases += [Phase((name,), dataset.domains[:known]) for name in lesson.updates]
-    phases += [Phase((name,), dataset.domains[: known + at]) for at, name in enumerate(lesson.new_domains, 1)]
-    train(model, phases, out, lesson.parameters.checkpoint_seconds, state)
+    phases += [Phase((name,), dataset.domains[:known]) for name in teaching.updates]
+    phases += [
+        Phase((name,), dataset.domains[: known + at]) for at, name in enumerate(teaching.new_domains, 1)
+    ]
+    train(model, phases, out, teaching.parameters.checkpoint_seconds, state)
     model.dataset = model.samples.dataset = dataset  # type: ignore[assignment]
-    grown = tuple(dataset.table["domain"][lesson.known :].unique())
+    grown = tuple(dataset.table["domain"][teaching.known :].unique())
     finish(model, out, manifest, model.samples.neighbours(grown) | neighbours, out / "held")
 
 
@@ -155,23 +157,23 @@ def learn(
     """
     if out is None:
         raise AlcieError("Name the new run's folder with --out. The old run is only read")
-    lesson = _plan(run, data, domain, out := Path(out), overrides)
-    given = lesson.parameters
+    teaching = _plan(run, data, domain, out := Path(out), overrides)
+    given = teaching.parameters
     scorer = Scorer(given.metrics, given.bertscore, given.cache, given.device, given.clipscore)
     scorer.check()
-    manifest = lesson.manifest()
+    manifest = teaching.manifest()
     _check_out(out, manifest)  # Before the lock, which would leave its file in someone else's folder.
     with locked(out):
         drop_scratch(out)
         _check_out(out, manifest)
         if not is_finished(out):
-            _teach(lesson, out, manifest)
+            _teach(teaching, out, manifest)
         log.info("%s: scoring", out.name)
         score(out, scorer)
-    scores = _before_and_after(out, (last_phase(lesson.stored), last_phase(manifest)))
-    if fallen := losses(scores, read_csv(out / "controls.csv"), lesson.stored["data"]["domains"]):
+    scores = _before_and_after(out, (last_phase(teaching.stored), last_phase(manifest)))
+    if fallen := losses(scores, read_csv(out / "controls.csv"), teaching.stored["data"]["domains"]):
         remedy = "fewer training.epochs, or a run with the strategy steady_replay or a larger memory.capacity"
-        log.warning("%s. %s is as it was. Try %s", ". ".join(fallen), lesson.run, remedy)
+        log.warning("%s. %s is as it was. Try %s", ". ".join(fallen), teaching.run, remedy)
     return scores
 
 
@@ -179,9 +181,9 @@ def preview(
     run: str | Path, data: str | Path, domain: str | None, out: Path | None, overrides: Mapping[str, Any]
 ) -> str:
     """The text of `alcie learn --dry-run`. No run is written."""
-    lesson = _plan(run, data, domain, out, overrides)
+    teaching = _plan(run, data, domain, out, overrides)
     if out:
-        _check_out(out, lesson.manifest())
+        _check_out(out, teaching.manifest())
         if is_finished(out):
             return f"{out} has learned this already."
-    return "\n".join([lesson.describe(), *preview_lesson(lesson, _start(lesson, None))])
+    return "\n".join([teaching.describe(), *preview_teaching(teaching, _start(teaching, None))])

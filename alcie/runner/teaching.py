@@ -35,7 +35,7 @@ _CARRIED = ("lowercase", "split_by", "split_seed", "columns", "reader", "domains
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Teaching:
     """`dataset` has the run's rows where they were, and then the new ones."""
 
     run: Path
@@ -175,9 +175,9 @@ def _what_is_new(
     return new, changed
 
 
-def plan_lesson(
+def plan_teaching(
     run: Path, stored: Manifest, file: Path, domain: str | None, overrides: Mapping[str, Any]
-) -> Lesson:
+) -> Teaching:
     """Read `file` beside the run's rows. A model is loaded only for corrected captions and missing categories."""
     parameters, settings = _parameters(stored, file, domain, overrides), stored_settings(stored)
     settings.check_sources()
@@ -209,12 +209,12 @@ def plan_lesson(
     name = about["name"] if file.stem in about["name"].split(" and ") else f"{about['name']} and {file.stem}"
     synthetic = about["synthetic"] or bool(new["id"].str.contains(r"drawn-[a-z]+-\d{3}-\d+").any())
     dataset = Dataset(table, domains, name, synthetic, data.split_by)
-    # The next lesson reads as this run did, whichever layout this table had.
+    # The next teaching reads as this run did, whichever layout this table had.
     layout = parameters.data.model_copy(
         update={"image_root": parameters.data.image_root or (root and Path(root))}
     )
     parameters = parameters.model_copy(update={"data": layout})
-    return Lesson(
+    return Teaching(
         run,
         stored,
         parameters,
