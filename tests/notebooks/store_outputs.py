@@ -54,7 +54,9 @@ def store(executed, path):
 
 
 def main(profile, out):
-    parameters = alcie.load_parameters(profile, {"out": out})
+    parameters = alcie.load_parameters(
+        profile, {"out": out, "models.blip2": None}
+    )  # OFA learns drawn garments better.
     run_whole(parameters)
     execute_notebooks(parameters)
     executed = {path.name: nbformat.read(path, 4) for path in sorted(Path(out, "notebooks").glob("*.ipynb"))}
