@@ -4,12 +4,15 @@ python tests/notebooks/store_outputs.py tiny            into expected.json, whic
 python tests/notebooks/store_outputs.py quick [OUT]     into the notebooks. OUT may hold the finished study
 """
 
+import base64
+import io
 import sys
 import tempfile
 from pathlib import Path
 
 import nbformat
 import papermill
+from PIL import Image
 
 import alcie
 from alcie.base.files import write_json
@@ -41,6 +44,16 @@ def texts(cell):
     return [[own.output_type, *(own.get("text") or own.data["text/plain"]).split("\n")] for own in shown]
 
 
+def with_palette(png):
+    """A picture in a third of the bytes."""
+    content = io.BytesIO()
+    image = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB")
+    image.quantize(128, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE).save(
+        content, "PNG", optimize=True
+    )
+    return base64.b64encode(content.getvalue()).decode()
+
+
 def store(executed, path):
     """Copy outputs, but none of a cell that trains: those hold times and paths."""
     notebook = nbformat.read(path, 4)
@@ -50,6 +63,8 @@ def store(executed, path):
         for output in cell.outputs:
             if "execution_count" in output:
                 output.execution_count = count
+            if "image/png" in output.get("data", ()):
+                output.data["image/png"] = with_palette(output.data["image/png"])
     nbformat.write(notebook, path)
 
 

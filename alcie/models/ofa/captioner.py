@@ -125,10 +125,9 @@ def _check_length(setting: str, tokens: int, config: OfaConfig) -> None:
 def _pretrained(settings: OfaSettings, name: str) -> OfaCaptioner:
     config = read_config(name, OfaConfig)
     _check_length("max_tokens", settings.max_tokens, config)
-    if (side := max(settings.image_size, settings.caption_size or 0)) > (
-        largest := STRIDE * config.image_bucket_size
-    ):
-        raise AlcieError(f"image_size or caption_size is {side}, but '{name}' takes at most {largest}")
+    for key in ("image_size", "caption_size"):
+        if (side := getattr(settings, key) or 0) > (largest := STRIDE * config.image_bucket_size):
+            raise AlcieError(f"{key} is {side}, but '{name}' takes at most {largest}")
     tokenizer = read_tokenizer(locate(name))
     if (pieces := tokenizer.get_vocab_size()) > config.vocab_size:
         raise AlcieError(f"The tokenizer of '{name}' has {pieces} tokens, but its model {config.vocab_size}")
