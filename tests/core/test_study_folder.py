@@ -165,8 +165,8 @@ def test_lost_scores_are_made_again(small, moved, as_uninterrupted):
 
 def test_a_later_format_is_refused(small, moved):
     path = moved / "runs/ofa-none-42/manifest.json"
-    write_json(path, read_json(path) | {"format": 2})
-    with pytest.raises(AlcieError, match="format 2"):
+    write_json(path, read_json(path) | {"format": 99})
+    with pytest.raises(AlcieError, match="format 99"):
         alcie.run(small(moved))
 
 

@@ -113,7 +113,7 @@ def test_they_stand_in_the_comparison(moved):
     results = alcie.load_results(moved / "out")
     assert sorted(results.strategies) == ["by_id", "random", "reversed", "typed"]
     for table in (report.summary_tables(results), report.difference_table(results)):
-        assert all(label in repr(table) for label in ("by_id", "reversed", "typed"))
+        assert all(label in repr(table) for label in ("By id", "reversed", "typed"))
 
 
 def test_a_new_notebook_keeps_the_runs_until_a_cell_is_edited(moved):

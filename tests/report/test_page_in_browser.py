@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 from report.simulated import write_study
-from study.test_browser import browser  # noqa: F401
+from study.test_browser import chromium  # noqa: F401
 
 from alcie import report
 
@@ -34,8 +34,8 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture
-def visit(browser, folder, tmp_path):  # noqa: F811
-    page = browser.new_page()
+def visit(chromium, folder, tmp_path):  # noqa: F811
+    page = chromium.new_page()
 
     def at(width):
         page.set_viewport_size({"width": width, "height": 800})

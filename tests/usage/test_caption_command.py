@@ -59,7 +59,7 @@ def test_wrong_arguments(study, refused, tmp_path):
         ("model.safetensors", lambda path: path.write_bytes(path.read_bytes()[:99]), "damaged"),
         (
             "model.safetensors",
-            lambda path: edit_tensors(path, lambda t: t.pop("bridge.queries")),
+            lambda path: edit_tensors(path, lambda t: t.update(of_another_model=t.pop("bridge.queries"))),
             "bridge.queries",
         ),
         ("manifest.json", lambda path: path.write_text("{"), "damaged"),
@@ -93,12 +93,11 @@ def test_a_loaded_run_takes_paths_bytes_and_pictures_and_builds_its_model_once(s
 
 
 def test_decoding_changes_without_training(study, command):
-    image = study.copies / "0.png"
     usual, short = (
-        command("caption", study.runs["blip2"], image, *more)[1].strip()
+        command("caption", study.runs["blip2"], *sorted(study.copies.glob("*.png")), *more)[1].splitlines()
         for more in ([], ["--set", "decoding.max_new_tokens=1"])
     )
-    assert usual.startswith(short) and len(short) < len(usual)
+    assert all(map(str.startswith, usual, short)) and short != usual
 
 
 def test_a_refusal_does_not_wait_for_torch(study, tmp_path):
