@@ -100,7 +100,10 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_method_works_on_each_kind_of_captioner(toy, teach, tmp_path, monkeypatch, kind):
     small = {"data__order": ["red", "green"], "data__train_per_domain": 2, "decoding__max_new_tokens": 2}
-    small |= {"models": {kind: KINDS[kind](tmp_path / "model")}, "memory__capacity": 2}
+    small |= {
+        "models": {kind: KINDS[kind](tmp_path / "model") | {"lose_letters": True}},
+        "memory__capacity": 2,
+    }
     small |= {"training": {"epochs": 2, "batch_size": 2, "warmup": 0, "keep_best": False}}
     parameters, ends = toy("none", *NAMES, evaluation__validation=False, **small), {}
     fresh = alcie.start(parameters).captioner
