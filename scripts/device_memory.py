@@ -90,14 +90,15 @@ def peak(settings, length: int, saving: bool) -> float:
             halve_frozen(captioner, torch.float16)
         trained = [weight for weight in captioner.parameters() if weight.requires_grad]
         moments = [torch.zeros_like(weight) for weight in trained * 2]
-        with Peak([*captioner.parameters(), *moments]) as counter:
-            for _ in range(2):  # The second meets the first's gradients, as under accumulation or replay.
-                with torch.autocast("cpu", torch.float16):
-                    prediction = captioner.predict(torch.zeros(size, *shape), [[5] * length] * size)
-                loss = token_losses(prediction).mean()
-                token_entropies(prediction.logits)
-                loss.backward()
-                del prediction, loss
+        images = torch.zeros(size, *shape)
+    with Peak([*captioner.parameters(), *moments]) as counter:
+        for _ in range(2):  # The second meets the first's gradients, as under accumulation or replay.
+            with torch.autocast("cpu", torch.float16):
+                prediction = captioner.predict(images, [[5] * length] * size)
+            loss = token_losses(prediction).mean()
+            token_entropies(prediction.logits)
+            loss.backward()
+            del prediction, loss
     return counter.most / 1e9
 
 
