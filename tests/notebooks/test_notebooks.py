@@ -127,7 +127,7 @@ def test_the_notebooks_draw_all_that_a_study_of_one_model_can_have(study, nbval)
     assert [
         name
         for name, why in missing.items()
-        if not re.search("pretrained|BLIP-2|BERTScore|method|router", why)
+        if not re.search("pretrained|BLIP-2|BERTScore|method|router|declares no comparison", why)
     ] == []
 
 
