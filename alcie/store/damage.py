@@ -108,7 +108,8 @@ def _cell_size(folder: Path, cell: dict[str, str]) -> int:
 def _check(folder: Path, manifest: dict[str, Any], names: tuple[str, ...], record: Any, remedy: str) -> None:
     for path in _cut(folder, names, record or {}):
         raise Damaged(path, remedy)
-    if record is None and manifest["format"] == 1 and {"data", "parameters"} <= manifest.keys():
+    implied = "data" in manifest and "evaluation" in manifest.get("parameters", {})
+    if record is None and manifest["format"] == 1 and implied:
         for name in names:
             if name.endswith(".csv") and (folder / name).is_file() and _is_short(folder, name, manifest):
                 raise Damaged(folder / name, remedy)

@@ -30,9 +30,10 @@ class Staged(Dataset):
         table, domains = dataset.table.copy(), (*dataset.domains[:known], *updates, *dataset.domains[known:])
         for name, rows in updates.items():
             table.loc[rows, "domain"] = name
-        own: dict = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
+        own = {field.name: getattr(dataset, field.name) for field in fields(dataset)}
+        own |= {"table": table, "domains": domains}
         return cls(
-            **own | {"table": table, "domains": domains},
+            **own,
             updates=tuple(updates),
             homes=tuple(dataset.table["domain"]),
         )

@@ -17,5 +17,6 @@ def test_a_copy_gives_the_same_findings_and_holds_no_caption_or_image(tmp_path):
     files = [path for path in copy.rglob("*") if path.is_file()]
     assert {path.suffix for path in files} == {".csv", ".json"}
     assert [path for path in files if "secret" in path.read_text()] == []
-    findings = [report.findings_note(load_results(folder)).note for folder in (source, copy)]
-    assert findings[0] == findings[1] and "Sweep rate" in findings[0] and "minus random" in findings[0]
+    draws = report.findings_note, report.further_findings, report.difference_table
+    findings = [" ".join(repr(draw(load_results(folder))) for draw in draws) for folder in (source, copy)]
+    assert findings[0] == findings[1] and "Unavailable" not in findings[0] and "By rate" in findings[0]

@@ -111,7 +111,7 @@ def test_the_text_s_summaries_are_shown_only_where_they_differ(data):
 
 
 def test_the_claims(drawn, data):
-    assert drawn["claims_1_summaries"].note.endswith("OFA, Diversity (ACC); BLIP-2, Hybrid (ACC).")
+    assert "rounding for: OFA, Diversity (ACC); BLIP-2, Hybrid (ACC). " in drawn["claims_1_summaries"].note
     assert drawn["claims_2_columns"].note.startswith("5 of the 6 ")
     assert "steepest in 0 of 10 published" in drawn["claims_3_transitions"].note
     off = data("claims_4_percentages")[["table", "score", "score_fresh", "printed_retention_pct"]]

@@ -9,6 +9,7 @@ from alcie import load_results, report
 from alcie.base.files import read_csv, write_csv
 from alcie.errors import AlcieError
 from alcie.metrics.traits import caption_traits
+from alcie.store.damage import record_data
 
 CAPTIONS = ["Red bag"] * 5 + ["blue bag"] * 5 + ["zany quilted crêpe clutch, red"]
 
@@ -36,6 +37,7 @@ def folder(tmp_path):
     results = load_results(source)
     *earlier, last = results.domains
     write_csv(source / "data/catalogue.csv", catalogue(results.domains))
+    record_data(source / "data")
     for run in results.runs:
         chosen = (0, 10) if run.key["strategy"] == "uncertainty" else (0, 5)
         rows = [(last, f"{domain}{n}", domain, 0) for domain in earlier for n in chosen]
