@@ -178,7 +178,8 @@ def test_a_domain_map_replaces_the_one_that_it_extends(tmp_path):
 
 def test_the_manual_names_every_parameter():
     def names(kind):
-        return [*kind.model_fields, *(name for inner in kind.__subclasses__() for name in names(inner))]
+        ours = [inner for inner in kind.__subclasses__() if inner.__module__.startswith("alcie.")]
+        return [*kind.model_fields, *(name for inner in ours for name in names(inner))]
 
     manual = " ".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert [name for name in names(Settings) if not re.search(rf"[`.]{name}`|\b{name}: ", manual)] == []
