@@ -21,8 +21,12 @@ lint: setup
 
 setup: .venv/.ready
 
-.venv/.ready: pyproject.toml
+.venv/.ready: pyproject.toml environment.yml $(wildcard lock/*.txt)
+ifdef LIGHT
+	$(LIGHT) env $(if $(wildcard .venv/conda-meta),update,create --yes) --quiet --prefix $(CURDIR)/.venv --file environment.yml
+else
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -e '.[test]'
+	$(BIN)/pip install --quiet --no-deps -r lock/torch.txt -r lock/packages.txt -e .
+endif
 	sh scripts/wordnet.sh $(BIN)/python
 	touch $@

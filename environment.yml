@@ -1,24 +1,19 @@
-# conda env create -f environment.yml && conda activate alcie && sh scripts/wordnet.sh python
+# The light install: conda-forge's torch for the CPU, and everything else from the lock.
 #
-# For a GPU, put pytorch-gpu in place of pytorch-cpu.
+#   make demo LIGHT=micromamba       or mamba, or conda; the environment is then .venv
+#   conda env create -f environment.yml && conda activate alcie && sh scripts/wordnet.sh python
+#
+# For a GPU, put pytorch-gpu in place of pytorch-cpu, and drop nomkl.
 name: alcie
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - python=3.11
-  - pytorch-cpu>=2.13
-  - torchvision
-  - transformers>=5.17,<6
-  - jupyterlab
-  - matplotlib-base
-  - nltk>=3.9
-  - pandas>=2.2
-  - papermill>=2.6
-  - scikit-learn
-  - scipy>=1.15
-  - seaborn
+  - pytorch-cpu=2.13.0
+  - torchvision=0.28.0
+  - nomkl
   - pip
   - pip:
-      - bert-score>=0.3.13 # conda-forge's is 0.3.9.
-      - -e .[test]
+      - -r lock/packages.txt
+      - -e .
