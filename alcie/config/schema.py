@@ -197,6 +197,8 @@ class Parameters(Settings):
     checkpoint_seconds: NonNegativeFloat = 300
     """Time between checkpoints."""
     launcher: Launcher = Launcher()
+    tracker: Literal["tensorboard", "wandb", "mlflow"] | None = added(None)
+    """Where losses, scores and sample captions are also sent."""
 
     @field_validator("cache", mode="before")
     @classmethod

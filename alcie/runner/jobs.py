@@ -3,7 +3,7 @@
 import logging
 import shutil
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -122,7 +122,7 @@ class Job:
     def __call__(self, source: Path | None = None) -> str | None:
         """Carry the job out. Returns what went wrong, which is also left in the run's `error.txt`."""
         try:
-            with locked(self.folder):
+            with locked(self.folder), ExitStack() as until_scored:
                 if source:
                     self.take(source)
                 (self.folder / "error.txt").unlink(missing_ok=True)
@@ -132,7 +132,7 @@ class Job:
                     if self.decodes_anew:
                         caption_anew(self.folder, self.manifest, self.start)
                 else:
-                    self._train()
+                    self._train(until_scored)
                 (self.folder / CHECKPOINT).unlink(missing_ok=True)
                 score(self.folder, self.scorer)
             collect_scores(self.parameters.out)
@@ -186,9 +186,10 @@ class Job:
     def _first_checkpoint(self, manifest: Manifest) -> Path:
         return self.parameters.out / FIRST_PHASES / first_phase_name(manifest) / CHECKPOINT
 
-    def _train(self) -> None:
+    def _train(self, until_scored: ExitStack) -> None:
         from alcie.training.finishing import finish
         from alcie.training.loop import first_phase, phases_of, train
+        from alcie.training.tracking import Tracker
 
         run, folder, out = self.start(), self.folder, self.parameters.out
         manifest, fresh = self.manifest | run.device.describe(), not (folder / CHECKPOINT).is_file()
@@ -208,7 +209,11 @@ class Job:
         phases, every = phases_of(run), self.parameters.checkpoint_seconds
         first = self._first_checkpoint(manifest)
         shares = fresh and self.settings.shares_first_phase and (first.is_file() or self._siblings_left())
-        train(run, phases, folder, every, first_phase(run, phases, first, folder, every) if shares else None)
+        tracker = until_scored.enter_context(Tracker(self.parameters.tracker, out, folder))
+        tracker.follow(run)
+        if state := first_phase(run, phases, first, folder, every) if shares else None:
+            tracker.catch_up()
+        train(run, phases, folder, every, state)
         finish(run, folder, manifest, neighbours, out / "data" / "held")
         if not self._siblings_left():
             shutil.rmtree(first.parent, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,9 +85,10 @@ def _start(teaching: Teaching, cache: Path | None) -> "Taught":
     return model
 
 
-def _teach(teaching: Teaching, out: Path, manifest: Manifest) -> None:
+def _teach(teaching: Teaching, out: Path, manifest: Manifest, until_scored: ExitStack) -> None:
     from alcie.training.finishing import finish
     from alcie.training.loop import Phase, train
+    from alcie.training.tracking import Tracker
 
     log.info("%s", teaching.describe())
     if not teaching.settings.has_memory:
@@ -105,6 +107,7 @@ def _teach(teaching: Teaching, out: Path, manifest: Manifest) -> None:
     phases += [
         Phase((name,), dataset.domains[: known + at]) for at, name in enumerate(teaching.new_domains, 1)
     ]
+    until_scored.enter_context(Tracker(teaching.parameters.tracker, out, out)).follow(model, state)
     train(model, phases, out, teaching.parameters.checkpoint_seconds, state)
     model.dataset = model.samples.dataset = dataset  # type: ignore[assignment]
     grown = tuple(dataset.table["domain"][teaching.known :].unique())
@@ -153,7 +156,7 @@ def learn(
 
     With `domain`, new or known, every row belongs to it. Without, each row's category decides.
     Returns each domain's test scores before and after. `overrides` may set `data.*` keys, `training.epochs`,
-    `training.learning_rate`, `training.batch_size`, `memory.capacity`, `metrics`, `device` and `cache`.
+    `training.learning_rate`, `training.batch_size`, `memory.capacity`, `metrics`, `device`, `cache` and `tracker`.
     """
     if out is None:
         raise AlcieError("Name the new run's folder with --out. The old run is only read")
@@ -163,11 +166,11 @@ def learn(
     scorer.check()
     manifest = teaching.manifest()
     _check_out(out, manifest)  # Before the lock, which would leave its file in someone else's folder.
-    with locked(out):
+    with locked(out), ExitStack() as until_scored:
         drop_scratch(out)
         _check_out(out, manifest)
         if not is_finished(out):
-            _teach(teaching, out, manifest)
+            _teach(teaching, out, manifest, until_scored)
         log.info("%s: scoring", out.name)
         score(out, scorer)
     scores = _before_and_after(out, (last_phase(teaching.stored), last_phase(manifest)))

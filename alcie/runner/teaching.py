@@ -28,7 +28,7 @@ from alcie.store.phases import update_names
 log = logging.getLogger(__name__)
 SETTABLE = (
     *(f"training.{key}" for key in ("epochs", "learning_rate", "batch_size")),
-    *("memory.capacity", "metrics", "device", "cache"),
+    *("memory.capacity", "metrics", "device", "cache", "tracker"),
 )
 _CARRIED = ("lowercase", "split_by", "split_seed", "columns", "reader", "domains", "clusters")
 """Of the run's `data`. Its bounds chose among other rows."""

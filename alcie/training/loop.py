@@ -100,5 +100,5 @@ def _resumed(run: Run, phases: list[Phase], checkpoint: Checkpoint, folder: Path
         checkpoint.holding_signals(),
         recording(run.state.seconds, run.device.wait),
     ):
-        run.on_step = progress.stepped
+        run.watchers["progress"] = progress.stepped
         yield progress

@@ -54,7 +54,8 @@ class Run(Model):
         limit = settings.decoding.max_new_tokens or self.samples.longest
         self.decoding = settings.decoding.model_copy(update={"max_new_tokens": limit})
         self.general = GeneralAbility(getattr(settings.model, "general", None), self.captioner, device)
-        self.on_step: Callable[[str, State], None] = lambda domain, state: None
+        self.watchers: dict[str, Callable[[str, State], None]] = {}
+        """Each is told the phase's name and the state, after every optimiser step."""
         self.resume(Checkpoint(None, self))
 
     def resume(self, checkpoint: Checkpoint) -> None:
@@ -107,7 +108,8 @@ class Run(Model):
             state.step += 1
             if state.step % schedule.per_epoch == 0:
                 self._validate(self.samples.rows(domains, "validation"), schedule.keep_best)
-            self.on_step(name, state)
+            for watch in self.watchers.values():
+                watch(name, state)
             self.checkpoint.poll()
         if self.checkpoint.best:
             set_weights(self.captioner, self.checkpoint.best, "of the best epoch")
@@ -182,9 +184,14 @@ class Run(Model):
         return self._open
 
     @property
+    def schedule(self) -> Schedule:
+        """The steps of the phase that is being learned."""
+        return self._phase[1]
+
+    @property
     def log(self) -> Log:
         """Each sample that this phase has trained on, with its loss and entropy at that moment."""
-        losses, batches = np.array(self.state.losses), self._phase[1].batches
+        losses, batches = np.array(self.state.losses), self.schedule.batches
         starts = np.cumsum([0, *map(len, batches)])
         batches = [
             one for one, at in zip(batches, starts, strict=False) if np.isfinite(losses[at : at + 1]).any()
