@@ -33,8 +33,8 @@ def upkeep_seconds(strategy: str, scale: int) -> float:
     """CPU seconds, on one thread, to select, store, delete and draw replays at `scale` times the thesis's size.
 
     Domains of one epoch each follow until the buffer has deleted, and holds its capacity.
-    Making up the logs is not counted. `herding`, `diversity_whole` and `hybrid_whole` compare every sample with
-    every pick, so their cost grows with the square of the scale.
+    Making up the logs is not counted. `diversity_whole` and `hybrid_whole` compare every sample with every pick,
+    so their cost grows with the square of the scale.
     """
     named = STRATEGIES.get(strategy, {})
     if named.get("selection") not in SELECTIONS:

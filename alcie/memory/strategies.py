@@ -99,18 +99,23 @@ def hybrid(batch: Batch, k: int, weight: float = 0.5) -> Choice:
     return batch.ids[best[clusters[best] >= 0]], scores
 
 
-def herding(batch: Batch, k: int) -> Choice:
+def herding(batch: Batch, k: int, candidates: int = 2048) -> Choice:
     """Add whichever sample brings the chosen ones' mean nearest to the mean of all (Welling, 2009).
 
-    Earlier picks score higher, so whatever deletion leaves is again a herd.
+    Earlier picks score higher, so whatever deletion leaves is again a herd. A domain of more than `candidates`
+    samples is dealt into parts of at most that size, which offer the next pick in turn.
     """
+    if candidates < 1:
+        raise ValueError("candidates must be at least 1")
     points = batch.embeddings - batch.embeddings.mean(axis=0)
-    cost, scores = (points**2).sum(axis=1), np.zeros(len(points))
+    own, herd, scores = (points**2).sum(axis=1), np.zeros(points.shape[1]), np.zeros(len(points))
+    parts = -(-len(points) // candidates)
     for rank in range(k):
-        best = np.flatnonzero(cost <= cost.min() + 1e-9)[0]
-        scores[best] = 1 - rank / k
-        cost += points @ (2 * points[best])  # |sum + x|^2, less the |sum|^2 that all candidates share
-        cost[best] = np.inf
+        part = slice(first := rank % parts, None, parts)
+        cost = own[part] + points[part] @ (2 * herd)  # |herd + x|^2, less the |herd|^2 that all share
+        best = first + parts * np.flatnonzero(cost <= cost.min() + 1e-9)[0]
+        scores[best], own[best] = 1 - rank / k, np.inf
+        herd += points[best]
     return batch.ids[scores > 0], scores
 
 

@@ -139,6 +139,15 @@ def test_herding_equals_the_plain_search(batch_of):
     assert np.argsort(-strategies.herding(batch_of(embeddings=points), 15)[1])[:15].tolist() == herd
 
 
+def test_herding_in_parts_stays_far_nearer_the_mean_than_chance(batch_of):
+    points = np.random.default_rng(1).normal(size=(1001, 6))
+    batch = batch_of(embeddings=points)
+    chosen = strategies.herding(batch, 100, candidates=100)[1] > 0
+    assert chosen.sum() == 100
+    assert np.linalg.norm(points[chosen].mean(0) - points.mean(0)) < 0.1 * np.sqrt(6 / 100)
+    assert len(strategies.herding(batch, 1001, candidates=100)[0]) == 1001
+
+
 @pytest.mark.parametrize("size", [32, 120])  # SciPy's path, and scikit-learn's.
 def test_kmeans_finds_what_scikit_learn_finds_in_separate_groups(size):
     rng = np.random.default_rng(0)
