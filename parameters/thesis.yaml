@@ -8,7 +8,7 @@
 # stand-ins for the checkpoints and the data. docs/models.md gives the arithmetic.
 #
 #   disk         about 140 GB besides FACAD: 20 of downloads, 63 of cached features, 42 of weights, 15 of checkpoints
-#   GPU memory   in training, about 17 GB for BLIP-2 at 40 tokens a caption, and 27 GB for OFA at 128
+#   GPU memory   in training, about 17 GB for BLIP-2 and 18 for OFA at 40 tokens a caption; 24 and 23 at 128
 #   time         on one A100, about 4 hours a BLIP-2 run and 2 an OFA run: some 110 GPU hours in all
 name: thesis
 data:

@@ -6,6 +6,9 @@ from torch.nn import functional
 
 from alcie.models.captioner import Prediction
 
+_TOKENS = 512
+"""Entropies are taken for so many tokens at once, since they need four float32 copies of the logits."""
+
 
 def token_losses(prediction: Prediction) -> Tensor:
     """The cross-entropy of each real token."""
@@ -14,6 +17,8 @@ def token_losses(prediction: Prediction) -> Tensor:
 
 def token_entropies(logits: Tensor) -> Tensor:
     """The entropy of each token's distribution, in nats (4.2)."""
+    if len(logits) > _TOKENS:
+        return torch.cat([token_entropies(part) for part in logits.detach().split(_TOKENS)])
     logits = logits.detach().float()
     shifted = logits - logits.amax(-1, keepdim=True)
     weights = shifted.exp()

@@ -31,3 +31,10 @@ def test_extreme_logits(dtype):
     assert token_entropies(logits).tolist() == pytest.approx([0, log(2)])
     losses = token_losses(Prediction(logits, torch.tensor([0, 1]), torch.tensor([2])))
     assert losses.tolist() == pytest.approx([0, log(2)])
+
+
+def test_many_tokens_have_the_entropies_of_torch_s_own_distribution():
+    logits = torch.randn(1100, 9, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(
+        token_entropies(logits), torch.distributions.Categorical(logits=logits).entropy()
+    )
