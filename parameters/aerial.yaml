@@ -32,4 +32,5 @@ seeds: [42, 123, 456]
 memory: {capacity: 280}     # A sixth of the training data.
 replay: {every: 48}
 embedder: {kind: small, image_size: [126, 126]}
+metrics: [rouge_l, cider, coco_bleu1, coco_bleu2, coco_bleu3, coco_bleu4, coco_rouge_l, coco_cider]
 launcher: {threads: 1}

@@ -58,7 +58,7 @@ def images_of(source: Catalogue, data: Data, old: pd.DataFrame, domain: str | No
     """
     reading = Reading(dropped=+source.dropped)
     rows = (
-        source.rows.reindex(columns=FIELDS, fill_value="").fillna("").astype("str").reset_index(names="row")
+        source.rows.reindex(columns=FIELDS, fill_value="").astype("str").fillna("").reset_index(names="row")
     )
     named = "category" in source.rows and not data.clusters
     if domain or not named:

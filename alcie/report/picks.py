@@ -77,7 +77,14 @@ def picks_figure(results: Results, strategy: str, select: Selection) -> Exhibit:
             return stored["embeddings"]
 
         batch = Batch(
-            ids, stored["losses"], stored["lengths"], rng.random(len(ids)), rng, stored["entropies"], embed
+            ids,
+            stored["losses"],
+            stored["lengths"],
+            rng.random(len(ids)),
+            rng,
+            stored["entropies"],
+            embed,
+            _columns=lambda rows: table.iloc[rows].reset_index(drop=True),
         )
         chosen, scores = select(batch, min(len(ids), settings["memory"]["per_batch"] or (len(ids) + 1) // 2))
         data = pd.DataFrame(
