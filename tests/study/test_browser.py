@@ -241,12 +241,16 @@ def test_unsent_entries_survive_back_a_reload_and_a_failed_save(short, serving, 
         assert page.all(".scale :checked, textarea", "one.value") == ["4"] * 12 + ["half a thought"]
 
     with serving(short) as address:
-        page = agree(tab(address))
-        save(page, 1)
+        page = tab(invitation := f"{address}/elsewhere")
+        page.goto(address)
+        save(agree(page), 1)
         fill(page, 4, skip="choice")
         page.type("textarea", "half a thought")
         with page.leaving():
             page.back()
+        if page.js("location.href") == invitation:  # Firefox keeps one entry for all pages of one address.
+            with page.leaving():
+                page.js("history.forward()")
         holds_its_entries()
         assert "a saved page cannot be changed" in alert(page)
         page.reload()
