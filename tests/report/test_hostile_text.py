@@ -18,6 +18,8 @@ from alcie.base.files import read_csv
 from alcie.report import formats
 from alcie.report.exhibits import saved
 
+pytestmark = pytest.mark.slow
+
 CAPTION = r"=1+1 <script>alert(1)</script> a|b &amp; 50% $x^{2$ \input{x} **b** [l](u) #1 ~_"
 DOMAINS = ["=SUM(A1) & 5% $\\oops{$", "<script>x</script>|", "007"]
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

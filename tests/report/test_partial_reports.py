@@ -22,6 +22,7 @@ def drawn(folder):
     return {exhibit.name for exhibit in saved(folder) if exhibit.kind != "unavailable"}
 
 
+@pytest.mark.slow
 def test_the_command_needs_only_scores_imports_no_model_and_leaves_its_input_alone(tmp_path):
     study, out = write_study(tmp_path / "study", ["random"], seeds=[1]), tmp_path / "out"
     shutil.rmtree(study / "data/samples")
@@ -40,6 +41,7 @@ def test_the_command_needs_only_scores_imports_no_model_and_leaves_its_input_alo
     assert "±0" not in (out / "figures/table_a_4.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_one_domain_has_scores_and_no_forgetting(tmp_path):
     report.build_report(write_study(tmp_path, ["random"], seeds=[1], domains=["hats"]))
     assert {"table_a_4", "figure_5_2", "findings"} <= drawn(tmp_path)

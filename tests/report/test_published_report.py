@@ -15,6 +15,8 @@ from alcie.report.build import exhibit_cells
 from alcie.report.exhibits import saved
 from alcie.report.published import printed_cells
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).resolve().parents[2]
 # ACC and AF of BERTScore-F1, worked out from the thesis's tables apart from this code: BLIP-2's, then OFA's.
 RECOMPUTED = {

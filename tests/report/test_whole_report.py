@@ -10,6 +10,8 @@ from report.thesis_numbers import FIGURES, TABLES
 from alcie.base.files import read_csv
 from alcie.report.exhibits import saved
 
+pytestmark = pytest.mark.slow
+
 # Over seeds 1 and 2: the score just after learning, and later scores by strategy. The floor is 0.2.
 FRESH, SPREAD = 0.615, 0.005 * 2**0.5
 LATER = {"none": 0.255, "random": 0.415, "random_unbounded": 0.455}

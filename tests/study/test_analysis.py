@@ -12,6 +12,7 @@ def column(out, name, heading):
     return files.read_csv(out / "figures" / f"{name}.csv")[heading].tolist()
 
 
+@pytest.mark.slow
 def test_published_gives_the_printed_tables_and_ignores_ratings(tmp_path):
     save_simulated(tmp_path, simulated_ratings(2))
     drawn = {exhibit.name: exhibit for exhibit in analysis.draw(tmp_path, published=True)}
@@ -24,6 +25,7 @@ def test_published_gives_the_printed_tables_and_ignores_ratings(tmp_path):
     assert all(exhibit.source.startswith("Published") for exhibit in drawn.values())
 
 
+@pytest.mark.slow
 def test_simulated_ratings_are_marked_everywhere_and_leave_with_their_file(tmp_path):
     out, to = tmp_path / "out", tmp_path / "elsewhere"
     table = simulated_ratings(effects={"random": 0, "mine $x$": 0.5}, forgetting=1, paired=True)
@@ -76,6 +78,7 @@ def test_one_page_by_one_person_is_analysed_without_intervals(tmp_path):
     assert set(column(tmp_path, "user_study_tests", "verdict")) == {"Cannot be tested"}
 
 
+@pytest.mark.slow
 def test_someone_who_rated_only_the_early_checkpoint_is_not_said_to_count(tmp_path):
     table = simulated_ratings(3, paired=True)
     save_simulated(tmp_path, table.query("participant != 'simulated-3' or checkpoint == 'early'"))
