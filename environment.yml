@@ -3,16 +3,15 @@
 #   make demo LIGHT=micromamba       or mamba, or conda; the environment is then .venv
 #   conda env create -f environment.yml && conda activate alcie && sh scripts/wordnet.sh python
 #
-# For a GPU, put pytorch-gpu in place of pytorch-cpu, and drop nomkl.
+# For a GPU, put pytorch-gpu in place of the pytorch line.
 name: alcie
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - python=3.11
-  - pytorch-cpu=2.13.0
+  - pytorch=2.13.0=cpu_generic* # With OpenBLAS, which is far smaller than MKL.
   - torchvision=0.28.0
-  - nomkl
   - pip
   - pip:
       - -r lock/packages.txt
