@@ -4,7 +4,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo check test lint setup
 
-demo: setup
+demo: .venv/.ready
 	$(BIN)/alcie reproduce parameters/quick.yaml
 
 check: lint
@@ -19,7 +19,11 @@ lint: setup
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
-setup: .venv/.ready
+setup: .venv/.tested
+
+.venv/.tested: .venv/.ready
+	$(BIN)/pip install --quiet --no-deps -r lock/test.txt
+	touch $@
 
 .venv/.ready: pyproject.toml environment.yml $(wildcard lock/*.txt)
 ifdef LIGHT

@@ -3,6 +3,7 @@
 #   make demo LIGHT=micromamba       or mamba, or conda; the environment is then .venv
 #   conda env create -f environment.yml && conda activate alcie && sh scripts/wordnet.sh python
 #
+# The tests also need `pip install -r lock/test.txt`, which `make test` does itself.
 # For a GPU, put pytorch-gpu in place of the pytorch line.
 name: alcie
 channels:
