@@ -12,6 +12,7 @@ from torch import Tensor
 
 from alcie.base.timing import timed
 from alcie.config.runs import RunSettings
+from alcie.config.training import Training
 from alcie.data import Dataset
 from alcie.errors import AlcieError
 from alcie.memory.batch import Selection
@@ -77,6 +78,10 @@ class Run(Model):
         self.buffer.enter(self.domains.index(phase) + 1)
         return phase
 
+    def training_of(self, phase: str) -> Training:
+        """What a phase's optimiser follows."""
+        return self.settings.training
+
     def extend_vocabulary(self, domains: Sequence[str]) -> None:
         """Let the captioner predict the tokens of these domains' training and validation captions."""
         rows = np.r_[self.samples.rows(domains, "train"), self.samples.rows(domains, "validation")]
@@ -93,7 +98,7 @@ class Run(Model):
         schedule = plan_phase(rows, stored, settings.training, settings.replay, settings.seed, state.phase)
         self._open, self._finite = (name, schedule), True
         parts = torch.nn.ModuleList([self.captioner, self.method])
-        self._optimiser = Optimiser(parts, settings.training, len(schedule.steps), self.device)
+        self._optimiser = Optimiser(parts, self.training_of(name), len(schedule.steps), self.device)
         self.checkpoint.track(self._optimiser)
         for batches in schedule.steps[state.step :]:
             dropout = stream(settings.seed, Stream.DROPOUT, state.phase, state.step)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from alcie.config.training import Training
 from alcie.data import Dataset
 from alcie.memory.batch import Selection
 from alcie.memory.buffer import Buffer
@@ -52,7 +53,7 @@ class Staged(Dataset):
 
 
 class Taught(Run):
-    """The steps of a run, but for how its memory takes in an update and a change of size."""
+    """The steps of a run, but for an update's rate, and how its memory takes in an update and a change of size."""
 
     dataset: Staged
 
@@ -82,6 +83,15 @@ class Taught(Run):
             [name for name in self.domains if name not in self.dataset.updates].index(phase) + 1
         )
         return phase
+
+    def training_of(self, phase: str) -> Training:
+        """An update's rate shrinks with the root of its share of its domains, or a few rows would undo the rest."""
+        training, data = self.settings.training, self.dataset
+        if phase not in data.updates:
+            return training
+        everything = np.isin(data.homes, data.grown(phase)) & (data.table["split"] == "train")
+        share = len(data.rows(phase, "train")) / int(everything.sum())
+        return training.model_copy(update={"learning_rate": training.learning_rate * share**0.5})
 
     def remember(self, select: Selection | None = None, **arguments: Any) -> None:
         """What is chosen from an update competes with the stored samples of its own domain."""
