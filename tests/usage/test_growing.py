@@ -1,11 +1,13 @@
 """A second season, and a whole updated table."""
 
 import shutil
+from itertools import groupby
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
@@ -180,3 +182,22 @@ def test_no_product_or_caption_ever_lies_in_two_splits(ties):
         assert pd.concat([old, new]).groupby(column)["split"].nunique().max() == 1
     if min(min(tie[:2]) for tie in ties) >= 6:
         assert (new["domain"] == "a").sum() == sum(domain == "a" for *_, domain in ties)
+
+
+@slow
+def test_a_small_update_learns_gently_and_a_new_domain_at_the_full_rate(shop, tmp_path, monkeypatch):
+    rates, step = [], torch.optim.AdamW.step
+
+    def noting(optimiser):
+        rates.append((optimiser, optimiser.param_groups[0]["lr"]))
+        return step(optimiser)
+
+    monkeypatch.setattr(torch.optim.AdamW, "step", noting)
+    more = pd.concat(
+        [articles(shop.root, "bag", range(500, 504)), articles(shop.root, "cap", range(600, 612))]
+    )
+    more.to_csv(shop.root / "few.csv", index=False)
+    alcie.learn(shop.run, shop.root / "few.csv", out=tmp_path / "out")
+    peaks = [max(rate for _, rate in own) for _, own in groupby(rates, lambda one: one[0])]
+    assert len(shop.old.query("domain == 'bag' and split == 'train'")) == 12
+    assert peaks == pytest.approx([0.001, 0.002])  # 4 bags of 16
