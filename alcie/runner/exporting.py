@@ -19,7 +19,7 @@ from alcie.models.hf.settings import HfSettings
 from alcie.models.settings import Decoding
 from alcie.models.weights import set_weights
 from alcie.report.formats import Grid, markdown_text, to_markdown
-from alcie.store.folders import finished_manifest
+from alcie.store.folders import finished_manifest, only_run
 from alcie.store.manifests import Manifest
 from alcie.store.phases import last_phase
 from alcie.training.model import Model
@@ -27,7 +27,7 @@ from alcie.training.model import Model
 
 def export(run: str | Path, out: str | Path) -> Path:
     """Write the finished run in the folder `run` to the new folder `out`, for plain transformers and peft."""
-    run, out = Path(run), Path(out)
+    run, out = only_run(Path(run)), Path(out)
     manifest = finished_manifest(run)
     settings, instead = stored_settings(manifest), f"`alcie caption {run} IMAGE...` captions with it as it is"
     if not isinstance(settings.model, HfSettings):
