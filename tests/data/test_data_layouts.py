@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from data import layouts
 from data.shops import by_id, colour, load, picture, refusal
 
 from alcie.data import Data, export, load_dataset, open_image
@@ -213,3 +214,19 @@ def test_a_drawn_garment_has_the_colour_that_its_caption_names():
         assert {
             name for name, value in COLOURS.items() if value in shown
         } == COLOURS.keys() & row.caption.split()
+
+
+@pytest.mark.parametrize("name", [None, "", " "])
+def test_a_category_of_coco_without_a_name_is_refused(tmp_path, name):
+    path = layouts.coco(tmp_path)
+    instances = json.loads((file := tmp_path / "annotations/instances_train2017.json").read_text())
+    instances["categories"][0]["name"] = name
+    file.write_text(json.dumps(instances))
+    assert f"the category {instances['categories'][0]['id']} has no name" in refusal(path)
+
+
+def test_a_further_column_of_a_token_file_is_not_taken_for_the_captions_end(tmp_path):
+    path = layouts.flickr(tmp_path)
+    file = tmp_path / "Flickr8k_text/Flickr8k.token.txt"
+    file.write_text("".join(f"{line}\tchecked\n" for line in file.read_text().splitlines()))
+    assert "more columns" in refusal(path)

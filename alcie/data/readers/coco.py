@@ -49,10 +49,11 @@ def categorise(rows: pd.DataFrame, files: list[Path], columns: dict[str, str]) -
     for file in files:
         with reading(file):
             instances = read_document(file, ["annotations", "categories"], _object)
-            names = {_id(kind["id"]): kind["name"] for kind in instances["categories"]}
-            parents |= {
-                kind["name"]: kind.get("supercategory") or kind["name"] for kind in instances["categories"]
-            }
+            names = {}
+            for kind in instances["categories"]:
+                if not (name := cell_text(kind["name"])):
+                    raise AlcieError(f"{file}: the category {_id(kind['id'])} has no name")
+                names[_id(kind["id"])], parents[name] = name, cell_text(kind.get("supercategory")) or name
             for image, kind, area in instances["annotations"]:
                 areas[image][names[kind]] += area
     if not files:

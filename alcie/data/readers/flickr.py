@@ -43,8 +43,10 @@ def read(files: list[Path], data: Data) -> Catalogue:
         if listing != files[0] and (split := split_named(listing.stem.split(".")[-1].removesuffix("Images"))):
             for name in dict.fromkeys(_lines(listing, data)):
                 splits.setdefault(name.rsplit(".", 1)[0], []).append(split)
-    entries = []
-    for line in _lines(files[0], data):
+    entries, lines = [], _lines(files[0], data)
+    if sum(len(re.split("\t+", line)) > 2 for line in lines) > len(lines) / 2:
+        raise AlcieError(f"{files[0]} has more columns than image#number and a caption; remove the others")
+    for line in lines:
         if found := _LINE.match(line):
             quoted = _QUOTED.fullmatch(found[2] or "")
             caption = quoted[1].replace('""', '"') if quoted else found[2]
