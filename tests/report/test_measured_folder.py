@@ -20,7 +20,8 @@ def test_its_scores_are_the_means_of_its_images():
     assert means.to_dict() == pytest.approx(scores.to_dict(), abs=1e-6)
 
 
-def test_it_holds_no_photograph_or_caption():
+@pytest.mark.parametrize("study", ["cpu", "aerial"])
+def test_it_holds_no_photograph_or_caption(study):
     private = (
         "captions.csv",
         "held*",
@@ -31,7 +32,7 @@ def test_it_holds_no_photograph_or_caption():
         "figure_5_1.png",
         "table_5_1[456]*.[cmp]*",
     )
-    assert [path for pattern in private for path in FOLDER.rglob(pattern)] == []
+    assert [path for pattern in private for path in FOLDER.with_name(study).rglob(pattern)] == []
 
 
 def test_its_runs_are_those_that_the_evidence_profile_declares():
