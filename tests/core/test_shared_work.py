@@ -31,7 +31,9 @@ def swept(small, tmp_path):
 def trained(monkeypatch, tmp_path):
     """The names of the runs that this process trains."""
     names, train = [], Job._train
-    monkeypatch.setattr(Job, "_train", lambda job: (names.append(run_name(job.folder, tmp_path)), train(job)))
+    monkeypatch.setattr(
+        Job, "_train", lambda job, *given: (names.append(run_name(job.folder, tmp_path)), train(job, *given))
+    )
     return names
 
 
