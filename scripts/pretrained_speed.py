@@ -31,6 +31,7 @@ DOMAIN = "tops"
 def ours(settings, dataset):
     with tempfile.TemporaryDirectory() as cache:
         run = Run(settings, dataset, Device(), Path(cache))
+        run.samples.features.fill(dataset.rows(DOMAIN, "validation"))  # The plain loop does not validate.
         yield
         started = time.perf_counter()
         run.samples.features.fill(dataset.rows(DOMAIN, "train"))
