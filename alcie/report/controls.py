@@ -2,6 +2,9 @@
 
 import pandas as pd
 
+from alcie.metrics.statistics import paired_difference
+from alcie.report.drawing import SERIES
+from alcie.report.results import RUN
 from alcie.report.theme import in_words
 
 # Label: (heading, what it is).
@@ -16,6 +19,7 @@ BLIND = ["constant", "shuffled"]
 """The controls that know the domain and never look at the image."""
 TIE = 1e-9
 """A model that ignores the image ties with its shuffled captions, but for the order of a sum."""
+IMAGE = ["test_domain", "product", "id"]
 
 
 def control_name(control: str) -> str:
@@ -37,3 +41,16 @@ def controls_in(rows: pd.DataFrame) -> list[str]:
 def reads_images(table: pd.DataFrame, score: str) -> pd.Series:
     """Whether each row's score beats both blind controls."""
     return table[score] - table[BLIND].max(axis=1, skipna=False) > TIE
+
+
+def minus_retrieval(ours: pd.DataFrame, theirs: pd.DataFrame, metrics: list[str]) -> pd.DataFrame:
+    """Paired differences between rows of items.csv, one for each run and image, and those of control_items.csv."""
+    rows, metrics = [], [metric for metric in metrics if metric in ours and metric in theirs]
+    pairs = ours.merge(theirs, on=[*RUN, *IMAGE], suffixes=("", "_control"))
+    for (model, strategy, control), own in pairs.groupby([*SERIES, "control"], sort=False):
+        for metric in metrics:
+            gains = own.assign(gain=own[metric] - own[f"{metric}_control"])
+            wide = gains.pivot(index=IMAGE, columns="seed", values="gain").droplevel("id").dropna(axis=1)
+            found = paired_difference(wide)
+            rows.append((model, strategy, control, metric, found.mean, found.low, found.high))
+    return pd.DataFrame(rows, columns=[*SERIES, "control", "metric", "difference", "low", "high"])

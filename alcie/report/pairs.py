@@ -11,6 +11,7 @@ from alcie.config.confirmatory import Confirmatory
 from alcie.errors import AlcieError
 from alcie.metrics.statistics import MARGIN, PRIMARY_METRIC, Difference, paired_difference
 from alcie.report import marks
+from alcie.report.controls import IMAGE
 from alcie.report.drawing import pick, recorded, source
 from alcie.report.results import CELL, RUN, Results
 from alcie.report.theme import metric_name, model_name, strategy_name
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BASELINE = "random"
-_IMAGE = ["test_domain", "product", "id"]
 
 
 @dataclass(frozen=True)
@@ -57,16 +57,16 @@ def scored_runs(results: Results, metric: str) -> pd.DataFrame:
 def final_scores(results: Results, metric: str, runs: pd.DataFrame) -> pd.DataFrame:
     """Each test image's score at the end, with a column for each of `runs`. No other run plays a part."""
     items = recorded(results, "items.csv", "each image's scores")
-    if {*CELL, "split", *_IMAGE, metric} <= set(items):
+    if {*CELL, "split", *IMAGE, metric} <= set(items):
         items = pick(items, split="test", after_domain=results.domains[-1]).merge(runs).infer_objects()
-    if not {*CELL, "split", *_IMAGE} <= set(items) or metric not in items.select_dtypes("number"):
+    if not {*CELL, "split", *IMAGE} <= set(items) or metric not in items.select_dtypes("number"):
         raise AlcieError(
             f"An items.csv in {results.folder} lacks a column, or has a score that is not a number."
         )
-    if items.duplicated([*RUN, *_IMAGE]).any():
+    if items.duplicated([*RUN, *IMAGE]).any():
         raise AlcieError(f"{results.folder} holds a run twice, or an items.csv that lists an image twice.")
     wanted = pd.MultiIndex.from_frame(runs)
-    scores = items.pivot(index=_IMAGE, columns=RUN, values=metric).reindex(columns=wanted)
+    scores = items.pivot(index=IMAGE, columns=RUN, values=metric).reindex(columns=wanted)
     if len(short := wanted[scores.isna().any()]):
         run = "-".join(map(str, short[0]))
         raise AlcieError(

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from alcie.metrics.statistics import paired_difference
 from alcie.report import marks
+from alcie.report.controls import minus_retrieval
 from alcie.report.drawing import (
     SERIES,
     SPREAD,
@@ -22,7 +22,6 @@ from alcie.report.theme import in_order, metric_name, model_name, strategy_colou
 from alcie.store.folders import UNTRAINED
 
 _RETRIEVAL = {"nearest_neighbour": "Nearest neighbour", "consensus": "Consensus"}
-_IMAGE = ["test_domain", "product", "id"]
 
 
 def _pretrained(results: Results) -> dict[str, dict]:
@@ -67,17 +66,8 @@ def retrieval_table(results: Results) -> Drawing:
     wanted = {"model": list(_pretrained(results)), "split": "test"}
     items = pick(recorded(results, "items.csv", "the score of each image"), **wanted)
     theirs = pick(recorded(results, "control_items.csv", "retrieval's score of each image"), **wanted)
-    ours = items[items["after_domain"] == items["test_domain"]]
-    metrics = [metric for metric in results.leading if metric in ours and metric in theirs]
-    pairs = ours.merge(theirs, on=[*RUN, *_IMAGE], suffixes=("", "_control")).query("strategy != 'joint'")
-    rows = []
-    for (model, strategy, control), own in pairs.groupby([*SERIES, "control"], sort=False):
-        for metric in metrics:
-            gains = own.assign(gain=own[metric] - own[f"{metric}_control"])
-            wide = gains.pivot(index=_IMAGE, columns="seed", values="gain").droplevel("id").dropna(axis=1)
-            found = paired_difference(wide)
-            rows.append((model, strategy, control, metric, found.mean, found.low, found.high))
-    data = pd.DataFrame(rows, columns=[*SERIES, "control", "metric", "difference", "low", "high"])
+    ours = items.query("after_domain == test_domain and strategy != 'joint'")
+    data = minus_retrieval(ours, theirs, results.leading)
     if data.empty:
         raise Unavailable("no run has learned the domains one by one")
     shown = {

@@ -8,7 +8,15 @@ import pandas as pd
 
 from alcie.report import formats
 from alcie.report.comparison import FAULTS, faults
-from alcie.report.controls import BLIND, TIE, control_meaning, control_name, controls_in
+from alcie.report.controls import (
+    BLIND,
+    IMAGE,
+    TIE,
+    control_meaning,
+    control_name,
+    controls_in,
+    minus_retrieval,
+)
 from alcie.report.drawing import (
     SERIES,
     SPREAD,
@@ -51,6 +59,22 @@ def at_the_end(results: Results) -> tuple[pd.DataFrame, list[str]]:
     return table.join(beside).reset_index(), names
 
 
+def _doubts(results: Results, metric: str) -> dict[tuple[str, str], str]:
+    """For each series whose lead over a retrieval control may be chance, a sentence that says so."""
+    ours, theirs = results.gather("items.csv"), results.gather("control_items.csv")
+    doubts = {}
+    if len(ours) and len(theirs):
+        last = pick(ours, split="test").drop_duplicates([*RUN, *IMAGE], keep="last")
+        leads = minus_retrieval(last, pick(theirs, split="test"), [metric])
+        for row in leads[~(leads["low"] > 0)].sort_values("difference", ascending=False).to_dict("records"):
+            why = f"its 95% interval is {row['low']:+z.3f} to {row['high']:+z.3f}"
+            why = "no domain has two test products" if pd.isna(row["low"]) else why
+            doubts[row["model"], row["strategy"]] = (
+                f"Its lead over {control_meaning(row['control'])} may be chance: {why}."
+            )
+    return doubts
+
+
 def _judged(results: Results) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """For the leading metric: each run's means over the domains; each series' means and verdict; the controls."""
     (table, controls), metric = at_the_end(results), lead(results)
@@ -68,6 +92,10 @@ def _judged(results: Results) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     )
     means = means.join(weak.rename("weak_domains"), on=SERIES).fillna({"weak_domains": ""})
     means["beaten_by"] = [_beaten_by(row, controls) for row in means.to_dict("records")]
+    doubts = _doubts(results, metric)
+    means["doubt"] = [
+        "" if row.beaten_by else doubts.get((row.model, row.strategy), "") for row in means.itertuples()
+    ]
     return pick(runs, metric=metric), means.reset_index(drop=True), controls
 
 
@@ -84,11 +112,9 @@ def _word(row: Any) -> str:
         return "No better than a constant caption" if row["beaten_by"] == "constant" else "Ignores the image"
     if row["beaten_by"]:
         return "Retrieval does as well or better"
-    return (
-        "Beats every control"
-        if pd.notna([row[control] for control in BLIND]).all()
-        else "A control is missing"
-    )
+    if pd.isna([row[control] for control in BLIND]).any():
+        return "A control is missing"
+    return "Ahead, perhaps by chance" if row["doubt"] else "Beats every control"
 
 
 def _advice(row: Any) -> str:
@@ -116,7 +142,8 @@ def _about(row: Any, controls: list[str], rank: str) -> Iterator[str]:
     if not control:
         best = max((c for c in controls if pd.notna(row[c])), key=row.get, default="")
         beside = f", against {row[best]:.3f} for {control_meaning(best)}" if best else ""
-        yield f"{who} beats every control that was scored: {score}{beside}."
+        verb = "ends above" if row["doubt"] else "beats"
+        yield f"{who} {verb} every control that was scored: {score}{beside}. {row['doubt']}".rstrip()
     else:
         yield f"{who} does no better than {control_meaning(control)}"
         if control == "constant" and row["scores"] > 1:
@@ -172,6 +199,8 @@ def verdict_table(results: Results) -> Drawing:
         f"Mean {metric_name(lead(results))} over all domains at the end. A verdict compares means, and is no test. "
         f"A model also counts as no better than a constant caption if that wins in most metrics. {SPREAD}"
     )
+    if means["doubt"].any():
+        note += " Perhaps by chance: the paired 95% interval against a retrieval control reaches zero."
     return Drawing(_table(means, controls), means, note)
 
 

@@ -42,6 +42,27 @@ def test_an_own_strategy_is_judged_against_the_control_that_matters(tmp_path, co
     assert report.verdict_note(report.load_results(tmp_path)).note in text
 
 
+@pytest.mark.parametrize(
+    ("noise", "images", "word", "doubt"),
+    [
+        (0.01, "", "Beats every control", ""),
+        # Each of 12 products is 0.2 off: 0.05 ± t(9) * sqrt(12 / 9 * 12 * (0.2 / 12) ** 2).
+        (0.2, "", "Ahead, perhaps by chance", "its 95% interval is -0.101 to +0.201"),
+        (0.01, "-0", "Ahead, perhaps by chance", "no domain has two test products"),
+    ],
+)
+def test_a_lead_over_retrieval_that_may_be_chance_is_called_so(tmp_path, noise, images, word, doubt):
+    run = write_study(tmp_path, ["mine"], seeds=[0]) / "runs/blip2-mine-0"
+    set_control(tmp_path, "nearest_neighbour", 1.4 / 3 - 0.05)
+    last = read_csv(run / "items.csv").query("after_domain == 'tops'").drop(columns="after_domain")
+    last["rouge_l"] -= 0.05 + noise * (-1) ** last["product"].str[-1].astype(int)
+    theirs = last[last["id"].str.endswith(images)].assign(control="nearest_neighbour")
+    write_csv(run / "control_items.csv", theirs)
+    text = report.verdict_text(tmp_path)
+    assert word in text and doubt in text
+    assert ("may be chance" in text, "beats every control" in text) == (bool(doubt), not doubt)
+
+
 def test_a_constant_caption_that_wins_most_metrics_wins(tmp_path):
     write_study(tmp_path, ["mine"], seeds=[0], metrics=["rouge_l", "cider", "bleu4"])
     set_control(tmp_path, "constant", 0.9, ["cider", "bleu4"])
