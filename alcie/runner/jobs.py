@@ -215,6 +215,7 @@ class Job:
             tracker.catch_up()
         train(run, phases, folder, every, state)
         finish(run, folder, manifest, neighbours, out / "data" / "held")
+        tracker.let_go()
         if not self._siblings_left():
             shutil.rmtree(first.parent, ignore_errors=True)
 

@@ -107,11 +107,13 @@ def _teach(teaching: Teaching, out: Path, manifest: Manifest, until_scored: Exit
     phases += [
         Phase((name,), dataset.domains[: known + at]) for at, name in enumerate(teaching.new_domains, 1)
     ]
-    until_scored.enter_context(Tracker(teaching.parameters.tracker, out, out)).follow(model, state)
+    tracker = until_scored.enter_context(Tracker(teaching.parameters.tracker, out, out))
+    tracker.follow(model, state)
     train(model, phases, out, teaching.parameters.checkpoint_seconds, state)
     model.dataset = model.samples.dataset = dataset  # type: ignore[assignment]
     grown = tuple(dataset.table["domain"][teaching.known :].unique())
     finish(model, out, manifest, model.samples.neighbours(grown) | neighbours, out / "held")
+    tracker.let_go()
 
 
 def _before_and_after(out: Path, phases: tuple[str, str]) -> pd.DataFrame:

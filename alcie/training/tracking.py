@@ -31,6 +31,7 @@ class Tracker:
         self._kind, self._study, self._folder = kind, study, folder
         self._client: Client | None = None
         self._sent, self._captioned, self._when = 0, 0, 0.0
+        self._steps: dict[str, int] = {}
 
     def __enter__(self) -> "Tracker":
         return self
@@ -39,7 +40,6 @@ class Tracker:
         if client := self._client:
             with self._guard():
                 if not error:
-                    self._send_captions(client)
                     client.curves(self._scores())
                 client.close(finished=not error)
 
@@ -73,6 +73,15 @@ class Tracker:
             self._client = CLIENTS[self._kind](entry)
             write_text(known, self._client.id)
             run.watchers["tracker"] = lambda *_: self.catch_up()
+
+    def let_go(self) -> None:
+        """Send the last captions, and drop the run, so that its model is not held while it is scored."""
+        if client := self._client:
+            names = [UNTRAINED, *(phase["after_domain"] for phase in self._run.state.phases)]
+            with self._guard():
+                self._steps = dict(zip(names, self._ends(), strict=True))
+                self._send_captions(client)
+        vars(self).pop("_run", None)
 
     def catch_up(self) -> None:
         """Send this phase's steps that have not been sent, such as those of a first phase that another run trained."""
@@ -110,12 +119,10 @@ class Tracker:
         self._captioned = len(state.phases)
 
     def _scores(self) -> list[Point]:
-        names = [UNTRAINED, *(phase["after_domain"] for phase in self._run.state.phases)]
-        steps = dict(zip(names, self._ends(), strict=True))
         scores = read_csv(self._folder / "scores.csv")
         # MLflow refuses other signs in a name, and a slash would add a level.
         domains = [re.sub(r"[^\w -]", "_", domain) for domain in scores["test_domain"]]
         return [
-            (f"{row.split} {row.metric}/{domain}", steps[row.after_domain], row.score)
+            (f"{row.split} {row.metric}/{domain}", self._steps[row.after_domain], row.score)
             for row, domain in zip(scores.itertuples(), domains, strict=True)
         ]

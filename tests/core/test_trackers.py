@@ -1,11 +1,14 @@
+import gc
 import json
 import struct
+import weakref
 
 import pandas as pd
 import pytest
 
 import alcie
 from alcie.base.files import read_csv
+from alcie.runner import jobs
 from alcie.training import trackers
 from alcie.training.run import Run
 
@@ -147,6 +150,25 @@ def test_runs_that_share_a_first_phase_each_show_it_once(small, sent, tmp_path):
         assert own.iloc[-1][["name", "value"]].tolist() == ["closed", True]
     shared = "name == 'loss/training' and step <= 6"
     assert first.query(shared)["value"].tolist() == second.query(shared)["value"].tolist()
+
+
+@pytest.mark.slow
+def test_a_tracked_run_s_model_is_freed_before_it_is_scored(small, sent, tmp_path, monkeypatch):
+    runs, alive, start, score = weakref.WeakSet(), [], jobs.start_run, jobs.score
+
+    def starting(*arguments):
+        runs.add(run := start(*arguments))
+        return run
+
+    def scoring(*arguments):
+        gc.collect()
+        alive.append(len(runs))
+        score(*arguments)
+
+    monkeypatch.setattr(jobs, "start_run", starting)
+    monkeypatch.setattr(jobs, "score", scoring)
+    alcie.run(small(tmp_path, tracker="wandb", strategies=["random"]))
+    assert alive == [0] and sent[RUN][-1] == ("closed", None, True)
 
 
 def test_a_taught_run_goes_on_from_its_parent_s_steps(finished, sent, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -228,6 +229,15 @@ def test_exports_write_the_same_captions_where_alcie_cannot_be_imported(out, bui
     written = [line.partition("\t")[2] for line in done.stdout.split("\n")[:-1]]
     assert written == [caption for captions in expected.values() for caption in captions]
     assert all(any(captions) for captions in expected.values())
+
+
+def test_a_study_is_exported_only_if_it_has_one_run(out, tmp_path):
+    with pytest.raises(AlcieError, match="Name a run.s folder, such as"):
+        export(out, tmp_path / "many")
+    others = shutil.ignore_patterns("smol-*", "qwen-hybrid-*")
+    alone = export(shutil.copytree(out, tmp_path / "study", ignore=others), tmp_path / "alone")
+    named = export(out / "runs/qwen-none-42", tmp_path / "named")
+    assert len({(folder / "adapter_model.safetensors").read_bytes() for folder in (alone, named)}) == 1
 
 
 def test_the_card_has_the_scores_and_a_full_folder_is_left_alone(out, tmp_path):
