@@ -127,6 +127,8 @@ class Evaluation(Settings):
     """Also caption the domains still to come, and all of them before any training: FWT needs this."""
     validation: bool = True
     """Caption the validation images as well as the test images."""
+    untrained: bool = added(False)
+    """Caption every domain before any training, as `all_domains` does."""
 
 
 class Launcher(Settings):

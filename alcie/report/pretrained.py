@@ -55,7 +55,7 @@ def pretrained_table(results: Results) -> Drawing:
     shown = by_series(means, {name: (name, "z.3f") for name in table})
     shown.insert(2, "Metric", means["metric"].map(metric_name))
     untrained = (
-        "" if "Untrained" in table else "The untrained model is captioned with evaluation.all_domains: true."
+        "" if "Untrained" in table else "The untrained model is captioned with evaluation.untrained: true."
     )
     return Drawing(shown, means, f"Means over the domains. {SPREAD} {untrained}")
 

@@ -110,17 +110,17 @@ def _trained(settings: RunSettings, size: int, earlier: int) -> float:
 
 def _phases(job: Job) -> list[tuple[int, Work]]:
     """Each phase's optimiser steps and work."""
-    settings, dataset = job.settings, job.dataset
-    splits = ("test", "validation") if settings.evaluation.validation else ("test",)
+    settings, dataset, evaluation = job.settings, job.dataset, job.settings.evaluation
+    splits = ("test", "validation") if evaluation.validation else ("test",)
     held_out = [sum(len(dataset.rows(domain, split)) for split in splits) for domain in dataset.domains]
     sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
     if settings.selection == "joint":
         sizes, held_out = [sum(sizes)], [sum(held_out)]
     phases = []
     for earlier, size in enumerate(sizes):
-        captioned = sum(held_out[: earlier + 1])
-        if settings.evaluation.all_domains:
-            captioned = sum(held_out) * (1 if earlier else 2)
+        captioned = sum(held_out if evaluation.all_domains else held_out[: earlier + 1])
+        if not earlier and (evaluation.untrained or evaluation.all_domains):
+            captioned += sum(held_out)
         phases.append(
             (step_count(size, settings.training), Work(_trained(settings, size, earlier), captioned))
         )

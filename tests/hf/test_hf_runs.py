@@ -42,8 +42,8 @@ def study(checkpoint, tmp_path_factory):
         },
         "strategies": ["none", "hybrid"],
         "training": {"epochs": 2, "batch_size": 3, "learning_rate": 0.01},
-        "decoding": {"cut_loops": True},
-        "evaluation": {"all_domains": True},
+        "decoding": {"cut_loops": True, "draws": 2},
+        "evaluation": {"untrained": True},
         "replay": {"every": 3},
         "embedder": {"kind": "transformers", "clip": str(write_siglip(root / "siglip"))},
         "metrics": ["rouge_l", "cider"],
@@ -157,7 +157,7 @@ def test_every_method_teaches_it_and_experts_are_exported_one_by_one(study, tmp_
         "models.qwen": None,
         "models.smol.general": None,
         "training.epochs": 1,
-        "evaluation.all_domains": False,
+        "evaluation.untrained": False,
     }
     runs = alcie.run(study("methods", strategies=methods, metrics=["rouge_l"], **quick)) / "runs"
     weights = {name: (runs / f"smol-{name}-42/model.safetensors").read_bytes() for name in methods}
@@ -217,7 +217,8 @@ def test_exports_write_the_same_captions_where_alcie_cannot_be_imported(out, bui
         ("qwen", {"processor": {"size": {"shortest_edge": 64, "longest_edge": 64}}}),
     ]
     for number, (name, settings) in enumerate(cases):
-        captioner, decoding = build(name, **settings), Decoding(max_new_tokens=5, beams=1 + number % 2)
+        search = {"draws": 3} if "lora" in settings or name == "llava" else {"beams": 1 + number % 2}
+        captioner, decoding = build(name, **settings), Decoding(max_new_tokens=5, **search)
         save(captioner, decoding, folder := tmp_path / str(number))
         inputs = captioner.preprocess(photos)
         made = captioner.generate(captioner.encode(inputs) if captioner.feature_key else inputs, decoding)
