@@ -26,8 +26,8 @@ models:
     kind: hf
     checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct
     prompt: Describe this aerial photograph.
-    image_size: 256
-    training: {epochs: 4, batch_size: 8, learning_rate: 0.0006}
+    image_size: 384
+    training: {epochs: 3, batch_size: 8, learning_rate: 0.0008}
 seeds: [42, 123, 456]
 memory: {capacity: 280}     # A sixth of the training data.
 replay: {every: 48}

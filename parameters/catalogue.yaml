@@ -11,10 +11,10 @@ models:
     kind: hf
     checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct
     prompt: Name this product.
-    image_size: 256
+    image_size: 384
     max_tokens: 256         # Generation stops at the length of your longest training caption.
 strategies: [steady_replay]  # Recommended by docs/results.md. With many categories, ramped_replay costs less.
-training: {epochs: 4, batch_size: 8, learning_rate: 0.0006}
+training: {epochs: 3, batch_size: 8, learning_rate: 0.0008}
 decoding: {cut_loops: true, batch_size: 64}
 memory: {capacity: 0.166}   # A sixth of the training data.
 embedder: {kind: small}

@@ -1,5 +1,5 @@
-# SmolVLM with LoRA on the data and splits of `cpu`, against retrieval with SigLIP. Its recipe is a starting point,
-# and no whole run has been made: docs/pretrained.md has what was measured, and the cost that follows from it.
+# SmolVLM with LoRA on the data and splits of `cpu`, against retrieval with SigLIP. The recipe was chosen on
+# validation images: docs/pretrained.md has the trials, the results and the cost.
 #
 #   alcie reproduce pretrained --set data.path=FOLDER       3 runs
 name: pretrained
@@ -13,13 +13,14 @@ models:
     kind: hf
     checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct
     prompt: Name this product.
-    image_size: 256         # 16 image tokens.
+    image_size: 384         # 36 image tokens.
     lora: {rank: 16, alpha: 32}
     general: {}
 strategies: [none, random, steady_replay]
-training: {epochs: 4, batch_size: 8, learning_rate: 0.0006}
+training: {epochs: 3, batch_size: 8, learning_rate: 0.0008}
 decoding: {cut_loops: true, batch_size: 64}
-evaluation: {all_domains: true, validation: false}    # The first gives the untrained model's scores.
+evaluation: {untrained: true, validation: false}
+metrics: [rouge_l, cider, bleu4, product_kind]
 memory: {capacity: 280}
 replay: {every: 48}
 embedder: {kind: transformers, clip: google/siglip-base-patch16-224}

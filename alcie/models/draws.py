@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessor, LogitsProcessorList
 
-TEMPERATURE = 0.8
+TEMPERATURE = 0.5
 
 
 def next_tokens(logits: Tensor, draws: int, step: int) -> Tensor:
