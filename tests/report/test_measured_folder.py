@@ -20,7 +20,7 @@ def test_its_scores_are_the_means_of_its_images():
     assert means.to_dict() == pytest.approx(scores.to_dict(), abs=1e-6)
 
 
-@pytest.mark.parametrize("study", ["cpu", "aerial"])
+@pytest.mark.parametrize("study", ["cpu", "aerial", "confirm"])
 def test_it_holds_no_photograph_or_caption(study):
     private = (
         "captions.csv",
@@ -32,6 +32,7 @@ def test_it_holds_no_photograph_or_caption(study):
         "figure_5_1.png",
         "table_5_1[456]*.[cmp]*",
     )
+    assert FOLDER.with_name(study).is_dir()
     assert [path for pattern in private for path in FOLDER.with_name(study).rglob(pattern)] == []
 
 
