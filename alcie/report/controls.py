@@ -51,6 +51,8 @@ def minus_retrieval(ours: pd.DataFrame, theirs: pd.DataFrame, metrics: list[str]
         for metric in metrics:
             gains = own.assign(gain=own[metric] - own[f"{metric}_control"])
             wide = gains.pivot(index=IMAGE, columns="seed", values="gain").droplevel("id").dropna(axis=1)
+            if wide.empty:  # Only other runs were scored by this metric.
+                continue
             found = paired_difference(wide)
             rows.append((model, strategy, control, metric, found.mean, found.low, found.high))
     return pd.DataFrame(rows, columns=[*SERIES, "control", "metric", "difference", "low", "high"])

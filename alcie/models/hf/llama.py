@@ -89,7 +89,7 @@ def write(
         )  # Heads that share keys, as places.
         key, query = (torch.arange(part.shape[2], device=ids.device) for part in (past[number][0], grouped))
         own = (key < len(ids)) | ((key - len(ids)) % count == query[:, None] % count) if count > 1 else None
-        mixed = functional.scaled_dot_product_attention(grouped, *past[number], own)
+        mixed = functional.scaled_dot_product_attention(grouped, *past[number], attn_mask=own)
         return mixed.reshape(queries.shape).transpose(1, 2).flatten(0, 1)[holder]
 
     # As in transformers, the prompt's n-grams count as written.
