@@ -61,7 +61,6 @@ def check_plain(settings: RunSettings) -> None:
         "fp32 and no accumulation": (training.precision, training.accumulation) == ("fp32", 1),
         "evaluation.all_domains: false": not settings.evaluation.all_domains,
         "evaluation.untrained: false": not settings.evaluation.untrained,
-        "decoding.draws: 0": not settings.decoding.draws,
         "the thesis's strategies, buffer and replay": settings.selection in THESIS_STRATEGIES
         and settings.method == "replay"
         and (memory.scope, memory.policy, settings.replay.mode) == ("batch", "proportional", "periodic"),

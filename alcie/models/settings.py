@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from alcie.base.settings import Settings, added
 
@@ -17,26 +17,12 @@ class Decoding(Settings):
     """Null: the longest training caption, with its end token."""
     beams: PositiveInt = 1
     """1 is greedy decoding."""
-    draws: NonNegativeInt = added(0, le=64)
-    """Draw this many captions beside the greedy one, and keep the one most like the others. Not with beams."""
     no_repeat_ngram: NonNegativeInt = 0
     """Forbid repeating an n-gram of this size; 0 allows any."""
     cut_loops: bool = added(False)
     """Keep one round of a phrase that a caption repeats. Unlike `no_repeat_ngram`, it changes no other caption."""
     batch_size: PositiveInt = 128
     """Images captioned at once."""
-
-    @field_validator("draws")
-    @classmethod
-    def _enough_to_choose(cls, draws: int) -> int:
-        if draws == 1:
-            raise ValueError("must be 0, or at least 2, since two captions agree with each other equally")
-        return draws
-
-    @property
-    def drawn(self) -> int:
-        """The draws that are made."""
-        return self.draws if self.beams == 1 else 0
 
 
 class General(Settings):

@@ -73,7 +73,7 @@ def test_the_loss_and_its_gradient_are_transformers_own(case, photos):
         assert (one - other).norm() <= 1e-3 * other.norm() + 1e-6
 
 
-@pytest.mark.parametrize("options", [{"no_repeat_ngram": 2}, {"beams": 2}, {"draws": 3}], ids=str)
+@pytest.mark.parametrize("options", [{"no_repeat_ngram": 2}, {"beams": 2}], ids=str)
 def test_batched_captions_are_those_of_the_plain_path_alone(case, photos, options):
     captioner, decoding = case[1], Decoding(max_new_tokens=6, **options)
     plain = Hf(captioner.settings, captioner.network, captioner.processor)

@@ -42,7 +42,7 @@ def study(checkpoint, tmp_path_factory):
         },
         "strategies": ["none", "hybrid"],
         "training": {"epochs": 2, "batch_size": 3, "learning_rate": 0.01},
-        "decoding": {"cut_loops": True, "draws": 2},
+        "decoding": {"cut_loops": True},
         "evaluation": {"untrained": True},
         "replay": {"every": 3},
         "embedder": {"kind": "transformers", "clip": str(write_siglip(root / "siglip"))},
@@ -217,8 +217,7 @@ def test_exports_write_the_same_captions_where_alcie_cannot_be_imported(out, bui
         ("qwen", {"processor": {"size": {"shortest_edge": 64, "longest_edge": 64}}}),
     ]
     for number, (name, settings) in enumerate(cases):
-        search = {"draws": 3} if "lora" in settings or name == "llava" else {"beams": 1 + number % 2}
-        captioner, decoding = build(name, **settings), Decoding(max_new_tokens=5, **search)
+        captioner, decoding = build(name, **settings), Decoding(max_new_tokens=5, beams=1 + number % 2)
         save(captioner, decoding, folder := tmp_path / str(number))
         inputs = captioner.preprocess(photos)
         made = captioner.generate(captioner.encode(inputs) if captioner.feature_key else inputs, decoding)

@@ -75,16 +75,6 @@ def test_captions_are_those_of_transformers(case, beams, no_repeat):
     assert model.generate(features, decoding) == expected
 
 
-@pytest.mark.parametrize("case", [OPTIONS[0], ("flan", {"vocabulary": "seen"})], indirect=True, ids=str)
-@torch.no_grad()
-def test_drawn_captions_keep_to_the_vocabulary_batched_or_single(case):
-    model, _, features, allowed = case
-    made = model.generate(features, decoding := Decoding(max_new_tokens=6, draws=8))
-    assert made == [model.generate(row[None], decoding)[0] for row in features]
-    assert made != model.generate(features, Decoding(max_new_tokens=6))
-    assert set(sum(model.tokenize([text for text, _ in made]), [])) <= set(allowed)
-
-
 @pytest.mark.parametrize("vocabulary", ["full", "seen"])
 @torch.no_grad()
 def test_captions_that_would_loop_repeat_no_ngram(tiny, pictures, vocabulary):

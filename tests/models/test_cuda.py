@@ -53,7 +53,7 @@ def only_run(out):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("search", [{}, {"no_repeat_ngram": 2}, {"beams": 3}, {"draws": 3}], ids=str)
+@pytest.mark.parametrize("search", [{}, {"no_repeat_ngram": 2}, {"beams": 3}], ids=str)
 @torch.no_grad()
 def test_a_gpu_gives_the_cpus_logits_and_captions(tiny, pictures, monkeypatch, kind, search):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)

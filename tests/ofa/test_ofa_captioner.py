@@ -54,10 +54,10 @@ def taught(compact, swatches):
     return captioner.eval(), features
 
 
-@pytest.mark.parametrize("search", [{}, {"beams": 3}, {"draws": 3}], ids=str)
-def test_decoding_stops_at_the_end_token_batched_or_single(taught, search):
+@pytest.mark.parametrize("beams", [1, 3])
+def test_decoding_stops_at_the_end_token_batched_or_single(taught, beams):
     captioner, features = taught
-    decoding = Decoding(max_new_tokens=20, **search)
+    decoding = Decoding(max_new_tokens=20, beams=beams)
     expected = [Caption(text, truncated=False) for text in CAPTIONS]
     assert captioner.generate(features, decoding) == expected
     assert [captioner.generate(row[None], decoding)[0] for row in features] == expected

@@ -11,7 +11,6 @@ from torch.nn import functional
 from transformers import GenerationConfig
 from transformers.activations import NewGELUActivation
 
-from alcie.models import draws
 from alcie.models.blip2 import t5
 from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
@@ -177,7 +176,7 @@ class Blip2(Captioner):
         return _best(head(hidden), forbidden)
 
     def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
-        if not self.language.config.is_encoder_decoder or decoding.beams > 1 or decoding.drawn:
+        if not self.language.config.is_encoder_decoder or decoding.beams > 1:
             return self.search(features, decoding)
         limit, size = decoding.max_new_tokens, decoding.no_repeat_ngram
         assert limit
@@ -189,9 +188,10 @@ class Blip2(Captioner):
         prefix, config = self.prefix(features), self.language.config
         # It warns that n-grams in the prompt go unchecked, but this prompt has no words.
         warnings.filterwarnings("ignore", "Passing `no_repeat_ngram_size` with `inputs_embeds`")
-        generated = draws.generate(
-            self.language,
-            GenerationConfig(
+        generated = self.language.generate(
+            inputs_embeds=prefix,
+            attention_mask=torch.ones(prefix.shape[:2], dtype=torch.long, device=prefix.device),
+            generation_config=GenerationConfig(
                 max_new_tokens=decoding.max_new_tokens,
                 num_beams=decoding.beams,
                 no_repeat_ngram_size=decoding.no_repeat_ngram,
@@ -199,9 +199,6 @@ class Blip2(Captioner):
                 pad_token_id=self.end,
                 decoder_start_token_id=config.decoder_start_token_id if config.is_encoder_decoder else None,
             ),
-            decoding.drawn,
-            inputs_embeds=prefix,
-            attention_mask=torch.ones(prefix.shape[:2], dtype=torch.long, device=prefix.device),
         )
         return self._decode(generated[:, int(config.is_encoder_decoder) :])
 

@@ -59,7 +59,7 @@ class CachedHf(Hf):
         features = features.to(next(tower.parameters()).dtype)
 
         def stored(pixel_values: Tensor, *_: Any, **__: Any) -> BaseModelOutputWithPooling:
-            states = features.repeat_interleave(len(pixel_values) // len(features), 0)  # One a beam or draw.
+            states = features.repeat_interleave(len(pixel_values) // len(features), 0)  # One for each beam.
             layers = (states,) * (1 + tower.config.num_hidden_layers)
             return BaseModelOutputWithPooling(last_hidden_state=states, hidden_states=layers)
 
@@ -108,5 +108,5 @@ class LlamaHf(CachedHf):
             return super().generate(features, decoding)
         language, head = self.model.get_decoder(), head_of(self.model)
         return self._captions(
-            llama.write(language, head, *self._prompts(features), self.prompt.end, decoding)
+            llama.greedy(language, head, *self._prompts(features), self.prompt.end, decoding)
         )

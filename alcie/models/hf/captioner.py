@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from transformers import GenerationConfig
 
 from alcie.errors import AlcieError
-from alcie.models import draws
 from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
 from alcie.models.hf.prompts import Prompt, make_prompt
 from alcie.models.hf.settings import HfSettings
@@ -178,7 +177,7 @@ class Hf(Captioner):
         inputs = self._placed(features)
         self._check_room(inputs["input_ids"].shape[1] + (decoding.max_new_tokens or 0))
         inputs["input_ids"] = inputs["input_ids"].clone()  # BLIP writes into them.
-        generated = draws.generate(self.model, self.generation(decoding), decoding.drawn, **inputs)
+        generated = self.model.generate(**inputs, generation_config=self.generation(decoding))
         return self._captions(generated[:, self.answer_start(inputs) :])
 
     def _check_room(self, tokens: int) -> None:

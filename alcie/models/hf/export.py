@@ -8,7 +8,7 @@ from jinja2 import Template
 from torch import Tensor
 
 from alcie.base.files import read_json, write_json
-from alcie.models import draws, loops
+from alcie.models import loops
 from alcie.models.clip import needs_quick_gelu
 from alcie.models.hf.captioner import Hf
 from alcie.models.hub import locate
@@ -67,10 +67,7 @@ def save(captioner: Hf, decoding: Decoding, folder: Path) -> None:
         nested=captioner.takes_nested_images,
         own_decoder=captioner.has_own_decoder,
         cut_loops=decoding.cut_loops,
-        draws=decoding.drawn,
     )
     (folder / "caption.py").write_text(script, encoding="utf-8")
-    if decoding.drawn:
-        (folder / "draws.py").write_text(inspect.getsource(draws), encoding="utf-8")
     if decoding.cut_loops:
         (folder / "loops.py").write_text(inspect.getsource(loops), encoding="utf-8")

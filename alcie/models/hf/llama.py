@@ -13,7 +13,6 @@ from torch.nn import functional
 from transformers import NoRepeatNGramLogitsProcessor
 from transformers.models.llama.modeling_llama import rotate_half
 
-from alcie.models.draws import most_agreed, next_tokens
 from alcie.models.settings import Decoding
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
@@ -70,53 +69,34 @@ def teacher_forced(
     return _layers(language, inputs.flatten(0, 1).index_select(0, cells), cells % width, attend, wanted)
 
 
-def write(
+def greedy(
     language: Any, head: nn.Module, ids: Tensor, prompts: Tensor, shared: int, end: int, decoding: Decoding
 ) -> Tensor:
-    """[images, limit] ids, padded with `end`: the greedy captions, or with `decoding.draws` the most agreed.
-
-    An image's candidates share its prompt's keys, and one state for as long as they have the same tokens. A
-    candidate that has ended has no state, and an image leaves the batch with its last one.
-    """
+    """[captions, limit] ids, padded with `end`. A caption leaves the batch as soon as it has ended."""
     past: list[list[Tensor]] = []
-    hidden, count = teacher_forced(language, prompts, shared, [1] * len(prompts), past), 1 + decoding.drawn
+    hidden = teacher_forced(language, prompts, shared, [1] * len(prompts), past)
 
-    def attend(number: int, *parts: Tensor) -> Tensor:
-        queries, *new = (part[state].unflatten(0, (-1, count)).transpose(1, 2) for part in parts)
-        past[number] = [torch.cat(pair, 2) for pair in zip(past[number], new, strict=True)]
-        grouped = queries.reshape(
-            *new[0].shape[:2], -1, queries.shape[3]
-        )  # Heads that share keys, as places.
-        key, query = (torch.arange(part.shape[2], device=ids.device) for part in (past[number][0], grouped))
-        own = (key < len(ids)) | ((key - len(ids)) % count == query[:, None] % count) if count > 1 else None
-        mixed = functional.scaled_dot_product_attention(grouped, *past[number], attn_mask=own)
-        return mixed.reshape(queries.shape).transpose(1, 2).flatten(0, 1)[holder]
+    def attend(number: int, queries: Tensor, *new: Tensor) -> Tensor:
+        past[number] = [
+            torch.cat([old, part[:, :, None]], 2) for old, part in zip(past[number], new, strict=True)
+        ]
+        grouped = queries.unflatten(1, (new[0].shape[1], -1))  # The heads that share keys, as so many places.
+        return functional.scaled_dot_product_attention(grouped, *past[number]).flatten(1, 2)
 
     # As in transformers, the prompt's n-grams count as written.
-    written = functional.pad(ids, (0, decoding.max_new_tokens or 0), value=end).repeat(
-        count * len(prompts), 1
-    )
-    running = torch.arange(len(written), device=ids.device)
-    state, going = running // count, running >= 0  # Each candidate's row of `hidden`, if it goes on.
+    written = functional.pad(ids, (0, decoding.max_new_tokens or 0), value=end).repeat(len(prompts), 1)
+    running = torch.arange(len(prompts), device=ids.device)
     for place in range(len(ids), written.shape[1]):
-        logits = head(hidden)[state]
+        logits = head(hidden)
         if decoding.no_repeat_ngram:
             logits = NoRepeatNGramLogitsProcessor(decoding.no_repeat_ngram)(written[running, :place], logits)
-        written[running, place] = chosen = next_tokens(logits, decoding.drawn, place - len(ids)).where(
-            going, end
-        )
-        going = chosen != end
-        if not going.any() or place + 1 == written.shape[1]:
+        written[running, place] = chosen = logits.argmax(-1)
+        going = (chosen != end).nonzero()[:, 0]
+        if not len(going) or place + 1 == written.shape[1]:
             break
-        if not (kept := going.view(-1, count).any(1)).all():
-            rows = kept.repeat_interleave(count)
-            running, state, going, chosen = (part[rows] for part in (running, state, going, chosen))
-            for layer in past:
-                layer[:] = [part[kept] for part in layer]
-        distinct, state[going] = (state * logits.shape[1] + chosen)[going].unique(return_inverse=True)
-        state[~going] = 0
-        holder = torch.empty_like(distinct).index_put((state[going],), going.nonzero()[:, 0])
-        places = torch.full_like(holder, place)
-        hidden = _layers(language, language.embed_tokens(chosen[holder]), places, attend, slice(None))
-    written = written[:, len(ids) :]
-    return written[most_agreed(written, end, decoding.drawn)]
+        if len(going) < len(running):
+            running, chosen = running[going], chosen[going]
+            past[:] = [[part[going] for part in layer] for layer in past]
+        places = torch.full_like(chosen, place)
+        hidden = _layers(language, language.embed_tokens(chosen), places, attend, slice(None))
+    return written[:, len(ids) :]

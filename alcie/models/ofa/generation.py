@@ -1,4 +1,4 @@
-"""Decoding, by transformers' search."""
+"""Greedy and beam decoding, by transformers' search."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
-from alcie.models import draws
 from alcie.models.ofa.config import END, PAD, START
 from alcie.models.ofa.layers import KeysValues
 from alcie.models.ofa.network import Context, Ofa
@@ -45,9 +44,9 @@ class _Steps(PreTrainedModel, GenerationMixin):
 def search(network: Ofa, context: Context, decoding: Decoding) -> list[list[int]]:
     """The ids generated for each image, with the end token if it was reached."""
     keys = context.layers[0].keys
-    found = draws.generate(
-        _Steps(network, context),
-        GenerationConfig(
+    found = _Steps(network, context).generate(
+        torch.full((len(keys), 1), START, device=keys.device),
+        generation_config=GenerationConfig(
             max_new_tokens=decoding.max_new_tokens,
             num_beams=decoding.beams,
             no_repeat_ngram_size=decoding.no_repeat_ngram,
@@ -58,7 +57,5 @@ def search(network: Ofa, context: Context, decoding: Decoding) -> list[list[int]
             eos_token_id=END,
             suppress_tokens=[PAD],
         ),
-        decoding.drawn,
-        inputs=torch.full((len(keys), 1), START, device=keys.device),
     )
     return [ids[: ids.index(END) + 1] if END in ids else ids for ids in found[:, 1:].tolist()]
