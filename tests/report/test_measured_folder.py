@@ -20,7 +20,7 @@ def test_its_scores_are_the_means_of_its_images():
     assert means.to_dict() == pytest.approx(scores.to_dict(), abs=1e-6)
 
 
-@pytest.mark.parametrize("study", ["cpu", "aerial", "confirm"])
+@pytest.mark.parametrize("study", ["cpu", "aerial", "confirm", "pretrained"])
 def test_it_holds_no_photograph_or_caption(study):
     private = (
         "captions.csv",

@@ -32,6 +32,7 @@ def test_the_findings_are_found():
     ("study", "exhibits"),
     [
         ("confirm", [report.confirmatory_table, report.difference_table, report.stored_table]),
+        ("pretrained", [report.pretrained_table, report.retrieval_table]),
     ],
 )
 def test_the_committed_exhibits_are_what_the_committed_scores_give(study, exhibits, tmp_path):
