@@ -1,0 +1,24 @@
+"""scripts/penalties_hold.py, on plain colours."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def table(toy):
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/penalties_hold.py"))
+    tries = {"ewc": (500, 0), "lwf": (30, 0)}
+    return script["measure"](toy("none", training__epochs=10), tries).set_index(["method", "strength"])
+
+
+def test_every_try_starts_from_the_same_weights_and_batches(table):
+    assert table.loc[("before", 0), ["squared_distance", "ewc_penalty", "kl_on_new"]].tolist() == [0, 0, 0]
+    for name in ("ewc", "lwf"):
+        assert table.loc[(name, 0)].tolist() == table.loc[("none", 0)].tolist()
+
+
+@pytest.mark.parametrize(("one", "held"), [(("ewc", 500), "ewc_penalty"), (("lwf", 30), "kl_on_new")])
+def test_a_penalty_lowers_what_it_names(table, one, held):
+    assert 0 < table.loc[one, held] < table.loc[("none", 0), held] / 5
