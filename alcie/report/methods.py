@@ -38,17 +38,31 @@ def _validation(study: Results, model: str, strategy: str, metric: str) -> pd.Se
     return pick(study.scores, split="validation", **wanted).groupby("seed")["score"].mean()
 
 
+def _settings(study: Results, model: str, strategy: str) -> dict[int, object]:
+    """Each seed's stored parameters."""
+    manifests = (run.manifest for run in study.runs)
+    return {
+        one["seed"]: one["parameters"]
+        for one in manifests
+        if (one["model"], one["strategy"]) == (model, strategy)
+    }
+
+
 def best_try(results: Results, model: str, strategy: str, metric: str) -> tuple[Results, str, int]:
     """The study that stands for a strategy, the name of that try, and how many there were.
 
-    It has the best validation ACC, over the seeds that all the tries have. With none, it is the study itself.
+    It has the best validation ACC, over the seeds that all the tries have. It is the study itself if there are no
+    tries, or if the study has that try's settings, and so perhaps more seeds.
     """
     tries = _tries(results, strategy)
     scores = {value: _validation(study, model, strategy, metric) for value, study in tries.items()}
     table = pd.DataFrame({value: own for value, own in scores.items() if len(own)}).dropna()
     if table.empty:
         return results, "as given", 1
-    return tries[best := table.mean().idxmax()], best, table.shape[1]
+    best = table.mean().idxmax()
+    own, tried = (_settings(study, model, strategy) for study in (results, tries[best]))
+    same = all(own.get(seed) == settings for seed, settings in tried.items())
+    return results if same else tries[best], best, table.shape[1]
 
 
 def _runs(study: Results, model: str, strategy: str, metric: str) -> pd.DataFrame:

@@ -13,13 +13,12 @@ from alcie.methods import METHODS
 from alcie.report.methods import compared
 
 
-def write_methods(out, strategies, validation=0.5, test=None, **more):
+def write_methods(out, strategies, validation=0.5, test=None, setting="a", **more):
     write_study(out, strategies, **more)
     for run in out.glob("runs/*-experts-*"):
         manifest, scores = read_json(run / "manifest.json"), read_csv(run / "scores.csv")
-        write_json(
-            run / "manifest.json", manifest | {"parameters": manifest["parameters"] | {"method": "experts"}}
-        )
+        manifest["parameters"] |= {"method": "experts", "arguments": {"start": setting}}
+        write_json(run / "manifest.json", manifest)
         for split, score in {"validation": validation, "test": test}.items():
             if score:
                 scores.loc[scores["split"] == split, "score"] = score
@@ -38,7 +37,7 @@ def tuned(tmp_path_factory):
     out = tmp_path_factory.mktemp("tuned")
     write_methods(out, ("none", "experts"), sweeps={"experts": {"values": dict.fromkeys("abc", {})}})
     for value, validation, test in (("a", 0.4, 0.9), ("b", 0.6, 0.3), ("c", 0.5, 0.7)):
-        write_methods(out / "sweeps/experts" / value, ("experts",), validation, test)
+        write_methods(out / "sweeps/experts" / value, ("experts",), validation, test, value)
     return alcie.load_results(out)
 
 
@@ -47,6 +46,18 @@ def test_a_setting_is_chosen_on_validation_images_though_another_tests_better(tu
     assert (experts["setting"], experts["tries"], experts["ACC"]) == ("b", 3, pytest.approx(0.3))
     assert [experts[key] for key in ("images", "logits", "weights", "relative")] == [0.06, 1, 3, 1.5]
     assert (none["tries"], none["megabytes"], none["captioning"]) == (1, 0, 100)
+
+
+@pytest.mark.parametrize(("own", "seeds"), [("a", 1), ("b", 3)])
+def test_the_studys_further_seeds_count_only_if_it_has_the_chosen_setting(own, seeds, tmp_path):
+    sweeps = {"experts": {"values": dict.fromkeys("ab", {})}}
+    write_methods(tmp_path, ("experts",), setting=own, seeds=(1, 2, 3), sweeps=sweeps)
+    for value, validation in (("a", 0.4), ("b", 0.6)):
+        write_methods(
+            tmp_path / "sweeps/experts" / value, ("experts",), validation, setting=value, seeds=(1,)
+        )
+    (experts,) = compared(alcie.load_results(tmp_path))[0].to_dict("records")
+    assert (experts["setting"], experts["tries"], experts["seeds"]) == ("b", 2, seeds)
 
 
 @pytest.mark.slow
@@ -63,8 +74,8 @@ def test_a_study_of_replay_alone_says_that_there_is_nothing_to_compare(tmp_path)
     assert "no run has a router" in report.router_table(results).note
 
 
-def test_the_profile_gives_every_method_three_tries_of_which_one_is_the_default():
-    parameters = alcie.load_parameters("methods", {"seeds": [1]})
+def test_the_profile_gives_every_method_three_tries_of_which_one_is_the_studys_own():
+    parameters = alcie.load_parameters("methods")
     defaults, tries = {run.strategy: run.parameters() for run in run_settings(parameters)}, {}
     for study in sweep_studies(parameters):
         (run,) = run_settings(study)
