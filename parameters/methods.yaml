@@ -2,7 +2,7 @@
 # Each sweep holds the three tries of one method's main setting, on one seed. The report gives each method the try with
 # the best validation score, and all three seeds of it where `strategies` has that very setting.
 #
-#   alcie reproduce methods --set data.path=FOLDER      49 runs of 4 minutes or more on one core
+#   alcie reproduce methods --set data.path=FOLDER      47 runs of 4 minutes or more on one core
 extends: cpu
 name: methods
 models: {ofa: null}
@@ -10,7 +10,7 @@ strategies:
   - none
   - random
   - joint
-  - {selection: steady_replay, replay: {weight: 0.75}}
+  - steady_replay           # Its weight was chosen from three as well: see docs/results.md.
   - {method: ewc, arguments: {strength: 500}}
   - {method: lwf, arguments: {strength: 1}}
   - {method: derpp, arguments: {strength: 0.3}}
@@ -20,12 +20,6 @@ strategies:
   - {method: experts, arguments: {start: nearest}}
 metrics: [rouge_l, cider]
 sweeps:
-  steady_replay:
-    seeds: [42]
-    values:
-      weight_0.5: {strategies: [{selection: steady_replay, replay: {weight: 0.5}}]}
-      weight_0.75: {strategies: [{selection: steady_replay, replay: {weight: 0.75}}]}
-      weight_1: {strategies: [{selection: steady_replay, replay: {weight: 1}}]}
   ewc:
     seeds: [42]
     values:

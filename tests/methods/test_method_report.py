@@ -82,6 +82,6 @@ def test_the_profile_gives_every_method_three_tries_of_which_one_is_the_studys_o
         run.check_method()
         assert run.strategy == study.out.parent.name
         tries.setdefault(run.strategy, []).append(run.parameters())
-    assert tries.keys() == METHODS.keys() - {"replay"} | {"steady_replay"}
+    assert tries.keys() == METHODS.keys() - {"replay"}
     for name, own in tries.items():
         assert len(set(map(str, own))) == 3 and defaults[name] in own
