@@ -12,12 +12,12 @@ strategies:
   - joint
   - steady_replay           # Its weight was chosen from three as well: see docs/results.md.
   - {method: ewc, arguments: {strength: 500}}
-  - {method: lwf, arguments: {strength: 1}}
-  - {method: derpp, arguments: {strength: 0.3}}
+  - {method: lwf, arguments: {strength: 0.3}}
+  - {method: derpp, arguments: {strength: 0.1}}
   - {method: agem, replay: {per_domain: 4}}
   - {method: mir, arguments: {candidates: 25}}
   - {method: merge, arguments: {scale: 1}}
-  - {method: experts, arguments: {start: nearest}}
+  - {method: experts, arguments: {start: fresh}}
 metrics: [rouge_l, cider]
 sweeps:
   ewc:

@@ -7,6 +7,6 @@ models: {ofa: null}
 data:
   domains: {men: [Men], women: [Women]}
   train_per_domain: 120     # Women's tops have few more.
-strategies: [none, steady_replay, joint, {method: experts, arguments: {start: previous}}]
+strategies: [none, steady_replay, joint, {method: experts, arguments: {start: fresh}}]
 memory: {capacity: 40}      # A sixth of the training data.
 metrics: [rouge_l, cider]

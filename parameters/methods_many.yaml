@@ -14,7 +14,11 @@ data:
   train_per_domain: 32
   validation_per_domain: 4
   test_per_domain: 6
-strategies: [none, steady_replay, {method: experts, arguments: {start: previous}}]
+strategies:
+  - none
+  - steady_replay
+  - {method: experts, arguments: {start: fresh}}
+  - {label: nearest_experts, method: experts, arguments: {start: nearest}}
 seeds: [42]
 memory: {capacity: 128}     # A sixth of the training data.
 evaluation: {validation: false}
