@@ -6,7 +6,7 @@
 extends: cpu
 name: methods
 models: {ofa: null}
-strategies:
+strategies:                 # Each method at the try that validation chose.
   - none
   - random
   - joint
@@ -14,9 +14,9 @@ strategies:
   - {method: ewc, arguments: {strength: 500}}
   - {method: lwf, arguments: {strength: 0.3}}
   - {method: derpp, arguments: {strength: 0.1}}
-  - {method: agem, replay: {per_domain: 4}}
-  - {method: mir, arguments: {candidates: 25}}
-  - {method: merge, arguments: {scale: 1}}
+  - {method: agem, replay: {per_domain: 16}}
+  - {method: mir, arguments: {candidates: 10}}
+  - {method: merge, arguments: {scale: 0.5}}
   - {method: experts, arguments: {start: fresh}}
 metrics: [rouge_l, cider]
 sweeps:
