@@ -65,8 +65,16 @@ def best_try(results: Results, model: str, strategy: str, metric: str) -> tuple[
     return results if same else tries[best], best, table.shape[1]
 
 
+def _captioned(study: Results) -> pd.Series:
+    """How many captions each run wrote. Joint training writes them once, and the others after every domain."""
+    cells = study.scores.drop_duplicates([*RUN, "split", "after_domain", "test_domain"])
+    sizes = study.data["per_domain"]
+    images = [sizes[domain][split] for domain, split in cells[["test_domain", "split"]].to_numpy()]
+    return cells.assign(images=images).groupby(RUN)["images"].sum()
+
+
 def _runs(study: Results, model: str, strategy: str, metric: str) -> pd.DataFrame:
-    """Each seed's summaries, megabytes and seconds."""
+    """Each seed's summaries, megabytes, seconds of training, and milliseconds for a caption."""
     runs = pick(study.summaries, model=model, strategy=strategy, metric=metric).set_index(RUN)
     phases, kept = (study.gather(file).groupby(RUN).last() for file in ("phases.csv", "kept.csv"))
     runs["images"] = phases.reindex(index=runs.index, columns=["buffer_bytes"])["buffer_bytes"] / 1e6
@@ -75,6 +83,7 @@ def _runs(study: Results, model: str, strategy: str, metric: str) -> pd.DataFram
         runs[_TIMES] = costs(study).set_index(RUN).reindex(runs.index)[_TIMES]
     except Unavailable:
         runs[_TIMES] = float("nan")
+    runs["captioning"] *= 1000 / _captioned(study).reindex(runs.index)
     return runs.assign(megabytes=runs[_KINDS].sum(axis=1, skipna=False)).reset_index()
 
 
@@ -107,7 +116,7 @@ def method_table(results: Results) -> Drawing:
         **{f"{kind.title()}, MB": (kind, ",.1f") for kind in _KINDS},
         "Training, s": ("training_time", ",.0f"),
         "Times no memory": ("relative", ".2f"),
-        "Captioning, s": ("captioning", ",.0f"),
+        "A caption, ms": ("captioning", ",.0f"),
     }
     columns = {name: column for name, column in columns.items() if means[column[0]].notna().any()}
     note = (
@@ -122,7 +131,7 @@ def method_table(results: Results) -> Drawing:
 def method_figure(results: Results) -> Drawing:
     """ACC against what a method keeps, and against how long it trains and captions."""
     means, origin = compared(results)
-    names = {"megabytes": "Megabytes kept", "training_time": "Training, s", "captioning": "Captioning, s"}
+    names = {"megabytes": "Megabytes kept", "training_time": "Training, s", "captioning": "A caption, ms"}
     names = {value: name for value, name in names.items() if means[value].notna().any()}
     if not names:
         raise Unavailable("no run in this folder records its bytes or its time")

@@ -45,7 +45,14 @@ def test_a_setting_is_chosen_on_validation_images_though_another_tests_better(tu
     none, experts = compared(tuned)[0].to_dict("records")
     assert (experts["setting"], experts["tries"], experts["ACC"]) == ("b", 3, pytest.approx(0.3))
     assert [experts[key] for key in ("images", "logits", "weights", "relative")] == [0.06, 1, 3, 1.5]
-    assert (none["tries"], none["megabytes"], none["captioning"]) == (1, 0, 100)
+    assert (none["tries"], none["megabytes"]) == (1, 0)
+
+
+def test_captioning_time_is_for_one_caption_so_joint_training_gains_nothing_by_writing_fewer(tmp_path):
+    results = alcie.load_results(write_methods(tmp_path, ("none", "experts", "joint")))
+    times = compared(results)[0].set_index("strategy")["captioning"]
+    # Each took 100 s. A domain has 12 held-out images, and is captioned 1 + 2 + 3 times in all, or once.
+    assert times[["none", "joint"]].tolist() == pytest.approx([100_000 / 72, 100_000 / 36])
 
 
 @pytest.mark.parametrize(("own", "seeds"), [("a", 1), ("b", 3)])
