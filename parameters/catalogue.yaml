@@ -13,7 +13,9 @@ models:
     prompt: Name this product.
     image_size: 384
     max_tokens: 256         # Generation stops at the length of your longest training caption.
-strategies: [steady_replay]  # Recommended by docs/results.md. With many categories, ramped_replay costs less.
+# For categories that differ, docs/comparison.md recommends [experts]: no stored image and no extra training, but an adapter
+# for each category. It lost to replay on look-alike categories, and has not run on this model.
+strategies: [steady_replay]  # With many categories, ramped_replay costs less.
 training: {epochs: 3, batch_size: 8, learning_rate: 0.0008}
 decoding: {cut_loops: true, batch_size: 64}
 memory: {capacity: 0.166}   # A sixth of the training data.

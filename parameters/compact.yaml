@@ -12,7 +12,9 @@ models:
     layers: 1
     width: 384
     dropout: 0
-strategies: [steady_replay]  # Recommended by docs/results.md. With many categories, ramped_replay costs less.
+# For categories that differ, docs/comparison.md recommends [experts]: no stored image and no extra training, but 8.5 MB
+# for each category. It lost to replay on look-alike categories.
+strategies: [steady_replay]  # With many categories, ramped_replay costs less.
 training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
 memory: {capacity: 0.166}   # A sixth of the training data.
 embedder: {kind: small}

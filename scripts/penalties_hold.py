@@ -1,4 +1,4 @@
-"""Do EWC's and LwF's penalties hold what they name? The figures of docs/methods.md, as CSV.
+"""Do EWC's and LwF's penalties hold what they name? The figures of docs/comparison.md, as CSV.
 
 python scripts/penalties_hold.py PRODUCTS > figures/methods/penalties.csv
 

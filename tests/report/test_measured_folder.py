@@ -20,7 +20,9 @@ def test_its_scores_are_the_means_of_its_images():
     assert means.to_dict() == pytest.approx(scores.to_dict(), abs=1e-6)
 
 
-@pytest.mark.parametrize("study", ["cpu", "aerial", "confirm", "pretrained"])
+@pytest.mark.parametrize(
+    "study", ["cpu", "aerial", "confirm", "pretrained", "methods", "methods_alike", "methods_many"]
+)
 def test_it_holds_no_photograph_or_caption(study):
     private = (
         "captions.csv",

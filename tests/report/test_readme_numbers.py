@@ -33,6 +33,9 @@ def test_the_findings_are_found():
     [
         ("confirm", [report.confirmatory_table, report.difference_table, report.stored_table]),
         ("pretrained", [report.pretrained_table, report.retrieval_table]),
+        ("methods", [report.method_table, report.router_table]),
+        ("methods_alike", [report.method_table, report.router_table]),
+        ("methods_many", [report.method_table]),
     ],
 )
 def test_the_committed_exhibits_are_what_the_committed_scores_give(study, exhibits, tmp_path):
