@@ -68,7 +68,8 @@ def best_try(results: Results, model: str, strategy: str, metric: str) -> tuple[
 def _captioned(study: Results) -> pd.Series:
     """How many captions each run wrote. Joint training writes them once, and the others after every domain."""
     cells = study.scores.drop_duplicates([*RUN, "split", "after_domain", "test_domain"])
-    sizes = study.data["per_domain"]
+    if not (sizes := study.data.get("per_domain")):
+        return pd.Series(float("nan"), index=cells.groupby(RUN).size().index)
     images = [sizes[domain][split] for domain, split in cells[["test_domain", "split"]].to_numpy()]
     return cells.assign(images=images).groupby(RUN)["images"].sum()
 
