@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_PACKED = ("forwards", "backwards")
+
 
 @cache
 def available() -> bool:
@@ -43,6 +45,10 @@ class PackedLinear(nn.Linear):
         """The packed transpose, which takes a gradient back to the inputs."""
         return _reorder(self.weight.T)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy packs its own weight, since torch can neither copy nor save oneDNN's."""
+        return {key: value for key, value in super().__getstate__().items() if key not in _PACKED}
+
     def forward(self, inputs: Tensor) -> Tensor:
         trained = self.weight.requires_grad or (self.bias is not None and self.bias.requires_grad)
         single = inputs.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
@@ -76,3 +82,5 @@ def unpack(model: nn.Module) -> None:
     for module in model.modules():
         if isinstance(module, PackedLinear):
             module.__class__ = nn.Linear  # type: ignore[assignment]
+            for key in _PACKED:
+                vars(module).pop(key, None)

@@ -1,6 +1,7 @@
 """Packed linear layers and sentences laid end to end, against torch and transformers as they come."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -32,6 +33,24 @@ def test_values_and_gradients_are_those_of_a_plain_layer(layers, shape):
     torch.testing.assert_close(*(torch.autograd.grad(each(inputs).sum(), inputs) for each in layers))
     assert ("backwards" in vars(packed[0])) == bool(inputs.numel())
     assert packed.state_dict().keys() == plain.state_dict().keys()
+
+
+@ONEDNN
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda layers: pickle.loads(pickle.dumps(layers))])
+def test_layers_that_have_been_used_can_be_copied(layers, duplicate):
+    packed, inputs = layers[1], torch.randn(4, 24, requires_grad=True)
+    (gradient,) = torch.autograd.grad(packed(inputs).sum(), inputs)
+    twin = duplicate(packed)
+    assert torch.equal(twin(inputs), packed(inputs))
+    assert torch.equal(torch.autograd.grad(twin(inputs).sum(), inputs)[0], gradient)
+
+
+@ONEDNN
+def test_an_unpacked_layer_keeps_no_packed_weight(layers):
+    plain, packed = layers
+    packed(torch.randn(4, 24, requires_grad=True)).sum().backward()
+    packing.unpack(packed)
+    assert vars(packed[0]).keys() == vars(plain[0]).keys()
 
 
 def test_other_precisions_and_trained_layers_take_the_plain_product(layers, monkeypatch):
