@@ -130,6 +130,11 @@ class Evaluation(Settings):
     untrained: bool = added(False)
     """Caption every domain before any training, as `all_domains` does."""
 
+    @property
+    def before_training(self) -> bool:
+        """Whether the untrained model is captioned."""
+        return self.untrained or self.all_domains
+
 
 class Launcher(Settings):
     """How runs go side by side. No part of a run's identity."""

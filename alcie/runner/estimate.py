@@ -119,7 +119,7 @@ def _phases(job: Job) -> list[tuple[int, Work]]:
     phases = []
     for earlier, size in enumerate(sizes):
         captioned = sum(held_out if evaluation.all_domains else held_out[: earlier + 1])
-        if not earlier and (evaluation.untrained or evaluation.all_domains):
+        if not earlier and evaluation.before_training:
             captioned += sum(held_out)
         phases.append(
             (step_count(size, settings.training), Work(_trained(settings, size, earlier), captioned))

@@ -59,8 +59,7 @@ def train(run: Run, phases: list[Phase], folder: Path, every: float, state: Stat
 def learn(run: Run, phase: Phase, method: Method, name: str) -> None:
     """Train on a phase's batches, from the step that the run has reached."""
     run.extend_vocabulary(phase.domains)
-    evaluation = run.settings.evaluation
-    if (evaluation.untrained or evaluation.all_domains) and run.state.phase == 0:
+    if run.settings.evaluation.before_training and run.state.phase == 0:
         run.caption(UNTRAINED, run.domains)
     if run.state.phase == run.state.step == 0:
         run.general.record(run.state, UNTRAINED)
