@@ -13,6 +13,8 @@ import typer
 from torch.nn import functional
 
 import alcie
+from alcie.config.loading import sweep_studies
+from alcie.config.runs import run_settings
 from alcie.methods.ewc import Ewc, penalty
 from alcie.methods.lwf import Lwf
 from alcie.methods.passes import borrowing, column_ids, evaluating, under
@@ -20,7 +22,13 @@ from alcie.models.weights import set_weights, trained_weights
 from alcie.training.loop import Phase, learn
 from alcie.training.run import Run
 
-TRIES = {"ewc": (50, 500, 5000), "lwf": (0.3, 1, 3)}
+KINDS = {"ewc": Ewc, "lwf": Lwf}
+
+
+def declared(parameters: alcie.Parameters) -> dict[str, tuple[float, ...]]:
+    """The strengths that a profile's sweeps try."""
+    runs = [run for study in sweep_studies(parameters) for run in run_settings(study)]
+    return {name: tuple(run.arguments["strength"] for run in runs if run.method == name) for name in KINDS}
 
 
 @torch.no_grad()
@@ -38,10 +46,10 @@ def divergence(run: Run, domain: str, teacher: dict[str, torch.Tensor], tokens: 
 
 def measure(parameters: alcie.Parameters, tries: dict[str, tuple[float, ...]]) -> pd.DataFrame:
     """A row for no penalty, and one for each try."""
-    run, kinds = alcie.start(parameters, strategy="none"), {"ewc": Ewc, "lwf": Lwf}
+    run = alcie.start(parameters, strategy="none")
     old, new = run.domains[:2]
     learn(run, Phase((old,), ()), alcie.Method(), old)
-    first = {name: kind() for name, kind in kinds.items()}
+    first = {name: kind() for name, kind in KINDS.items()}
     for method in first.values():
         method.after_domain(run, old, run.log)
     run.end_phase()
@@ -65,7 +73,7 @@ def measure(parameters: alcie.Parameters, tries: dict[str, tuple[float, ...]]) -
 
     rows = [row("before", 0)]
     for name, strength in [("none", 0), *((name, one) for name, own in tries.items() for one in own)]:
-        method = alcie.Method() if name == "none" else kinds[name](strength)
+        method = alcie.Method() if name == "none" else KINDS[name](strength)
         method.kept = dict(first[name].kept) if name in first else {}
         set_weights(run.captioner, anchor, "of the first domain")
         run.state.phase = 1  # The phase's number decides its batches.
@@ -77,8 +85,8 @@ def measure(parameters: alcie.Parameters, tries: dict[str, tuple[float, ...]]) -
 
 def main(products: str) -> None:
     torch.set_num_threads(1)
-    table = measure(alcie.load_parameters("methods", {"data.path": products}), TRIES)
-    table.to_csv(sys.stdout, index=False, float_format="%.4g")
+    parameters = alcie.load_parameters("methods", {"data.path": products})
+    measure(parameters, declared(parameters)).to_csv(sys.stdout, index=False, float_format="%.4g")
 
 
 if __name__ == "__main__":

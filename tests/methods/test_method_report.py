@@ -55,6 +55,13 @@ def test_captioning_time_is_for_one_caption_so_joint_training_gains_nothing_by_w
     assert times[["none", "joint"]].tolist() == pytest.approx([100_000 / 72, 100_000 / 36])
 
 
+def test_captioning_time_is_left_out_where_the_images_were_not_counted(tmp_path):
+    summary = write_methods(tmp_path, ("none", "experts")) / "data/summary.json"
+    write_json(summary, {key: value for key, value in read_json(summary).items() if key != "per_domain"})
+    means = compared(alcie.load_results(tmp_path))[0]
+    assert means["captioning"].isna().all() and means["training_time"].notna().all()
+
+
 @pytest.mark.parametrize(("own", "seeds"), [("a", 1), ("b", 3)])
 def test_the_studys_further_seeds_count_only_if_it_has_the_chosen_setting(own, seeds, tmp_path):
     sweeps = {"experts": {"values": dict.fromkeys("ab", {})}}
