@@ -1,7 +1,7 @@
 # SmolVLM with LoRA on the data and splits of `cpu`, against retrieval with SigLIP. The recipe was chosen on
 # validation images: docs/pretrained.md has the trials, the results and the cost.
 #
-#   alcie reproduce pretrained --set data.path=FOLDER       3 runs
+#   alcie reproduce pretrained --set data.path=FOLDER       6 runs
 name: pretrained
 data:
   train_per_domain: 280
@@ -16,7 +16,13 @@ models:
     image_size: 384         # 36 image tokens.
     lora: {rank: 16, alpha: 32}
     general: {}
-strategies: [none, random, steady_replay]
+strategies:                 # The last three are the best of methods.yaml, at the settings chosen there.
+  - none
+  - random
+  - steady_replay
+  - {method: experts, arguments: {start: fresh}}
+  - {method: derpp, arguments: {strength: 0.1}}
+  - {method: mir, arguments: {candidates: 10}}
 training: {epochs: 3, batch_size: 8, learning_rate: 0.0008}
 decoding: {cut_loops: true, batch_size: 64}
 evaluation: {untrained: true, validation: false}
