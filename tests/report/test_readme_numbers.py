@@ -32,7 +32,8 @@ def test_the_findings_are_found():
     ("study", "exhibits"),
     [
         ("confirm", [report.confirmatory_table, report.difference_table, report.stored_table]),
-        ("pretrained", [report.pretrained_table, report.retrieval_table]),
+        ("pretrained", [report.pretrained_table, report.retrieval_table, report.router_table]),
+        ("aerial", [report.whole_table, report.router_table]),
         ("methods", [report.method_table, report.router_table]),
         ("methods_alike", [report.method_table, report.router_table]),
         ("methods_many", [report.method_table]),
