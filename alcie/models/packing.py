@@ -83,4 +83,4 @@ def unpack(model: nn.Module) -> None:
         if isinstance(module, PackedLinear):
             module.__class__ = nn.Linear  # type: ignore[assignment]
             for key in _PACKED:
-                vars(module).pop(key, None)
+                module.__dict__.pop(key, None)
