@@ -15,12 +15,12 @@ from scipy import stats
 
 import alcie
 from alcie.base.files import write_csv
+from alcie.catalogue.sheets import doubtful_first
+from alcie.config.metrics import BertScore
 from alcie.data import Data, load_dataset
 from alcie.data.groups import normalise
 from alcie.metrics.captions import Scorer
-from alcie.metrics.settings import BertScore
-from alcie.runner.sheets import doubtful_first
-from alcie.store.data import stored_data
+from alcie.results.held import stored_data
 
 app = typer.Typer()
 POOL, OFFERED, CORRECTED, SEEDS = 600, 200, 20, range(5)

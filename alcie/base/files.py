@@ -12,7 +12,7 @@ from typing import Any
 
 import pandas as pd
 
-from alcie.errors import Damaged
+from alcie.base.errors import Damaged
 
 # A spreadsheet runs a cell that starts with = + - or @, so such a cell gets a leading apostrophe.
 # Text that already starts with apostrophes before such a sign gets one more, which makes this reversible.

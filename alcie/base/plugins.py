@@ -18,7 +18,7 @@ from typing import Any
 import cloudpickle
 import joblib
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 
 DIGEST = "file-"
 """How a digest of source begins. Format 1 had digests of another kind, which cannot be computed any more."""

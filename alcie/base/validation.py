@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -17,21 +17,21 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
 
+from alcie.base.errors import AlcieError
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.memory import THESIS_STRATEGIES
+from alcie.config.ofa import OfaSettings
 from alcie.config.runs import RunSettings
 from alcie.data import Dataset
 from alcie.data.images import open_image
-from alcie.errors import AlcieError
 from alcie.memory.batch import Batch
 from alcie.memory.buffer import Buffer
 from alcie.memory.replay import stratified
-from alcie.memory.settings import THESIS_STRATEGIES
 from alcie.models.blip2.captioner import Blip2
-from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.blip2.t5 import scaled
 from alcie.models.devices import Device
 from alcie.models.embedders import fuse
 from alcie.models.ofa.config import PAD, START
-from alcie.models.ofa.settings import OfaSettings
 from alcie.models.packing import unpack
 from alcie.models.towers import load_strictly, load_tokenizer, small_tower
 from alcie.models.weights import fixed_statistics

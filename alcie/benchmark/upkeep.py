@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.memory import STRATEGIES, Memory, Replay
 from alcie.memory.buffer import Buffer
 from alcie.memory.replay import plan_replay
 from alcie.memory.selection import Log, Selector
-from alcie.memory.settings import STRATEGIES, Memory, Replay
 from alcie.memory.strategies import SELECTIONS
 
 DOMAIN, CAPACITY, BATCH, WIDTH = 9_000, 10_000, 32, 512

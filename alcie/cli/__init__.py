@@ -5,9 +5,9 @@ import sys
 
 import typer
 
+from alcie.base.errors import explain
 from alcie.base.logs import log_to_stderr
-from alcie.cli import captioner, data, export, forget, ratings, score, studies
-from alcie.errors import explain
+from alcie.cli import captioner, data, export, forget, ratings, reports, score, studies
 
 app = typer.Typer(
     help="Continual image captioning with an episodic memory.",
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (studies, data, score, captioner, forget, export):
+for commands in (reports, studies, data, score, captioner, forget, export):
     app.add_typer(commands.app)
 app.add_typer(ratings.app, name="study")
 

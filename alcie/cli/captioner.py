@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from alcie.base.errors import AlcieError
 from alcie.cli.options import Run
 from alcie.cli.studies import verdict
-from alcie.errors import AlcieError
 
 app = typer.Typer()
 SOME_SKIPPED = 1
@@ -35,9 +35,9 @@ def caption(
 
     Exits with 1 if an unreadable image was skipped.
     """
+    from alcie.catalogue import sheets
+    from alcie.catalogue.captioning import Trained
     from alcie.config.loading import parse_assignments
-    from alcie.runner import sheets
-    from alcie.runner.captioning import Trained
 
     trained = Trained(folder, parse_assignments(assignments or []))
     if to:
@@ -84,8 +84,8 @@ def learn(
     ] = False,
 ) -> None:
     """Teach a finished run what is new in a table, replaying its memory. Prints test scores before and after."""
+    from alcie.catalogue import learning
     from alcie.config.loading import parse_assignments
-    from alcie.runner import learning
 
     overrides = parse_assignments(assignments or [])
     if dry_run:

@@ -43,7 +43,7 @@ def init(
     ] = None,
 ) -> None:
     """Write a short parameter file for a table, with the columns that it seems to have."""
-    from alcie.data.guessing import write_parameters
+    from alcie.catalogue.guessing import write_parameters
 
     to = to or Path(f"{table.stem}.yaml")
     typer.echo(write_parameters(table, to, images))

@@ -20,8 +20,8 @@ def forget(
     ] = None,
 ) -> None:
     """Remove a domain from a run of the strategy experts, with its expert and its images."""
+    from alcie.catalogue import forgetting
     from alcie.config.loading import parse_assignments
-    from alcie.runner import forgetting
 
     forgetting.forget(folder, domain, out, parse_assignments(assignments or []))
     typer.echo(f"{out} is the run without '{domain}'. Scores: {out / 'scores.csv'}")

@@ -31,7 +31,7 @@ def build(
     ] = False,
 ) -> None:
     """Choose the images and captions to be rated. Collected answers are never replaced."""
-    from alcie.study import stimuli
+    from alcie.ratings import stimuli
 
     typer.echo(stimuli.build(out, model, strategy, seed, images, paired, distinct))
 
@@ -43,7 +43,7 @@ def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
 ) -> None:
     """Serve the rating page until Ctrl-C. Each answer is stored at once."""
-    from alcie.study import web
+    from alcie.ratings import web
 
     web.serve(out, host, port)
 
@@ -54,6 +54,6 @@ def export(
     to: Annotated[Path | None, typer.Option(help="Default: OUT/user_study/ratings.csv.")] = None,
 ) -> None:
     """Write the answers so far as a tidy CSV file."""
-    from alcie.study import ratings
+    from alcie.ratings import ratings
 
     typer.echo(ratings.export(out, to))

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from alcie.base.errors import AlcieError
 from alcie.cli.options import DryRun, Folder, Out, Params, Set, load
-from alcie.errors import AlcieError
 
 app = typer.Typer()
 
@@ -21,22 +21,6 @@ def verdict(folder: Path, err: bool = False) -> None:
         text = f"No verdict: {error}"
     if text:
         typer.echo(f"\n{text}", err=err)
-
-
-@app.command()
-def reproduce(source: Params, out: Out = None, assignments: Set = None, dry_run: DryRun = False) -> None:
-    """Run the whole study, then every notebook, then write the report."""
-    from alcie.runner.notebooks import execute_notebooks
-    from alcie.runner.study import run_whole
-
-    parameters = load(source, out, assignments)
-    if dry_run:
-        return run(source, out, assignments, dry_run=True)
-    run_whole(parameters)
-    page = execute_notebooks(parameters)
-    typer.echo(f"Report:             {page}\nTables and figures: {page.with_name('figures')}")
-    typer.echo(f"Scores:             {page.with_name('scores.csv')}")
-    return verdict(parameters.out)
 
 
 @app.command()
@@ -67,16 +51,6 @@ def run(
 
 
 @app.command()
-def report(
-    folder: Folder, out: Annotated[Path | None, typer.Option(help="Write here, and only read DIR.")] = None
-) -> None:
-    """Redraw the tables, figures and report from saved scores."""
-    from alcie.report import build_report
-
-    typer.echo(build_report(folder, out))
-
-
-@app.command()
 def fetch(source: Params, out: Out = None, assignments: Set = None) -> None:
     """Download every model and corpus that a study needs, for machines with no network."""
     from alcie.runner import study
@@ -88,6 +62,6 @@ def fetch(source: Params, out: Out = None, assignments: Set = None) -> None:
 @app.command()
 def status(folder: Folder) -> None:
     """Show which runs are finished, running, failed or waiting."""
-    from alcie.store.status import status as describe
+    from alcie.results.status import status as describe
 
     typer.echo(describe(folder))

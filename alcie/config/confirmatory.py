@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from alcie.base.settings import Settings
+from alcie.config.settings import Settings
 
 
 class Confirmatory(Settings):

@@ -9,12 +9,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from alcie.base.bundled import bundled
+from alcie.base.errors import AlcieError
 from alcie.base.plugins import look_beside
 from alcie.base.validation import validate
 from alcie.config.runs import Choice, run_settings
 from alcie.config.schema import Models, Parameters, Strategy
 from alcie.config.yaml_values import parse
-from alcie.errors import AlcieError
 
 MOST_BYTES = 1_000_000
 

@@ -5,19 +5,19 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from alcie.base.errors import AlcieError
 from alcie.base.plugins import DIGEST, find, import_own, name_of, send_by_value, source_digest
 from alcie.base.validation import validate
+from alcie.config.memory import STRATEGIES, Memory, Replay
+from alcie.config.models import Decoding, Embedder, ModelSettings
 from alcie.config.schema import Evaluation, Models, Parameters, Strategy
 from alcie.config.training import Training
 from alcie.data import Dataset
-from alcie.errors import AlcieError
 from alcie.memory.batch import Selection
-from alcie.memory.settings import STRATEGIES, Memory, Replay
 from alcie.methods import METHODS
-from alcie.models.settings import Decoding, Embedder, ModelSettings
 
 if TYPE_CHECKING:
-    from alcie.methods.method import Method
+    from alcie.training.method import Method
 
 MEMORYLESS = ("none", "joint")
 MODEL_KEYS = ("model", "training", "decoding", "evaluation")
@@ -88,7 +88,7 @@ class RunSettings:
 
     def build_method(self) -> "Method":
         """A fresh method."""
-        from alcie.methods.method import Method
+        from alcie.training.method import Method
 
         kind, arguments = self._method(), self._method_arguments()
         if not (inspect.isclass(kind) and issubclass(kind, Method)):

@@ -18,15 +18,15 @@ from pydantic import (
 )
 
 from alcie.base.plugins import name_of
-from alcie.base.settings import Settings, added
 from alcie.config.confirmatory import Confirmatory
+from alcie.config.data import Data
+from alcie.config.memory import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
+from alcie.config.metrics import METRICS, BertScore, ClipScore, Metrics, metric_name
+from alcie.config.models import Decoding, Embedder, ModelSettings
+from alcie.config.settings import Settings, added
 from alcie.config.training import Training
-from alcie.data.settings import Data
-from alcie.memory.settings import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
 from alcie.methods import METHODS
-from alcie.metrics.settings import METRICS, BertScore, ClipScore, Metrics, metric_name
 from alcie.models.kinds import model_settings
-from alcie.models.settings import Decoding, Embedder, ModelSettings
 
 
 def _distinct(values: list[Any]) -> list[Any]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from alcie.base.settings import Settings
+from alcie.config.settings import Settings
 
 _Decay = Annotated[float, Field(ge=0, lt=1)]
 

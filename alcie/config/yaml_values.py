@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 
 _TAG = "tag:yaml.org,2002:"
 DEEPEST, MOST_VALUES = 20, 20_000

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.data.cells import LONGEST_CAPTION, clean_cells, tidy_text
 from alcie.data.domains import some
 from alcie.data.groups import connect
 from alcie.data.references import join_references, split_references
-from alcie.errors import AlcieError
 
 FIELDS = ["id", "image", "caption", "category", "product", "split", "fault"]
 

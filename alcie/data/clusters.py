@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 
 METHOD = "k-means on the captions' TF-IDF weights"
 _WIDTH = 50

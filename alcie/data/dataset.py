@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from alcie.base.errors import AlcieError
+from alcie.config.data import Data
 from alcie.data import clusters
 from alcie.data.catalogue import FIELDS, Catalogue, Reading, by_image, usable
 from alcie.data.domains import assign_domains, category_in_caption, refuse_reserved, shipped_map
@@ -20,10 +22,8 @@ from alcie.data.paths import folders
 from alcie.data.readers import read_catalogue
 from alcie.data.references import split_references
 from alcie.data.sampling import TooSmall, choose_rows
-from alcie.data.settings import Data
 from alcie.data.splits import SPLITS
 from alcie.data.tables import cell_text
-from alcie.errors import AlcieError
 
 OTHER = "other"
 COLUMNS = ["id", "image", "caption", "category", "domain", "product", "split", "digest", "bytes"]

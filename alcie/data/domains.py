@@ -6,7 +6,7 @@ from collections import Counter
 
 import pandas as pd
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 
 UNTRAINED = "(untrained)"
 """Stands for no domain in a run's files."""

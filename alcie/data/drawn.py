@@ -71,7 +71,6 @@ DETAILS = {
     ],
     "square": [(-0.8, -0.8), (0.8, -0.8), (0.8, 0.8), (-0.8, 0.8)],
 }
-MOST_PRODUCTS = len(COLOURS) * len(PATTERNS) * len(DETAILS) * min(map(len, OUTLINES.values()))
 
 
 def drawn_rows(products: int, views: int) -> pd.DataFrame:

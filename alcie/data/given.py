@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.data.catalogue import Reading
 from alcie.data.domains import some
 from alcie.data.splits import SPLITS, lots, split_named
-from alcie.errors import AlcieError
 
 
 def in_one_split(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:

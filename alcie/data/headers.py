@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.data.domains import some
-from alcie.errors import AlcieError
 
 HEADER_WITHIN = 100
 

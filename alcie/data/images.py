@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from alcie.base.errors import AlcieError
 from alcie.data.drawn import draw
-from alcie.errors import AlcieError
 
 MOST_PIXELS = 120_000_000
 MOST_BYTES = 1_000_000_000

@@ -8,11 +8,11 @@ import pandas as pd
 from PIL import Image
 
 from alcie.base import files
+from alcie.base.errors import AlcieError
 from alcie.data.dataset import Dataset
 from alcie.data.images import LOCATOR, open_image, stored
 from alcie.data.references import split_references
 from alcie.data.splits import SPLITS, lots
-from alcie.errors import AlcieError
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ from urllib.parse import unquote, urlsplit
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
+from alcie.config.data import Data
 from alcie.data.domains import some
 from alcie.data.images import LOCATOR
-from alcie.data.settings import Data
 from alcie.data.splits import split_named
 from alcie.data.tables import TABLE_SUFFIXES
-from alcie.errors import AlcieError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff", ".ppm")
 _LINKS = ("http://", "https://")

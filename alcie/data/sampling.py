@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from alcie.base.errors import AlcieError
+from alcie.config.data import Data
 from alcie.data.catalogue import Reading
 from alcie.data.domains import some
 from alcie.data.groups import connect, each_reference, normalise, tie
 from alcie.data.images import BadImage, Inspection, inspect, reading_order
 from alcie.data.references import split_references
-from alcie.data.settings import Data
 from alcie.data.splits import SPLITS, UNUSED, Bounds, deal, keep, lots, targets
-from alcie.errors import AlcieError
 
 log = logging.getLogger(__name__)
 

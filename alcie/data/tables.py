@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import pandas as pd
 from bs4 import UnicodeDammit
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import unprotect
 from alcie.data.domains import some
 from alcie.data.headers import HEADER_WITHIN, Wanted, fold, lacking, likeness, locate, under_header
-from alcie.errors import AlcieError
 
 log = logging.getLogger(__name__)
 

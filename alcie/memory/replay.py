@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from alcie.memory.settings import Replay
+from alcie.config.memory import Replay
 
 
 def replay_due(processed: int, every: int) -> bool:

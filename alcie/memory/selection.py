@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.memory import Memory
 from alcie.memory.batch import Batch, Selection, nameless
 from alcie.memory.buffer import Buffer
-from alcie.memory.settings import Memory
 
 _TRIAL_DOMAIN = 256
 """A whole-domain strategy is tried on at most so many samples."""

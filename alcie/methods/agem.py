@@ -8,8 +8,8 @@ from torch import Tensor
 
 from alcie.base.timing import timed
 from alcie.methods.arguments import number
-from alcie.methods.method import Method
 from alcie.methods.passes import gradient
+from alcie.training.method import Method
 
 if TYPE_CHECKING:
     from alcie.training.run import Run

@@ -11,10 +11,10 @@ from torch import Tensor
 from alcie.memory.selection import Log
 from alcie.methods import router
 from alcie.methods.arguments import number
-from alcie.methods.method import Result
 from alcie.methods.passes import filed, under
 from alcie.methods.replay import Replay
 from alcie.models.weights import set_weights, trained_weights
+from alcie.training.method import Result
 
 if TYPE_CHECKING:
     from alcie.training.model import Model

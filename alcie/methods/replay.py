@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from alcie.base.timing import timed
-from alcie.methods.method import Method
+from alcie.training.method import Method
 
 if TYPE_CHECKING:
     from alcie.training.run import Run

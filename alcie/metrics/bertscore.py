@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
-from alcie.errors import AlcieError
+from alcie.config.metrics import BertScore
 from alcie.metrics.seam import Metric, References, model_identity
-from alcie.metrics.settings import BertScore
 from alcie.models.hub import loading, locate
 
 if TYPE_CHECKING:

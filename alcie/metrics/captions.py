@@ -11,11 +11,11 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.base.plugins import import_own, send_by_value, source_digest
+from alcie.config.metrics import BUILT_IN, BertScore, ClipScore, listed, metric_name
 from alcie.data.references import split_references
-from alcie.errors import AlcieError
 from alcie.metrics.seam import EXTRAS, Metric, Scores, Targets, as_scores, extras
-from alcie.metrics.settings import BUILT_IN, BertScore, ClipScore, listed, metric_name
 
 log = logging.getLogger(__name__)
 

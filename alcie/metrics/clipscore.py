@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
-from alcie.errors import AlcieError
 from alcie.metrics.seam import Images, Metric, References, model_identity
 from alcie.models.hub import loading, locate
 

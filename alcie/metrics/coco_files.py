@@ -6,10 +6,10 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json, write_text
 from alcie.data.references import split_references
 from alcie.data.tables import reading
-from alcie.errors import AlcieError
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from nltk.translate.meteor_score import meteor_score
 
+from alcie.config.metrics import BertScore
 from alcie.metrics import wordnet
 from alcie.metrics.bertscore import layer
 from alcie.metrics.captions import Scorer
 from alcie.metrics.meteor import tokens
 from alcie.metrics.seam import References
-from alcie.metrics.settings import BertScore
 from alcie.models.hub import locate
 
 

@@ -8,14 +8,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from alcie.base.errors import AlcieError
+from alcie.config.metrics import CIDERS, COCO, METRICS, BertScore
 from alcie.data import read_table
 from alcie.data.cells import LONGEST_CAPTION, clean_cells
 from alcie.data.references import split_references
-from alcie.errors import AlcieError
 from alcie.metrics.bertscore import baseline_file
 from alcie.metrics.captions import Scorer
 from alcie.metrics.coco_files import read_coco
-from alcie.metrics.settings import CIDERS, COCO, METRICS, BertScore
 from alcie.metrics.text import weightless
 
 log = logging.getLogger(__name__)

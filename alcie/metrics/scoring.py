@@ -12,12 +12,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json, write_csv, write_json
-from alcie.errors import AlcieError
+from alcie.config.metrics import BERTSCORES, BUILT_IN, CIDERS
 from alcie.metrics.bertscore import baseline_file
 from alcie.metrics.captions import Scorer
 from alcie.metrics.controls import Cell, Dataset, Neighbours, control_rows, pooled, shuffled
-from alcie.metrics.settings import BERTSCORES, BUILT_IN, CIDERS
 from alcie.metrics.text import UNSPACED, weightless
 
 log = logging.getLogger(__name__)

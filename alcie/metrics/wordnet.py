@@ -10,7 +10,7 @@ from typing import Any
 import nltk
 from nltk.downloader import Downloader
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 
 DEBIAN = Path("/usr/share/wordnet")
 _PARTS = ("noun", "verb", "adj", "adv")

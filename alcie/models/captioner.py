@@ -8,7 +8,7 @@ import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from alcie.models.settings import Decoding
+from alcie.config.models import Decoding
 
 Inputs = Tensor | Mapping[str, Any]
 """A batch of images as a captioner takes them: cached features, or whatever its `preprocess` gives."""

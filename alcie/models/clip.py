@@ -7,10 +7,10 @@ import torch
 import transformers
 from torch import Tensor
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.models import Embedder
 from alcie.models.hub import loading, locate, revision
 from alcie.models.packing import available, pack
-from alcie.models.settings import Embedder
 from alcie.models.towers import Tower, load_part, load_strictly
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
-from alcie.errors import require_gpu
+from alcie.base.errors import require_gpu
 
 _HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 

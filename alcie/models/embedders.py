@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 from transformers import AutoModel
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.models import Embedder
 from alcie.models.clip import clip_key, load_clip
 from alcie.models.devices import Device
 from alcie.models.encoding import BATCH, encode_images, image_features
@@ -18,7 +19,6 @@ from alcie.models.features import Features
 from alcie.models.hub import revision
 from alcie.models.packing import available, pack
 from alcie.models.sentences import token_states
-from alcie.models.settings import Embedder
 from alcie.models.towers import Tower, load_strictly, load_tokenizer, small_tower, tower_key
 
 _TEXTS = 8

@@ -9,8 +9,8 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
+from alcie.base.errors import AlcieError
 from alcie.data.images import inspect, open_image
-from alcie.errors import AlcieError
 from alcie.models.captioner import Captioner, Inputs
 from alcie.models.devices import Device
 from alcie.models.features import Features

@@ -11,7 +11,7 @@ from typing import Any
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 
 _DESCRIPTIONS = ["*.json", "*.txt", "*.model"]
 _TEMPLATE = "chat_template.jinja"

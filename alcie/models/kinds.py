@@ -2,15 +2,15 @@
 
 from typing import Any
 
+from alcie.base.errors import AlcieError
 from alcie.base.plugins import find, send_by_value
 from alcie.base.validation import validate
-from alcie.errors import AlcieError
-from alcie.models.settings import ModelSettings
+from alcie.config.models import ModelSettings
 
 KINDS = {
-    "blip2": "alcie.models.blip2.settings:Blip2Settings",
-    "hf": "alcie.models.hf.settings:HfSettings",
-    "ofa": "alcie.models.ofa.settings:OfaSettings",
+    "blip2": "alcie.config.blip2:Blip2Settings",
+    "hf": "alcie.config.hf:HfSettings",
+    "ofa": "alcie.config.ofa:OfaSettings",
 }
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 from alcie.models.captioner import Captioner
 
 log = logging.getLogger(__name__)

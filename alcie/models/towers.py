@@ -9,8 +9,8 @@ import transformers
 from PIL.Image import Image, Resampling
 from torch import Tensor, nn
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
-from alcie.errors import AlcieError
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
 from alcie.models.packing import available, pack
 

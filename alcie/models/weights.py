@@ -11,8 +11,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
+from alcie.base.errors import Damaged
 from alcie.base.files import atomic
-from alcie.errors import Damaged
 from alcie.models.hub import refuse_mismatch
 
 

@@ -45,10 +45,10 @@ from alcie.report.page import write_page
 from alcie.report.photographs import extremes_table, progress_table
 from alcie.report.picks import picks_figure, source_code, stored_samples_figure
 from alcie.report.pretrained import general_figure, pretrained_table, retrieval_table
-from alcie.report.published import write_published
-from alcie.report.results import Results, load_results
 from alcie.report.scorecard import scorecard_table
 from alcie.report.stored import stored_figure, stored_table
 from alcie.report.verdict import verdict_note, verdict_table, verdict_text
+from alcie.results.loading import Results, load_results
+from alcie.results.published import write_published
 
 __all__ = [name for name, value in list(globals().items()) if callable(value)]

@@ -20,8 +20,8 @@ from alcie.report.drawing import (
 )
 from alcie.report.exhibits import clear, save_unavailable
 from alcie.report.experiments import slug
-from alcie.report.results import Results
-from alcie.report.theme import in_order, metric_name, value_name
+from alcie.results.loading import Results
+from alcie.results.theme import in_order, metric_name, value_name
 
 
 def overrides(results: Results, sweep: str) -> dict[str, dict[str, object]]:

@@ -5,8 +5,8 @@ import pandas as pd
 from alcie.report import confirmatory, differences
 from alcie.report.drawing import Drawing, data_source, exhibit, listed
 from alcie.report.pairs import Question, declaration, forest
-from alcie.report.results import Results
-from alcie.report.theme import in_order, model_name, strategy_name
+from alcie.results.loading import Results
+from alcie.results.theme import in_order, model_name, strategy_name
 
 _SELECTIONS = ("uncertainty", "diversity", "hybrid")
 _TITLE = "Does selection beat random?"

@@ -11,7 +11,7 @@ from alcie.base.bundled import bundled
 from alcie.base.files import read_json
 from alcie.report.exhibits import clear
 from alcie.report.page import assemble
-from alcie.report.results import load_results
+from alcie.results.loading import load_results
 
 
 def exhibit_cells() -> Iterator[tuple[str, str]]:

@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from alcie.report import published
 from alcie.report.comparison import summarise
 from alcie.report.drawing import (
     SERIES,
@@ -18,8 +17,9 @@ from alcie.report.drawing import (
 )
 from alcie.report.experiments import THESIS_STRATEGIES
 from alcie.report.figures import disagree
-from alcie.report.results import CELL, RUN, Results, thesis_results
-from alcie.report.theme import model_name, strategy_name
+from alcie.results import published
+from alcie.results.loading import CELL, RUN, Results, thesis_results
+from alcie.results.theme import model_name, strategy_name
 
 _BENCHMARK_BLEU = 0.053  # what FACAD's own benchmark reaches
 

@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from alcie.base.files import read_json
-from alcie.report import published
 from alcie.report.controls import control_name
 from alcie.report.drawing import (
     SERIES,
@@ -25,8 +24,9 @@ from alcie.report.drawing import (
 )
 from alcie.report.exhibits import clear
 from alcie.report.experiments import slug
-from alcie.report.results import RUN, Results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_name
+from alcie.results import published
+from alcie.results.loading import RUN, Results
+from alcie.results.theme import in_order, metric_name, model_name, strategy_name
 
 # What a strategy can change. Features, captioning and metrics cost every strategy the same.
 TRAINING_PARTS = [

@@ -17,8 +17,8 @@ from alcie.report.pairs import (
     pair,
     scored_runs,
 )
-from alcie.report.results import RUN, Results
-from alcie.report.theme import model_name, strategy_name
+from alcie.results.loading import RUN, Results
+from alcie.results.theme import model_name, strategy_name
 
 
 def waiting(results: Results, declared: Confirmatory) -> str:

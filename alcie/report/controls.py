@@ -4,8 +4,8 @@ import pandas as pd
 
 from alcie.metrics.statistics import paired_difference
 from alcie.report.drawing import SERIES
-from alcie.report.results import RUN
-from alcie.report.theme import in_words
+from alcie.results.loading import RUN
+from alcie.results.theme import in_words
 
 # Label: (heading, what it is).
 _CONTROLS = {

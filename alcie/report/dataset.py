@@ -11,7 +11,7 @@ from alcie.base.files import read_csv
 from alcie.data.references import split_references
 from alcie.report import marks
 from alcie.report.drawing import Drawing, Unavailable, data_source, domain_name, exhibit, percent, pick
-from alcie.report.results import Results
+from alcie.results.loading import Results
 
 _SPLITS = ["train", "validation", "test"]
 

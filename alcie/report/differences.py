@@ -20,8 +20,8 @@ from alcie.report.pairs import (
     row_name,
     scored_runs,
 )
-from alcie.report.results import Results
-from alcie.report.theme import in_order, model_name, strategy_name
+from alcie.results.loading import Results
+from alcie.results.theme import in_order, model_name, strategy_name
 
 _ONE_SEED = (
     "With one seed an interval covers test products alone. It can show that two trained models differ, "

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from alcie.base.files import read_json
-from alcie.report import exhibits, published
+from alcie.report import exhibits
 from alcie.report.exhibits import Exhibit
 from alcie.report.formats import Cell
-from alcie.report.results import RETENTIONS, RUN, Results, Run, with_retention
-from alcie.report.theme import in_order, metric_name, model_name, strategy_name, theme
+from alcie.results import published
+from alcie.results.loading import RETENTIONS, RUN, Results, Run, with_retention
+from alcie.results.theme import in_order, metric_name, model_name, strategy_name, theme
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,8 +9,8 @@ from alcie.report.dataset import samples, small_png, thumbnail
 from alcie.report.drawing import Drawing, Gallery, Unavailable, domain_name, exhibit, need, pick, save
 from alcie.report.experiments import DELETION, slug
 from alcie.report.formats import Cell
-from alcie.report.results import JOINT, Results
-from alcie.report.theme import in_order, model_name, strategy_name
+from alcie.results.loading import JOINT, Results
+from alcie.results.theme import in_order, model_name, strategy_name
 
 # The thesis's four transitions, as positions in the order: the image's domain, and the last one learned.
 _TRANSITIONS = [(1, 3), (2, 5), (1, 4), (0, 3)]

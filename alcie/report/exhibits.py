@@ -17,8 +17,8 @@ from PIL import Image
 from alcie.base.files import atomic, read_csv, write_csv, write_json, write_text
 from alcie.report import formats
 from alcie.report.formats import Cell, Grid
-from alcie.report.theme import theme
-from alcie.store.folders import FORMAT, read_manifest
+from alcie.results.folders import FORMAT, read_manifest
+from alcie.results.theme import theme
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

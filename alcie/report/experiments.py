@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from alcie.memory.settings import THESIS_STRATEGIES
+from alcie.config.memory import THESIS_STRATEGIES
 from alcie.report import marks
 from alcie.report.controls import control_name, controls_in, reads_images
 from alcie.report.drawing import (
@@ -27,8 +27,8 @@ from alcie.report.drawing import (
 )
 from alcie.report.exhibits import Exhibit, clear
 from alcie.report.formats import Cell
-from alcie.report.results import CELL, JOINT, RUN, Results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_name
+from alcie.results.loading import CELL, JOINT, RUN, Results
+from alcie.results.theme import in_order, metric_name, model_name, strategy_name
 
 DELETION = {"random": "DEL+", "random_unbounded": "DEL-"}
 _THESIS_METRICS = ["bleu4", "bertscore_f1", "rouge_l", "meteor"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from alcie.report import marks, published
+from alcie.report import marks
 from alcie.report.comparison import RETENTION, floor_note, summarise, with_time
 from alcie.report.drawing import (
     SERIES,
@@ -22,8 +22,9 @@ from alcie.report.drawing import (
     seed_range,
 )
 from alcie.report.experiments import DELETION, THESIS_STRATEGIES, buffer_counts
-from alcie.report.results import CELL, JOINT, RUN, Results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_colour, strategy_name
+from alcie.results import published
+from alcie.results.loading import CELL, JOINT, RUN, Results
+from alcie.results.theme import in_order, metric_name, model_name, strategy_colour, strategy_name
 
 _JOINT_STYLE: dict[str, Any] = {"color": strategy_colour(JOINT), "linestyle": "--", "linewidth": 1}
 

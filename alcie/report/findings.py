@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pandas as pd
 
-from alcie.memory.settings import THESIS_STRATEGIES
+from alcie.config.memory import THESIS_STRATEGIES
 from alcie.report import marks
 from alcie.report.ablations import overrides, sweep_means, sweep_source
 from alcie.report.comparison import RETENTION, floor_note, summarise
@@ -23,8 +23,8 @@ from alcie.report.drawing import (
     source,
 )
 from alcie.report.ranking import ENOUGH_SEEDS, Gap, leader, least_gap, ranked
-from alcie.report.results import JOINT, Results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_name, value_name
+from alcie.results.loading import JOINT, Results
+from alcie.results.theme import in_order, metric_name, model_name, strategy_name, value_name
 
 
 def _retention(means: pd.DataFrame) -> tuple[str, str]:

@@ -6,8 +6,8 @@ import pandas as pd
 
 from alcie.report.controls import control_meaning, control_name, controls_in
 from alcie.report.drawing import Drawing, clustered, data_source, exhibit, listed, need
-from alcie.report.results import Results
-from alcie.report.theme import in_words, metric_name, model_name, strategy_name
+from alcie.results.loading import Results
+from alcie.results.theme import in_words, metric_name, model_name, strategy_name
 
 _SELECTIONS = {
     "random": "samples picked at random",

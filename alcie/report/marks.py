@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from alcie.report.drawing import domain_name, seed_count
-from alcie.report.theme import model_marker, model_name, strategy_colour, strategy_name, value_name
+from alcie.results.theme import model_marker, model_name, strategy_colour, strategy_name, value_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

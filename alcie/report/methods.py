@@ -18,8 +18,8 @@ from alcie.report.drawing import (
     pick,
     source,
 )
-from alcie.report.results import RUN, Results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_name
+from alcie.results.loading import RUN, Results
+from alcie.results.theme import in_order, metric_name, model_name, strategy_name
 
 _KINDS = ["images", "logits", "weights"]
 _TIMES = ["training_time", "captioning"]

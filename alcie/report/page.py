@@ -14,8 +14,8 @@ from alcie.report import formats
 from alcie.report.exhibits import Exhibit, saved
 from alcie.report.formats import data_uri, markdown_paragraph, markdown_text
 from alcie.report.key import about
-from alcie.report.results import Results, load_results
-from alcie.report.theme import in_order
+from alcie.results.loading import Results, load_results
+from alcie.results.theme import in_order
 
 _LABELLED = (
     "summary_",

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.base.validation import validate
 from alcie.config.confirmatory import Confirmatory
-from alcie.errors import AlcieError
 from alcie.metrics.statistics import MARGIN, PRIMARY_METRIC, Difference, paired_difference
 from alcie.report import marks
 from alcie.report.controls import IMAGE
 from alcie.report.drawing import pick, recorded, source
-from alcie.report.results import CELL, RUN, Results
-from alcie.report.theme import metric_name, model_name, strategy_name
+from alcie.results.loading import CELL, RUN, Results
+from alcie.results.theme import metric_name, model_name, strategy_name
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

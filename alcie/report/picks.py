@@ -15,9 +15,9 @@ from alcie.memory.batch import Batch, Selection
 from alcie.report import marks
 from alcie.report.drawing import Drawing, Unavailable, data_source, domain_name, save
 from alcie.report.exhibits import Exhibit
-from alcie.report.results import Results
-from alcie.report.theme import model_name, strategy_colour, strategy_name
-from alcie.store.data import stored_data
+from alcie.results.held import stored_data
+from alcie.results.loading import Results
+from alcie.results.theme import model_name, strategy_colour, strategy_name
 
 _COLUMNS = 8
 

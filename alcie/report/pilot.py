@@ -8,8 +8,8 @@ from alcie.config.schema import Parameters
 from alcie.metrics.power import MOST_SEEDS, POWER, detectable, power, seeds_needed
 from alcie.metrics.statistics import LEVEL, Spread
 from alcie.report.pairs import Question, final_scores, pair, scored_runs
-from alcie.report.results import load_results
-from alcie.report.theme import metric_name
+from alcie.results.loading import load_results
+from alcie.results.theme import metric_name
 
 _ADVICE = "name a study with two seeds or more by --set pilot=FOLDER"
 

@@ -17,9 +17,9 @@ from alcie.report.drawing import (
     pick,
     recorded,
 )
-from alcie.report.results import RUN, Results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_colour, strategy_name
-from alcie.store.folders import UNTRAINED
+from alcie.results.folders import UNTRAINED
+from alcie.results.loading import RUN, Results
+from alcie.results.theme import in_order, metric_name, model_name, strategy_colour, strategy_name
 
 _RETRIEVAL = {"nearest_neighbour": "Nearest neighbour", "consensus": "Consensus"}
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from alcie.report.drawing import over_seeds, pick
-from alcie.report.results import JOINT
+from alcie.results.loading import JOINT
 
 ENOUGH_SEEDS = 3
 

@@ -20,9 +20,9 @@ from alcie.report.drawing import (
     pick,
     recorded,
 )
-from alcie.report.results import JOINT, RUN, Results
-from alcie.report.theme import metric_name
 from alcie.report.verdict import at_the_end
+from alcie.results.loading import JOINT, RUN, Results
+from alcie.results.theme import metric_name
 
 _COLUMNS = {
     "Kept, validation": ("validation_retention", "z.0%"),

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv
-from alcie.errors import AlcieError
 from alcie.metrics.traits import OUTLIERS, RARE, TRAITS, caption_traits
 from alcie.report import marks
 from alcie.report.drawing import (
@@ -20,8 +20,8 @@ from alcie.report.drawing import (
     recorded,
     source,
 )
-from alcie.report.results import RUN, Results
-from alcie.report.theme import in_order
+from alcie.results.loading import RUN, Results
+from alcie.results.theme import in_order
 
 TRAITS_FILE = "data/traits.csv"
 _COLUMNS = {"Rare words": ("rare_words", ".1%"), "Words": ("words", ".1f"), "Outliers": ("outlier", ".0%")}

@@ -33,8 +33,8 @@ from alcie.report.drawing import (
     seed_count,
 )
 from alcie.report.ranking import leader, ranked
-from alcie.report.results import JOINT, RUN, Results, load_results
-from alcie.report.theme import in_order, metric_name, model_name, strategy_name
+from alcie.results.loading import JOINT, RUN, Results, load_results
+from alcie.results.theme import in_order, metric_name, model_name, strategy_name
 
 _KEYS = [*RUN, "metric", "test_domain"]
 _MANY_FAULTS = 0.1

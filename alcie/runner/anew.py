@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from alcie.base.files import read_csv, write_csv, write_json
-from alcie.store.data import link
-from alcie.store.folders import read_manifest, shown_name
-from alcie.store.manifests import AS_TRAINED, Manifest, decoding_of
-from alcie.store.phases import last_phase
-from alcie.store.results import fault_shares
+from alcie.results.folders import read_manifest, shown_name
+from alcie.results.held import link
+from alcie.results.manifests import AS_TRAINED, Manifest, decoding_of
+from alcie.results.run_files import fault_shares
+from alcie.results.updates import last_phase
 
 if TYPE_CHECKING:
     from alcie.training.run import Run

@@ -14,18 +14,18 @@ from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
 from alcie.base.bars import duration
+from alcie.base.errors import AlcieError
 from alcie.config.runs import Choice, RunSettings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
-from alcie.errors import AlcieError
+from alcie.results.folders import CHECKPOINT, is_finished, run_name
 from alcie.runner.jobs import Job
 from alcie.runner.planning import finished_duplicates, merge_duplicates
 from alcie.runner.study import plan_whole
-from alcie.store.folders import CHECKPOINT, is_finished, run_name
 from alcie.training.schedule import step_count
 
 if TYPE_CHECKING:
-    from alcie.runner.teaching import Teaching
+    from alcie.catalogue.teaching import Teaching
     from alcie.training.run import Run
 
 _CHECKPOINT_COPIES = 2, 8

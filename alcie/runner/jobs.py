@@ -9,18 +9,16 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from alcie.base.errors import Damaged, explain
 from alcie.base.files import drop_scratch, read_json, write_json, write_text
+from alcie.config.metrics import BertScore, ClipScore
 from alcie.config.runs import RunSettings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
-from alcie.errors import Damaged, explain
 from alcie.metrics.captions import Found, Scorer, find_metric
 from alcie.metrics.scoring import score_run
-from alcie.metrics.settings import BertScore, ClipScore
-from alcie.runner.anew import caption_anew
-from alcie.store.damage import check_scores, record_scores
-from alcie.store.data import link, stored_data
-from alcie.store.folders import (
+from alcie.results.damage import check_scores, record_scores
+from alcie.results.folders import (
     CHECKPOINT,
     collect_scores,
     damage,
@@ -31,7 +29,9 @@ from alcie.store.folders import (
     read_manifest,
     shown_name,
 )
-from alcie.store.manifests import Manifest, decodes_anew, difference, first_phase_name, refuse_mixing
+from alcie.results.held import link, stored_data
+from alcie.results.manifests import Manifest, decodes_anew, difference, first_phase_name, refuse_mixing
+from alcie.runner.anew import caption_anew
 
 if TYPE_CHECKING:
     from alcie.training.run import Run
@@ -187,7 +187,7 @@ class Job:
         return self.parameters.out / FIRST_PHASES / first_phase_name(manifest) / CHECKPOINT
 
     def _train(self, until_scored: ExitStack) -> None:
-        from alcie.training.finishing import finish
+        from alcie.runner.finishing import finish
         from alcie.training.loop import first_phase, phases_of, train
         from alcie.training.tracking import Tracker
 

@@ -21,10 +21,10 @@ import loky
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
+from alcie.base.errors import require_gpu
 from alcie.base.logs import log_to_stderr
 from alcie.config.runs import run_settings
 from alcie.config.schema import Launcher, Parameters
-from alcie.errors import require_gpu
 from alcie.runner.jobs import Job
 
 log = logging.getLogger(__name__)

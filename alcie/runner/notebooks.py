@@ -15,9 +15,9 @@ from nbclient.exceptions import DeadKernelError
 from tqdm import tqdm
 
 from alcie.base.bundled import bundled
+from alcie.base.errors import AlcieError
 from alcie.base.files import write_text
 from alcie.config.schema import Parameters
-from alcie.errors import AlcieError
 from alcie.report.exhibits import clear
 from alcie.report.page import write_page
 

@@ -4,17 +4,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import write_json
 from alcie.config.runs import Choice, RunSettings, run_settings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset, load_dataset, log_reading, save
-from alcie.errors import AlcieError
 from alcie.memory.selection import try_selection
 from alcie.metrics.scoring import is_scored
-from alcie.runner.jobs import Job
-from alcie.store.damage import cut_data, record_data
-from alcie.store.declarations import declaration_to_record
-from alcie.store.folders import (
+from alcie.results.damage import cut_data, record_data
+from alcie.results.declarations import declaration_to_record
+from alcie.results.folders import (
     CHECKPOINT,
     FORMAT,
     collect_scores,
@@ -26,7 +25,8 @@ from alcie.store.folders import (
     read_manifest,
     refuse_mixed_scorers,
 )
-from alcie.store.manifests import Manifest, decodes_anew, new_manifest, refuse_mixing, refuse_other_memory
+from alcie.results.manifests import Manifest, decodes_anew, new_manifest, refuse_mixing, refuse_other_memory
+from alcie.runner.jobs import Job
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import submitit
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
+from alcie.base.errors import AlcieError
 from alcie.base.logs import log_to_stderr
 from alcie.config.schema import Parameters
-from alcie.errors import AlcieError
 from alcie.runner.jobs import Job
 from alcie.runner.local import thread_count, wants_gpu
 

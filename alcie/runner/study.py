@@ -6,14 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from alcie.base.errors import AlcieError
 from alcie.base.logs import log_to_stderr
 from alcie.config.loading import sweep_studies, widen
 from alcie.config.runs import Choice, run_settings
 from alcie.config.schema import Parameters
 from alcie.data import load_dataset
-from alcie.errors import AlcieError
 from alcie.metrics.captions import Scorer
 from alcie.models.hub import locate
+from alcie.results.folders import run_name
 from alcie.runner.jobs import FIRST_PHASES, Job, start_run
 from alcie.runner.planning import (
     Plan,
@@ -23,7 +24,6 @@ from alcie.runner.planning import (
     open_study,
     plan_runs,
 )
-from alcie.store.folders import run_name
 
 if TYPE_CHECKING:
     from alcie.training.run import Run
@@ -108,7 +108,7 @@ def run(
     `models`, `strategies` (labels) and `seeds` choose among the runs that the parameters list.
     """
     if parameters.published:
-        from alcie.report.published import write_published
+        from alcie.results.published import write_published
 
         write_published(parameters.out)
     else:

@@ -15,10 +15,10 @@ from torch import Tensor
 
 from alcie.base.timing import timed
 from alcie.models.weights import read_tensors, set_weights, trained_weights, write_tensors
-from alcie.store.folders import FORMAT, check_format
-from alcie.store.state import State
+from alcie.results.folders import FORMAT, check_format
 from alcie.training.model import Model
 from alcie.training.optimiser import Optimiser
+from alcie.training.state import State
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR2") if hasattr(signal, name)]
 """Slurm warns of pre-emption with the last of these."""

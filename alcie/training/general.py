@@ -10,16 +10,16 @@ from typing import Any
 import torch
 from PIL import Image, ImageDraw
 
+from alcie.base.errors import AlcieError
 from alcie.base.timing import timed
+from alcie.config.models import Decoding, General
 from alcie.data.images import open_image
-from alcie.errors import AlcieError
 from alcie.models.captioner import Inputs
 from alcie.models.devices import Device
 from alcie.models.encoding import image_inputs
 from alcie.models.losses import token_losses
-from alcie.models.settings import Decoding, General
-from alcie.store.folders import UNTRAINED
-from alcie.store.state import State
+from alcie.results.folders import UNTRAINED
+from alcie.training.state import State
 
 log = logging.getLogger(__name__)
 _BATCH = 8

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from alcie.base.timing import recording, timed
-from alcie.methods.method import Method
-from alcie.store.folders import CHECKPOINT, UNTRAINED, locked
-from alcie.store.state import State
+from alcie.results.folders import CHECKPOINT, UNTRAINED, locked
 from alcie.training.checkpoints import Checkpoint
+from alcie.training.method import Method
 from alcie.training.progress import Progress
 from alcie.training.run import Run
 from alcie.training.schedule import step_count
+from alcie.training.state import State
 
 
 class Phase(NamedTuple):

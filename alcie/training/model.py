@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import nn
 
+from alcie.base.errors import AlcieError
+from alcie.config.models import ModelSettings
 from alcie.config.runs import RunSettings
-from alcie.errors import AlcieError
-from alcie.methods.method import Method
 from alcie.models.captioner import Caption, Captioner, Inputs
 from alcie.models.devices import Device
 from alcie.models.loops import cut_loops
-from alcie.models.settings import ModelSettings
 from alcie.models.weights import halve_frozen, read_tensors, set_weights, trained_weights, write_tensors
+from alcie.training.method import Method
 
 
 def build_captioner(settings: ModelSettings, seed: int, device: Device) -> Captioner:

@@ -10,8 +10,8 @@ from typing import Any
 
 from alcie.base.bars import QUIET_SECONDS, Bar, time_left
 from alcie.base.files import write_json
-from alcie.store.folders import shown_name
-from alcie.store.state import State
+from alcie.results.folders import shown_name
+from alcie.training.state import State
 
 log = logging.getLogger(__name__)
 _OFTEN = 5.0

@@ -10,28 +10,28 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from alcie.base.errors import AlcieError
 from alcie.base.timing import timed
+from alcie.config.metrics import BertScore, ClipScore
 from alcie.config.runs import RunSettings
 from alcie.config.training import Training
 from alcie.data import Dataset
-from alcie.errors import AlcieError
 from alcie.memory.batch import Selection
 from alcie.memory.buffer import Buffer
 from alcie.memory.selection import Log, Selector
 from alcie.metrics.captions import Scorer
 from alcie.metrics.scoring import score_domains
-from alcie.metrics.settings import BertScore, ClipScore
 from alcie.models.captioner import Caption, Prediction
 from alcie.models.devices import Device
 from alcie.models.losses import caption_means, token_entropies, token_losses
 from alcie.models.weights import fixed_statistics, set_weights, trained_weights
-from alcie.store.state import State
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.general import GeneralAbility
 from alcie.training.model import Model
 from alcie.training.optimiser import Optimiser
 from alcie.training.samples import Samples
 from alcie.training.schedule import Schedule, Stream, TrainingBatch, plan_phase, stream
+from alcie.training.state import State
 
 Rows = Sequence[int] | np.ndarray
 

@@ -17,7 +17,7 @@ from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings
 from alcie.models.encoding import as_input, image_features, open_inputs
 from alcie.models.letters import Letters
-from alcie.store.state import State
+from alcie.training.state import State
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
+from alcie.config.memory import Replay
 from alcie.config.training import Training
 from alcie.memory.replay import plan_replay
-from alcie.memory.settings import Replay
 
 
 class Stream(IntEnum):

@@ -8,8 +8,8 @@ import pytest
 import alcie
 from alcie import AlcieError
 from alcie.base.files import read_json, write_json
-from alcie.store.folders import damage, finished_manifest
-from alcie.store.status import status
+from alcie.results.folders import damage, finished_manifest
+from alcie.results.status import status
 
 pytestmark = pytest.mark.slow
 

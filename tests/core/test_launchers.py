@@ -12,13 +12,13 @@ import alcie
 from alcie import AlcieError
 from alcie.config.runs import Choice
 from alcie.config.schema import Launcher
+from alcie.results.folders import locked
+from alcie.results.status import run_status
 from alcie.runner import local
 from alcie.runner.local import Layout, layout, this_machine, worker_environment
 from alcie.runner.planning import open_study, plan_runs
 from alcie.runner.slurm import run_on_slurm
 from alcie.runner.study import run_whole
-from alcie.store.folders import locked
-from alcie.store.status import run_status
 from alcie.training.optimiser import Optimiser
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from alcie import AlcieError, load_parameters, notebook_parameters
-from alcie.base.settings import Settings
 from alcie.config.loading import parse_assignments, sweep_studies, widen
 from alcie.config.runs import run_settings
+from alcie.config.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 CLEAN = "models:\n  ofa: {}\nstrategies: [none, random]\nmemory:\n  capacity: 10\ntraining: {learning_rate: 0.00005}\n"

@@ -8,7 +8,7 @@ import torch
 
 import alcie
 from alcie import AlcieError
-from alcie.store.status import run_status
+from alcie.results.status import run_status
 from alcie.training import run as training
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.optimiser import Optimiser

@@ -5,11 +5,11 @@ import pytest
 import alcie
 from alcie.base.files import read_csv
 from alcie.config.runs import Choice
+from alcie.results.folders import run_name, shown_name
+from alcie.results.status import status
 from alcie.runner.estimate import preview, work_left
 from alcie.runner.jobs import Job
 from alcie.runner.study import plan_whole, run_whole
-from alcie.store.folders import run_name, shown_name
-from alcie.store.status import status
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.run import Run
 

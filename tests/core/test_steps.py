@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from transformers import get_scheduler
 
 from alcie.base.timing import recording, timed
+from alcie.config.memory import Replay
 from alcie.config.training import Training
-from alcie.memory.settings import Replay
 from alcie.models.devices import Device
 from alcie.training.optimiser import Optimiser, learning_rate
 from alcie.training.schedule import plan_phase

@@ -7,8 +7,8 @@ import zlib
 import pytest
 from PIL import Image
 
+from alcie.base.errors import AlcieError
 from alcie.data import Data, load_dataset
-from alcie.errors import AlcieError
 
 HEADER = ["id", "image", "caption", "category", "product"]
 

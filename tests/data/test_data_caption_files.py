@@ -3,7 +3,7 @@
 import pytest
 from data.shops import write_table
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 from alcie.metrics.score_file import score_file
 
 CAPTION = "women's soft crêpe dress with sleeves"

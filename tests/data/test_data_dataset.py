@@ -9,8 +9,8 @@ import pytest
 from data.shops import HEADER, as_text, by_id, load, picture, refusal, shop_rows, write_shop, write_table
 
 from alcie.base import files
+from alcie.base.errors import AlcieError
 from alcie.data import Data, describe, export, load_dataset, save, tables
-from alcie.errors import AlcieError
 
 
 def test_every_dropped_row_is_counted_with_its_reason(tmp_path):

@@ -11,7 +11,7 @@ from data.shops import by_id, load, picture, refusal, shop_rows, write_shop, wri
 
 from alcie.data import describe, log_reading
 from alcie.data.cells import clean_cells
-from alcie.store.folders import UNTRAINED
+from alcie.results.folders import UNTRAINED
 
 
 @pytest.fixture

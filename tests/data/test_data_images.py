@@ -6,8 +6,8 @@ import pytest
 from data.shops import load, picture, refusal, shop_rows, write_shop, write_table
 from PIL import Image
 
+from alcie.base.errors import AlcieError
 from alcie.data import describe, images, open_image
-from alcie.errors import AlcieError
 
 RED, WHITE, GREY = (200, 30, 40), (255, 255, 255), (128, 128, 128)
 

@@ -10,8 +10,9 @@ import pytest
 from data import layouts
 from data.shops import by_id, colour, load, picture, refusal
 
+from alcie.config.data import MOST_PRODUCTS
 from alcie.data import Data, export, load_dataset, open_image
-from alcie.data.drawn import COLOURS, MOST_PRODUCTS, draw, drawn_rows
+from alcie.data.drawn import COLOURS, draw, drawn_rows
 
 KINDS = {"bag": "accessories", "tee": "tops"}
 ORDER = ["accessories", "tops"]

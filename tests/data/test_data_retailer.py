@@ -7,10 +7,10 @@ from data.shops import by_id, colour, load, picture, refusal, write_table
 from typer.testing import CliRunner
 
 from alcie.cli import app
+from alcie.config.memory import Memory
 from alcie.data import describe, open_image
 from alcie.memory.buffer import Buffer
 from alcie.memory.selection import Log, Selector
-from alcie.memory.settings import Memory
 
 HEADER = [
     "article_id",

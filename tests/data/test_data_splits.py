@@ -6,8 +6,8 @@ from data.shops import by_id, load, picture, refusal, shop_rows, write_shop, wri
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
+from alcie.base.errors import AlcieError
 from alcie.data import SPLITS, Data, images, load_dataset
-from alcie.errors import AlcieError
 
 BOUNDS = ("train_per_domain", "validation_per_domain", "test_per_domain")
 SPELLINGS = ("style {}", "Style {}.", "STYLE - {}")

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 from tiny_vlms import write_vlm
 
-from alcie.models.hf.settings import HfSettings
+from alcie.config.hf import HfSettings
 
 
 @pytest.fixture(scope="session")

@@ -6,9 +6,9 @@ import pytest
 import torch
 from tiny_vlms import ARCHITECTURES
 
+from alcie.config.models import Decoding
 from alcie.models.hf.captioner import Hf
 from alcie.models.losses import token_losses
-from alcie.models.settings import Decoding
 
 pytestmark = pytest.mark.slow
 CAPTIONS = ["a red cotton dress with a bag", "shoes", "a blue shirt", "white and black"]

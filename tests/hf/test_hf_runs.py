@@ -15,13 +15,13 @@ from tiny_vlms import ARCHITECTURES, write_siglip
 
 import alcie
 from alcie import report
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json
+from alcie.catalogue.exporting import export
+from alcie.config.models import Decoding
 from alcie.data.drawn import draw, drawn_rows
-from alcie.errors import AlcieError
 from alcie.models.hf.export import save
 from alcie.models.losses import token_losses
-from alcie.models.settings import Decoding
-from alcie.runner.exporting import export
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.general import draw_scene
 

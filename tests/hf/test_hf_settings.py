@@ -4,9 +4,9 @@ import pytest
 import torch
 from tiny_checkpoints import edit_json, edit_tensors, write_t5
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.hf import HfSettings
 from alcie.models.hf.captioner import tower_of
-from alcie.models.hf.settings import HfSettings
 from alcie.models.kinds import model_settings
 from alcie.models.losses import token_losses
 from alcie.models.weights import trained_weights

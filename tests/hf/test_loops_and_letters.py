@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 from alcie.metrics.text import repetitive
 from alcie.models.letters import Letters, lost_characters
 from alcie.models.loops import cut_loops

@@ -6,13 +6,13 @@ import transformers
 from tiny_checkpoints import write_t5
 from tiny_vlms import write_siglip
 
+from alcie.base.errors import AlcieError
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.models import Embedder
 from alcie.data.images import inspect
-from alcie.errors import AlcieError
-from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.clip import clip_settings, load_clip
 from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings
-from alcie.models.settings import Embedder
 
 pytestmark = pytest.mark.slow
 CAPTIONS = ["a red dress", "blue shoes", "green " * 40, "a bag"]

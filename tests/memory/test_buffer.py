@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alcie.config.memory import Replay
 from alcie.memory.buffer import Buffer, deletions
 from alcie.memory.replay import plan_replay, replay_due
-from alcie.memory.settings import Replay
 
 
 def filled(capacity, balanced=False, **domains):

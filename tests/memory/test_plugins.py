@@ -8,8 +8,8 @@ import sys
 import cloudpickle
 import pytest
 
+from alcie.base.errors import AlcieError
 from alcie.base.plugins import import_own, look_beside, send_by_value, source_digest
-from alcie.errors import AlcieError
 
 MINE = '''
 import functools, re, threading

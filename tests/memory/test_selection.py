@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from alcie.base.errors import AlcieError
 from alcie.benchmark import upkeep
-from alcie.errors import AlcieError
+from alcie.config.memory import STRATEGIES, Memory, Replay
 from alcie.memory import strategies
 from alcie.memory.buffer import Buffer
 from alcie.memory.replay import plan_replay
 from alcie.memory.selection import Log, Selector, try_selection
-from alcie.memory.settings import STRATEGIES, Memory, Replay
 
 STORING = [name for name, own in STRATEGIES.items() if name not in ("none", "joint") and "method" not in own]
 POINTS = np.random.default_rng(0).normal(size=(600, 8))

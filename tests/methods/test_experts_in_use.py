@@ -10,11 +10,11 @@ from tiny_vlms import write_siglip, write_vlm
 import alcie
 from alcie import AlcieError
 from alcie.base.files import read_csv, read_json
+from alcie.catalogue.exporting import export
+from alcie.catalogue.forgetting import forget
 from alcie.methods import router
 from alcie.models.hf.export import save_router
 from alcie.models.weights import read_tensors
-from alcie.runner.exporting import export
-from alcie.runner.forgetting import forget
 
 pytestmark = pytest.mark.slow
 

@@ -1,6 +1,6 @@
 import pytest
 
-from alcie.metrics.settings import BertScore
+from alcie.config.metrics import BertScore
 from alcie.models.hub import locate
 
 SMALL = "distilbert/distilbert-base-uncased"

@@ -12,11 +12,11 @@ from nltk.translate.meteor_score import meteor_score
 from pycocoevalcap.cider.cider import Cider
 from rouge_score.rouge_scorer import RougeScorer
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.metrics import BERTSCORES, BertScore
 from alcie.metrics import wordnet
 from alcie.metrics.captions import Scorer
 from alcie.metrics.plain import score_plainly
-from alcie.metrics.settings import BERTSCORES, BertScore
 from alcie.metrics.text import repetitive, words
 
 pytestmark = pytest.mark.slow

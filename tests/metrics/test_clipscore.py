@@ -5,13 +5,13 @@ from metrics.runs import NEAREST, TABLE, make_run
 from PIL import Image
 from tiny_vlms import write_siglip
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json
+from alcie.config.metrics import BertScore, ClipScore
 from alcie.data.images import inspect
-from alcie.errors import AlcieError
 from alcie.metrics import joint
 from alcie.metrics.captions import Scorer
 from alcie.metrics.scoring import score_run
-from alcie.metrics.settings import BertScore, ClipScore
 
 pytestmark = pytest.mark.slow
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, write_csv, write_json
 from alcie.config.loading import load_parameters
-from alcie.errors import AlcieError
 from alcie.metrics.power import detectable, seeds_needed
 from alcie.metrics.statistics import paired_difference
 from alcie.report import (
@@ -22,7 +22,7 @@ from alcie.report import (
 from alcie.report.answer import answer
 from alcie.report.differences import verdicts
 from alcie.report.pilot import outlook
-from alcie.store.declarations import declaration_to_record
+from alcie.results.declarations import declaration_to_record
 
 DOMAINS = ["bags", "shoes"]
 CELLS = [("test", "bags", "bags"), ("validation", "shoes", "bags"), *(("test", "shoes", d) for d in DOMAINS)]

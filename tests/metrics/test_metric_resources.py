@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from nltk import downloader
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.metrics import BertScore
 from alcie.metrics import encoder, wordnet
 from alcie.metrics.captions import Scorer
-from alcie.metrics.settings import BertScore
 from alcie.models import hub
 
 pytestmark = pytest.mark.slow

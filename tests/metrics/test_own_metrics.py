@@ -5,12 +5,12 @@ from metrics.runs import NEAREST, TABLE, make_run
 from PIL import Image
 
 import alcie
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json
-from alcie.errors import AlcieError
+from alcie.config.metrics import BertScore
 from alcie.metrics.captions import Scorer, still_found
 from alcie.metrics.overlap import rouge_l
 from alcie.metrics.scoring import is_scored, score_domains, score_run
-from alcie.metrics.settings import BertScore
 
 
 def scorer_of(*metrics):

@@ -7,13 +7,13 @@ import pytest
 from metrics.runs import NEAREST, TABLE, make_run
 from typer.testing import CliRunner
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_json, write_json
 from alcie.cli import app
-from alcie.errors import AlcieError
+from alcie.config.metrics import BertScore
 from alcie.metrics.captions import Scorer
 from alcie.metrics.score_file import score_file
 from alcie.metrics.scoring import is_scored, score_run
-from alcie.metrics.settings import BertScore
 from alcie.metrics.text import words
 
 METRICS = "bleu4,precision4,rouge_l,meteor,cider,coco_bleu4,coco_rouge_l,coco_cider"

@@ -4,11 +4,11 @@ import pytest
 import torch
 from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel, T5ForConditionalGeneration
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.models import Decoding
 from alcie.models.blip2.loading import build
-from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.losses import token_losses
-from alcie.models.settings import Decoding
 from alcie.models.weights import set_weights, trained_weights
 
 CAPTIONS = ["a red dress", "blue shoes with a black and green bag", "white"]

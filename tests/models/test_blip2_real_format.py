@@ -10,12 +10,12 @@ from tiny_checkpoints import QUERIES, edit_tensors
 from torch.nn.utils.rnn import pad_sequence
 from transformers import Blip2ForConditionalGeneration, Blip2Processor
 
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.models import Decoding
 from alcie.config.training import Training
 from alcie.models.blip2.loading import build
-from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.devices import Device
 from alcie.models.losses import token_losses
-from alcie.models.settings import Decoding
 from alcie.models.weights import trained_weights
 from alcie.training.optimiser import Optimiser
 

@@ -7,10 +7,10 @@ import torch
 
 import alcie
 from alcie.base.files import read_csv, read_json
-from alcie.models.blip2.settings import Blip2Settings
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.models import Decoding
+from alcie.config.ofa import OfaSettings
 from alcie.models.devices import Device
-from alcie.models.ofa.settings import OfaSettings
-from alcie.models.settings import Decoding
 from alcie.models.weights import read_tensors
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.model import build_captioner

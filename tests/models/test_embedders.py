@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
+from alcie.base.errors import AlcieError
+from alcie.config.models import Embedder
 from alcie.data.images import inspect
-from alcie.errors import AlcieError
 from alcie.models import clip
 from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings, _by_length, fuse
-from alcie.models.settings import Embedder
 
 CAPTIONS = ["a red dress", "blue shoes", "white", "a bag", "a black bag", "green " * 40, "a shirt", "cotton"]
 

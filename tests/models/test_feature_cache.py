@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny_checkpoints import edit_json, edit_tensors
 
+from alcie.base.errors import AlcieError
 from alcie.data.images import inspect
-from alcie.errors import AlcieError
 from alcie.models import features
 from alcie.models.devices import Device
 from alcie.models.encoding import image_features

@@ -7,11 +7,11 @@ import pytest
 import torch
 from PIL import Image
 
-from alcie.models.blip2.settings import Blip2Settings
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.models import Decoding
+from alcie.config.ofa import OfaSettings
 from alcie.models.devices import Device
 from alcie.models.losses import token_losses
-from alcie.models.ofa.settings import OfaSettings
-from alcie.models.settings import Decoding
 from alcie.models.weights import read_tensors, write_tensors
 from alcie.training.model import build_captioner
 

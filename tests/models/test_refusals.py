@@ -9,14 +9,14 @@ from huggingface_hub import constants
 from safetensors.torch import load_file
 from tiny_checkpoints import edit_json, edit_tensors
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.models import Embedder
+from alcie.config.ofa import OfaSettings
 from alcie.models import clip, hub
 from alcie.models.blip2.loading import build
-from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.devices import choose_device
 from alcie.models.ofa import captioner as ofa
-from alcie.models.ofa.settings import OfaSettings
-from alcie.models.settings import Embedder
 from alcie.models.towers import small_tower
 
 LOADERS = {

@@ -5,8 +5,8 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 from typer.testing import CliRunner
 
+from alcie.base.errors import AlcieError
 from alcie.cli import app
-from alcie.errors import AlcieError
 from alcie.runner import notebooks
 
 pytestmark = pytest.mark.slow

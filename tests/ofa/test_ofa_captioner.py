@@ -12,13 +12,13 @@ from torch.nn.functional import cross_entropy
 from torchvision import models
 from torchvision.transforms import functional as transforms
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.models import Decoding
+from alcie.config.ofa import OfaSettings
 from alcie.models.captioner import Caption
 from alcie.models.ofa.captioner import build
 from alcie.models.ofa.checkpoint import read_tokenizer
 from alcie.models.ofa.config import END, UNKNOWN
-from alcie.models.ofa.settings import OfaSettings
-from alcie.models.settings import Decoding
 
 CAPTIONS = ["a red dress", "blue shoes with a black and green bag", "white"]
 COLOURS = {"mean": [0.4, 0.5, 0.6], "std": [0.2, 0.3, 0.4]}

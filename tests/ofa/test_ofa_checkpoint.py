@@ -9,9 +9,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.ofa import OfaSettings
 from alcie.models.ofa.captioner import build
-from alcie.models.ofa.settings import OfaSettings
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ from tiny_ofa import ORACLE
 from transformers import GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
+from alcie.config.models import Decoding
 from alcie.models.ofa import checkpoint
 from alcie.models.ofa.config import END, PAD, START, OfaConfig
 from alcie.models.ofa.generation import search
 from alcie.models.ofa.positions import patch_rows, token_rows
-from alcie.models.settings import Decoding
 
 
 def assert_close(ours, theirs):

@@ -55,7 +55,7 @@ def test_the_calls_in_the_notebooks_and_docs_work(stored):
     from alcie.data import describe, load_dataset
     from alcie.data.drawn import draw, drawn_rows
     from alcie.metrics.plain import score_plainly
-    from alcie.study.simulation import save_simulated, simulated_ratings
+    from alcie.ratings.simulation import save_simulated, simulated_ratings
 
     parameters = alcie.notebook_parameters({"profile": "study.yaml", "out": stored / "finished"})
     assert (parameters.out, parameters.published) == (stored / "finished", False)

@@ -64,9 +64,9 @@ DOCUMENTED = [
     "alcie.data.drawn:drawn_rows",
     "alcie.metrics.plain:score_plainly",
     "alcie.report:Results.gather",
-    "alcie.study.analysis:draw",
-    "alcie.study.simulation:save_simulated",
-    "alcie.study.simulation:simulated_ratings",
+    "alcie.ratings.analysis:draw",
+    "alcie.ratings.simulation:save_simulated",
+    "alcie.ratings.simulation:simulated_ratings",
 ]
 
 
@@ -133,7 +133,7 @@ def write_stopped():
 
 def write_ratings(out):
     """One participant who finished and one who stopped, whose cookie is kept so that they can come back."""
-    from alcie.study import ratings, stimuli, web
+    from alcie.ratings import ratings, stimuli, web
 
     stimuli.build(out, strategies=["diversity", "none", "longest"], images="2")
     app = web.create_app(out)
@@ -207,7 +207,7 @@ def main(checkout):
 
     import alcie
     from alcie.cli import app
-    from alcie.memory.settings import STRATEGIES
+    from alcie.config.memory import STRATEGIES
 
     assert Path(alcie.__file__).is_relative_to(checkout), alcie.__file__
     write_parts(Path("parts"))

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import alcie
+from alcie.config.memory import Memory, Replay
 from alcie.config.runs import run_settings
-from alcie.memory.settings import Memory, Replay
 
 FOLDER = Path(__file__).resolve().parents[2] / "figures" / "cpu"
 CELL = ["model", "strategy", "seed", "split", "after_domain", "test_domain"]

@@ -9,13 +9,13 @@ from report.simulated import write_run, write_study
 from report.thesis_numbers import FIGURES, TABLES
 
 from alcie import report
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json, write_csv, write_json
-from alcie.errors import AlcieError
-from alcie.report import theme
 from alcie.report.comparison import cost_table
 from alcie.report.exhibits import saved
 from alcie.report.figures import time_figure
 from alcie.report.findings import headline_figure
+from alcie.results import theme
 
 
 def drawn(folder):

@@ -8,12 +8,12 @@ import pytest
 from report.simulated import write_study
 from report.thesis_numbers import FIGURES, SCORE_TABLES, TABLES
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv
-from alcie.errors import AlcieError
 from alcie.report import write_published
 from alcie.report.build import exhibit_cells
 from alcie.report.exhibits import saved
-from alcie.report.published import printed_cells
+from alcie.results.published import printed_cells
 
 pytestmark = pytest.mark.slow
 

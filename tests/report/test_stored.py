@@ -6,10 +6,10 @@ import pytest
 from report.simulated import write_study
 
 from alcie import load_results, report
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, write_csv
-from alcie.errors import AlcieError
 from alcie.metrics.traits import caption_traits
-from alcie.store.damage import record_data
+from alcie.results.damage import record_data
 
 CAPTIONS = ["Red bag"] * 5 + ["blue bag"] * 5 + ["zany quilted crêpe clutch, red"]
 

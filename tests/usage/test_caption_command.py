@@ -104,7 +104,7 @@ def test_a_refusal_does_not_wait_for_torch(study, tmp_path):
     run = study.runs["blip2"]
     script = f"""
 import sys, alcie
-from alcie.runner import sheets
+from alcie.catalogue import sheets
 for wrong in (
     lambda: alcie.caption({str(run)!r}, "absent.png"),
     lambda: alcie.learn({str(run)!r}, "absent.csv", out="new"),

@@ -15,9 +15,9 @@ from PIL import Image
 
 import alcie
 from alcie.base.files import read_csv, read_json
+from alcie.catalogue.additions import split_new
+from alcie.catalogue.learning import losses
 from alcie.data import SPLITS, Data
-from alcie.data.additions import split_new
-from alcie.runner.learning import losses
 from alcie.training.checkpoints import Checkpoint
 
 slow = pytest.mark.slow

@@ -10,10 +10,10 @@ from PIL import Image
 
 import alcie
 from alcie.base.files import read_csv, write_csv
+from alcie.catalogue.claims import claim_finder
 from alcie.models.captioner import Caption
 from alcie.models.losses import token_losses
-from alcie.runner.claims import claim_finder
-from alcie.store.data import stored_data
+from alcie.results.held import stored_data
 
 slow = pytest.mark.slow
 

@@ -7,13 +7,13 @@ from pkgutil import iter_modules
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.base.plugins import find
+from alcie.config.data import Data
 from alcie.data.catalogue import FIELDS, Catalogue
 from alcie.data.drawn import drawn_rows
 from alcie.data.paths import image_root, place_images
-from alcie.data.settings import Data
 from alcie.data.tables import cell_text
-from alcie.errors import AlcieError
 
 # `table` takes any file, so it is asked last.
 READERS = sorted((module.name for module in iter_modules(__path__)), key=lambda name: name == "table")

@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
+from alcie.config.data import Data
 from alcie.data.catalogue import FIELDS, Catalogue
 from alcie.data.groups import normalise
 from alcie.data.headers import Wanted
 from alcie.data.paths import image_root, matching
 from alcie.data.sampling import tolerated
-from alcie.data.settings import Data
 from alcie.data.tables import check_rows, json_records, read_columns, reading
-from alcie.errors import AlcieError
 
 META = "meta_all*.json"
 _MARKERS = ("<start>", "<end>", "<pad>")

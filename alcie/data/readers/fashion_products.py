@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from alcie.base.errors import AlcieError
+from alcie.config.data import Data
 from alcie.data.catalogue import Catalogue
 from alcie.data.headers import fold
 from alcie.data.paths import image_root, matching
 from alcie.data.readers.table import read_rows
-from alcie.data.settings import Data
 from alcie.data.tables import opening
-from alcie.errors import AlcieError
 
 HEADINGS = {"id": ["id"], "caption": ["productDisplayName"], "category": ["articleType"]}
 

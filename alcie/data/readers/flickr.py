@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
+from alcie.config.data import Data
 from alcie.data.catalogue import Catalogue
 from alcie.data.domains import some
 from alcie.data.paths import find_images, matching, place_images, tables_in
-from alcie.data.settings import Data
 from alcie.data.splits import split_named
 from alcie.data.tables import opening, read_text, reading
-from alcie.errors import AlcieError
 
 # A spreadsheet may have saved it with another separator, and with quotes.
 _LINE = re.compile(r'"?([^\t#"]+)#\d+"?(?:[\s,;]+(.*))?$')

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from alcie.config.data import Data
 from alcie.data.catalogue import Catalogue
 from alcie.data.paths import matching, tables_in
 from alcie.data.readers import table
-from alcie.data.settings import Data
 
 NAMES = ("metadata.jsonl", "metadata.csv")
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from alcie.config.data import Data
 from alcie.data.catalogue import Catalogue
 from alcie.data.headers import fold
 from alcie.data.paths import image_root, place_images, tables_in
 from alcie.data.readers.table import USUAL_HEADINGS, read_rows
-from alcie.data.settings import Data
 from alcie.data.tables import first_rows
 
 SHOPS = {

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from alcie.config.data import Data
 from alcie.data.catalogue import Catalogue
 from alcie.data.paths import IMAGE_SUFFIXES, place_images, tables_in
-from alcie.data.settings import Data
 from alcie.data.tables import check_rows, read_text, reading
 
 

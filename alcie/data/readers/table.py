@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
+from alcie.config.data import Data
 from alcie.data.catalogue import Catalogue
 from alcie.data.domains import some
 from alcie.data.headers import Wanted
 from alcie.data.paths import image_root, place_images, tables_in
-from alcie.data.settings import Data
 from alcie.data.splits import split_named
 from alcie.data.tables import Table, check_rows, read_columns
-from alcie.errors import AlcieError
 
 USUAL_HEADINGS = {
     "image": ["image", "image_path", "image_file", "file_name", "image_name"],

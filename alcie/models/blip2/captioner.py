@@ -11,10 +11,10 @@ from torch.nn import functional
 from transformers import GenerationConfig
 from transformers.activations import NewGELUActivation
 
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.models import Decoding
 from alcie.models.blip2 import t5
-from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
-from alcie.models.settings import Decoding
 from alcie.models.towers import Tower
 
 

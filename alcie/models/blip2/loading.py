@@ -16,9 +16,9 @@ from transformers import (
     Blip2QFormerModel,
 )
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.blip2 import Blip2Settings
 from alcie.models.blip2.captioner import Blip2, Bridge
-from alcie.models.blip2.settings import Blip2Settings
 from alcie.models.hub import revision
 from alcie.models.packing import pack
 from alcie.models.towers import Tower, load_part, load_strictly, load_tokenizer, small_tower

@@ -9,10 +9,10 @@ from PIL import Image
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+from alcie.config.models import Decoding
 from alcie.models.captioner import Caption, Prediction, pad_tokens
 from alcie.models.hf import llama
 from alcie.models.hf.captioner import Hf, head_of, tower_of
-from alcie.models.settings import Decoding
 
 TILED = ("idefics3", "smolvlm")
 _CACHED = (*TILED, "llava", "paligemma", "blip", "blip-2", "git")

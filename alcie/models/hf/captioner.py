@@ -9,12 +9,12 @@ from PIL.Image import Image
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.hf import HfSettings
+from alcie.config.models import Decoding
 from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
 from alcie.models.hf.prompts import Prompt, make_prompt
-from alcie.models.hf.settings import HfSettings
 from alcie.models.hub import revision
-from alcie.models.settings import Decoding
 
 
 def tower_of(model: Any) -> nn.Module:

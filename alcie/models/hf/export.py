@@ -8,11 +8,11 @@ from jinja2 import Template
 from torch import Tensor
 
 from alcie.base.files import read_json, write_json
+from alcie.config.models import Decoding, Embedder
 from alcie.models import loops
 from alcie.models.clip import needs_quick_gelu
 from alcie.models.hf.captioner import Hf
 from alcie.models.hub import locate
-from alcie.models.settings import Decoding, Embedder
 
 
 def _origin(name: str) -> tuple[str, str | None]:

@@ -13,7 +13,7 @@ from torch.nn import functional
 from transformers import NoRepeatNGramLogitsProcessor
 from transformers.models.llama.modeling_llama import rotate_half
 
-from alcie.models.settings import Decoding
+from alcie.config.models import Decoding
 
 Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """A layer's number, and its queries, keys and values as [tokens, heads, width], to what attention makes of them."""

@@ -9,10 +9,10 @@ from huggingface_hub import snapshot_download
 from torch import nn
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, GenerationConfig
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.hf import HfSettings, Lora
 from alcie.models.hf.cached import TILED, CachedHf, LlamaHf, can_cache, is_llama
 from alcie.models.hf.captioner import Hf, head_of, tower_of
-from alcie.models.hf.settings import HfSettings, Lora
 from alcie.models.hub import loading, locate, revision
 from alcie.models.packing import available, pack
 from alcie.models.towers import check_tokenizer, load_part, load_strictly

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 
 REQUEST = "Write a short caption for this image."
 _ANSWER = "ALCIE0ANSWER"

@@ -10,7 +10,9 @@ from tokenizers import ByteLevelBPETokenizer
 from torch import Tensor
 from torch.nn import functional
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
+from alcie.config.models import Decoding
+from alcie.config.ofa import OfaSettings
 from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
 from alcie.models.hub import locate, revision
 from alcie.models.ofa.checkpoint import (
@@ -24,8 +26,6 @@ from alcie.models.ofa.checkpoint import (
 from alcie.models.ofa.config import END, PAD, START, UNKNOWN, OfaConfig
 from alcie.models.ofa.generation import search
 from alcie.models.ofa.network import STRIDE, Context, Ofa
-from alcie.models.ofa.settings import OfaSettings
-from alcie.models.settings import Decoding
 
 PROMPT = " what does the image describe?"
 _COMPACT_POSITIONS = 256

@@ -13,7 +13,7 @@ from tokenizers.models import BPE
 from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor, nn
 
-from alcie.errors import AlcieError
+from alcie.base.errors import AlcieError
 from alcie.models.hub import locate, refuse_mismatch
 from alcie.models.ofa.config import OfaConfig
 from alcie.models.ofa.network import Ofa

@@ -7,10 +7,10 @@ from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
+from alcie.config.models import Decoding
 from alcie.models.ofa.config import END, PAD, START
 from alcie.models.ofa.layers import KeysValues
 from alcie.models.ofa.network import Context, Ofa
-from alcie.models.settings import Decoding
 
 
 class _Steps(PreTrainedModel, GenerationMixin):

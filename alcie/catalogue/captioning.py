@@ -1,0 +1,121 @@
+"""A finished run as a captioner. torch is imported only once the arguments have been checked."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from PIL.Image import Image
+
+from alcie.base.errors import AlcieError
+from alcie.base.validation import validate
+from alcie.config.loading import load_parameters
+from alcie.config.runs import stored_settings
+from alcie.config.schema import Parameters
+from alcie.data.images import inspect, open_image
+from alcie.results.folders import finished_manifest, only_run, require_files
+
+if TYPE_CHECKING:
+    from alcie.catalogue.restored import Restored
+    from alcie.catalogue.review import Reviewer
+
+Picture = str | os.PathLike[str] | bytes | Image
+
+
+def checked(images: Picture | Iterable[Picture]) -> list[str | bytes | Image]:
+    """One image or several, as `open_image` takes them. Refuses any that cannot be read."""
+    alone = isinstance(images, str | os.PathLike | bytes | bytearray | Image) or not isinstance(
+        images, Iterable
+    )
+    found: list[Any] = []
+    for image in [images] if alone else images:  # type: ignore[union-attr]
+        if isinstance(image, str | os.PathLike):
+            if (path := Path(image).absolute()).is_dir():
+                raise AlcieError(f"{path} is a folder. Name its images, as in {path / '*.jpg'}")
+            inspect(str(path))
+            found.append(str(path))
+        elif isinstance(image, bytes | bytearray | Image):
+            found.append(bytes(image) if isinstance(image, bytearray) else image)
+            open_image(found[-1])
+        else:
+            raise AlcieError(f"An image is a path, a file's bytes or a PIL image, not {type(image).__name__}")
+    return found
+
+
+class Trained:
+    """What `alcie.load` gives. The run's folder is only read."""
+
+    def __init__(self, run: str | Path, overrides: Mapping[str, Any] | None = None) -> None:
+        self.folder, overrides = only_run(Path(run)), overrides or {}
+        self.manifest = manifest = finished_manifest(self.folder)
+        if other := [
+            key for key in overrides if key.partition(".")[0] not in ("decoding", "device", "cache")
+        ]:
+            raise AlcieError(f"'{other[0]}' is the run's own; only decoding.*, device and cache can be set")
+        require_files(self.folder, "model.safetensors")
+        self.settings = stored_settings(manifest)
+        own = {"models": {manifest["model"]: self.settings.model}, "decoding": self.settings.decoding}
+        self.parameters = load_parameters(validate(Parameters, own), overrides)
+
+    def __repr__(self) -> str:
+        return f"The captioner of {self.folder}: {self.manifest['description']}"
+
+    @cached_property
+    def model(self) -> "Restored":
+        """The model with its trained weights."""
+        from alcie.catalogue.restored import Restored
+        from alcie.models.devices import Device, choose_device
+        from alcie.models.embedders import Embeddings
+
+        device = choose_device(self.parameters.device, self.settings.training.precision)
+        if device.kind == "cpu" and self.manifest["device"] != "cpu":
+            device = Device()  # Most CPUs are far slower in half precision.
+        model, decoding = Restored(self.settings, device), self.parameters.decoding
+        model.restore(self.folder, self.manifest)
+        limit = decoding.max_new_tokens or self.manifest["max_new_tokens"]
+        model.decoding = decoding.model_copy(update={"max_new_tokens": limit})
+        no_rows = pd.DataFrame(columns=["image", "digest", "caption"])
+        model.embeddings = Embeddings(self.settings.embedder, no_rows, device, None)
+        return model
+
+    @cached_property
+    def reviewer(self) -> "Reviewer":
+        """What judges its captions."""
+        from alcie.catalogue.review import Reviewer
+
+        return Reviewer(self.model, self.folder, self.parameters.cache)
+
+    def caption(self, images: Picture | Iterable[Picture]) -> list[str]:
+        """A caption for each image: a path, a file's bytes or a PIL image."""
+        found, size = checked(images), self.parameters.decoding.batch_size
+        batches = (found[start : start + size] for start in range(0, len(found), size))
+        return [
+            text
+            for batch in batches
+            for text, _ in self.model.each(batch, lambda inputs, _: self.model.write(inputs))
+        ]
+
+    def review(self, images: Picture | Iterable[Picture], claims: Iterable[str] = ()) -> pd.DataFrame:
+        """Each image's `caption`, its `confidence` from 0 to 1, and in `review` why a person should check it.
+
+        `claims` are words or phrases that a photograph cannot show, besides the built-in ones.
+        """
+        found = checked(images)
+        return self.reviewer.review(found, [claims] if isinstance(claims, str) else claims)
+
+
+def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Trained:
+    """The finished run in the folder `run`, with its model loaded once for all calls of `caption` and `review`.
+
+    `overrides` may set `decoding.*`, `device` and `cache`.
+    """
+    trained = Trained(run, overrides)
+    _ = trained.model
+    return trained
+
+
+def caption(run: str | Path, images: Picture | Iterable[Picture]) -> list[str]:
+    """A caption for each image, from the finished run in the folder `run`. For several calls, see `load`."""
+    return Trained(run).caption(images)

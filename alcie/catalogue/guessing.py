@@ -1,0 +1,154 @@
+"""`alcie init`: from a table's headings and cells to a first parameter file, for its owner to check."""
+
+import json
+import os
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pandas as pd
+
+from alcie.base.errors import AlcieError
+from alcie.base.files import write_text
+from alcie.config.data import Data
+from alcie.data.domains import some
+from alcie.data.headers import Wanted, fold
+from alcie.data.paths import IMAGE_SUFFIXES
+from alcie.data.readers import shop_export
+from alcie.data.readers.table import USUAL_HEADINGS
+from alcie.data.tables import cell_text, read_columns
+
+_TRIED = 200
+_MOST_CATEGORIES = 100
+_CATEGORY = re.compile("categor|type|class|kind|department|group")
+_NOT_CATEGORY = re.compile("colou?r|size|gender|season|price|brand|status|split|stock")
+_PRODUCT = re.compile("(product|style|model|parent|itemgroup)(id|code|no|nr|number|sku)?")
+Choices = list[str]
+"""Headings that could hold a field, the likeliest first."""
+
+
+def _usual(name: str, table: pd.DataFrame) -> Choices:
+    return [heading for usual in USUAL_HEADINGS[name] for heading in table if fold(heading) == fold(usual)]
+
+
+def _captions(table: pd.DataFrame) -> Choices:
+    """Columns of varied prose, the longest first."""
+    prose = {}
+    for heading, cells in table.items():
+        words = cells.str.count(r"[^\W\d]{2,} |[\u3000-\u9fff]").mean()
+        if words >= 1 and cells.nunique() > len(cells) / 4 and not _are_images(cells):
+            prose[str(heading)] = words
+    return [*_usual("caption", table), *sorted(prose, key=prose.__getitem__, reverse=True)]
+
+
+def _categories(table: pd.DataFrame) -> Choices:
+    """Columns of a few repeated names. A heading such as `product_type` comes first, and `colour` last."""
+    few = [
+        str(heading)
+        for heading, cells in table.items()
+        if 1 < cells.nunique() <= min(_MOST_CATEGORIES, len(cells) / 3)
+        and cells.str.contains(r"[^\W\d]").mean() > 0.5
+    ]
+    few.sort(key=lambda name: (bool(_NOT_CATEGORY.search(fold(name))), not _CATEGORY.search(fold(name))))
+    return [*_usual("category", table), *few]
+
+
+def _products(table: pd.DataFrame) -> Choices:
+    named = [name for name in table if _PRODUCT.fullmatch(fold(name))]
+    return [*_usual("product", table), *(name for name in named if table[name].nunique() > len(table) / 20)]
+
+
+def _are_images(cells: pd.Series) -> bool:
+    return bool(cells.str.lower().str.partition("?")[0].str.endswith(IMAGE_SUFFIXES).mean() > 0.5)
+
+
+def _image_files(root: Path) -> dict[str, list[tuple[str, str]]]:
+    """The images up to three folders down: for each name without its suffix, the folders and the suffixes."""
+    files = defaultdict(list)
+    for folder, inner, names in os.walk(root, followlinks=True):
+        parts = Path(folder).relative_to(root).parts
+        inner[:] = sorted(name for name in inner if len(parts) < 3 and not name.startswith("."))
+        for stem, dot, suffix in (name.rpartition(".") for name in names):
+            if (dot + suffix).lower() in IMAGE_SUFFIXES:
+                files[stem].append(("".join(f"{part}/" for part in parts), dot + suffix))
+    return files
+
+
+def _images(table: pd.DataFrame, root: Path) -> Choices:
+    """Columns of paths, and patterns that name files in `root`. Those that find the most files come first."""
+    files, tried = _image_files(root), table.iloc[:: max(1, len(table) // _TRIED)]
+    widths = {len(stem) for stem in files if stem.isdigit() and stem[0] == "0"}
+    found: Counter[str] = Counter()
+    for heading, cells in tried.items():
+        if _are_images(cells):
+            found[str(heading)] = 1  # Links, or paths that start elsewhere.
+        for cell in cells.str.replace("\\", "/").unique():
+            if cell.lower().endswith(IMAGE_SUFFIXES):
+                found[str(heading)] += os.path.isfile(root / cell)  # noqa: PTH113 (a name may be too long)
+                stem, inner = cell.rpartition("/")[2].rpartition(".")[0], cell[: cell.rfind("/") + 1]
+                above = {f.removesuffix(inner) for f, _ in files.get(stem, ()) if f.endswith(inner)} - {""}
+                found.update(f"{folder}{{{heading}}}" for folder in above)
+                continue
+            # A spreadsheet takes the zeros off an article number.
+            for spec in ("", *(f":0>{width}" for width in widths if cell.isdigit())):
+                for folder, suffix in files.get(format(cell, spec[1:]), ()):
+                    name, last = f"{{{heading}{spec}}}{suffix}", Path(folder).name
+                    found[folder + name] += 1
+                    if last and cell.startswith(last):  # images/010/0108775015.jpg
+                        found[f"{folder.removesuffix(last + '/')}{{{heading}:.{len(last)}}}/{name}"] += 1
+    return [*(choice for choice, _ in found.most_common()), *_usual("image", table)]
+
+
+def guess_columns(file: Path, root: Path) -> dict[str, Choices]:
+    """For each field, the columns that could hold it."""
+    table = read_columns(file, Wanted({})).whole.map(cell_text).astype("str")
+    if table.empty:
+        raise AlcieError(f"{file} has no rows")
+    choices = {"image": _images(table, root), "caption": _captions(table)}
+    if not choices["image"]:
+        raise AlcieError(
+            f"no column of {file} names the images in {root}; it has {some(list(table), most=30)}. "
+            "Name the images' folder with --images"
+        )
+    if not choices["caption"]:
+        raise AlcieError(f"no column of {file} looks like captions; head the one to learn 'caption'")
+    taken = {choices["image"][0], choices["caption"][0]}
+    for name, guess in (("product", _products), ("category", _categories)):
+        choices[name] = [heading for heading in guess(table) if heading not in taken]
+        taken |= set(choices[name][:1])
+    return {name: list(dict.fromkeys(found)) for name, found in choices.items()}
+
+
+def _line(depth: int, key: str, value: object, comment: str = "") -> str:
+    """JSON's strings are YAML's too, and keep a heading such as `no` or `{id}.jpg` text."""
+    return f"{'  ' * depth}{key}: {json.dumps(value, ensure_ascii=False)}" + (
+        f"  # {comment}" if comment else ""
+    )
+
+
+def write_parameters(file: Path, to: Path, images: Path | None = None) -> str:
+    """Write a parameter file for a table, and return its text."""
+    if to.exists():
+        raise AlcieError(f"{to} exists already; name another file with --to")
+    if images and not images.is_dir():
+        raise AlcieError(f"--images is not a folder: {images}")
+    lines = [
+        "# What `alcie init` found in the table. `alcie data` shows what is read with it.",
+        "extends: catalogue",
+    ]
+    lines += ["data:", _line(1, "path", str(file.absolute()))]
+    lines += [_line(1, "image_root", str(images.absolute()))] if images else []
+    if not (file.is_file() and (file.suffix.lower() == ".parquet" or shop_export.find(file, Data()))):
+        choices = guess_columns(file, images or file.parent)
+        lines.append("  columns:")
+        for name, found in choices.items():
+            others = f"or {some(found[1:4])}" if found[1:] and name != "image" else ""
+            lines += [_line(2, name, found[0], others)] if found else []
+        if not choices["product"]:
+            lines.append("    # product: HEADING  # keeps a product's colours and views in one split")
+        if not choices["category"]:
+            lines.append(
+                _line(1, "clusters", 4, "No column looks like a category. Remove this to use the folders.")
+            )
+    write_text(to, text := "\n".join(lines) + "\n")
+    return text

@@ -1,0 +1,169 @@
+"""Which captions a person should check, and why. The thresholds come from the run's validation images."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL.Image import Image
+
+from alcie.base.bars import counted
+from alcie.catalogue.claims import claim_finder
+from alcie.catalogue.restored import Restored
+from alcie.data.images import open_image
+from alcie.data.splits import lots
+from alcie.metrics.text import repetitive
+from alcie.models.captioner import Caption, Inputs
+from alcie.models.embedders import Embeddings, unit
+from alcie.models.encoding import as_input, image_features
+from alcie.models.features import Features
+from alcie.results.held import stored_data
+
+LOW = 0.2
+"""A confidence is low if it would be among this share of the validation images' lowest."""
+UNLIKE = 0.05
+"""An image is unlike any domain if at most this share of the validation images are as far from the known ones."""
+DECIMALS = 4
+_RATED, _KNOWN = 256, 100
+"""The most validation images that are captioned; the most images of each domain and split that are compared with."""
+_BATCH = 32
+_FLAT = 8
+"""An image is blank if its levels, of 256, lie this close together."""
+
+
+def _is_blank(image: Image) -> bool:
+    levels = np.asarray(image.resize((64, 64))).reshape(-1, 3)
+    return bool(np.ptp(levels, axis=0).max() <= _FLAT)
+
+
+class Reviewer:
+    """Judges a finished run's captions by the images that its folder holds. Test images play no part."""
+
+    def __init__(self, model: Restored, folder: Path, cache: Path | None) -> None:
+        self._model, self._folder, self._cache = model, folder, cache
+        table = stored_data(folder)[0].query("split != 'test' and image != ''")
+        table = table.iloc[lots(table["id"], 0).argsort()].groupby(["domain", "split"]).head(_KNOWN)
+        self._table = table.reset_index(drop=True)
+        self._validation = np.flatnonzero(self._table["split"] == "validation")
+        self._embeddings = model.embeddings = Embeddings(
+            model.settings.embedder, self._table, model.device, cache
+        )
+        captioner, self._features = model.captioner, None
+        if key := captioner.feature_key:
+            parts = captioner.preprocess, captioner.encode
+            self._features = image_features(self._table, key, *parts, model.device, cache)
+
+    @cached_property
+    def _known(self) -> np.ndarray:
+        rows = np.arange(len(self._table))
+        self._embeddings.images.fill(rows, "embeddings of the run's images")
+        return unit(self._embeddings.of_images(rows))
+
+    @cached_property
+    def least_similarity(self) -> float:
+        """From each validation image's likeness to the closest known image of another product."""
+        rows, similar = self._validation, self._known[self._validation] @ self._known.T
+        for column in ("product", "digest"):
+            codes = pd.factorize(self._table[column])[0]
+            similar[codes[rows, None] == codes] = -1
+        return float(np.quantile(similar.max(1), UNLIKE, method="lower"))
+
+    @cached_property
+    def least_confidence(self) -> float:
+        """From the validation images' captions, which are made once for these weights and this decoding."""
+        model, rows = self._model, self._validation[:_RATED]
+        digest = hashlib.sha256(f"{model.settings.parameters()} {model.decoding} {model.device}".encode())
+        for path in sorted(self._folder.glob("m*.safetensors")):
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        rated = Features(self._table["digest"], f"confidence {digest.hexdigest()}", self._rate, self._cache)
+        if self._features:
+            self._features.fill(rows, "features of the run's validation images")
+        rated.fill(rows, "confidence on the run's validation images")
+        return float(np.quantile(rated[rows], LOW, method="lower").round(DECIMALS))
+
+    def _rate(self, rows: np.ndarray) -> np.ndarray:
+        parts = np.split(rows, range(self._size, len(rows), self._size))
+        return np.array([[confidence] for part in parts for _, confidence in self._rate_held(part)])
+
+    @torch.no_grad()
+    def _rate_held(self, rows: np.ndarray) -> list[tuple[Caption, float]]:
+        model, features = self._model, self._features
+        if features is None:
+            return model.each(self._table["image"].iloc[rows].tolist(), lambda inputs, _: model.rate(inputs))
+        return model.method.route(
+            model,
+            len(rows),
+            lambda: self._embeddings.of_images(rows),
+            lambda at: model.rate(as_input(features[rows[at]], model.device)),
+        )
+
+    @property
+    def _size(self) -> int:
+        return min(_BATCH, self._model.decoding.batch_size)
+
+    def _batches(self, images: Sequence[Any], title: str) -> Iterator[list[Image]]:
+        parts = [images[start : start + self._size] for start in range(0, len(images), self._size)]
+        for part in counted(parts, title, len(images)):
+            yield [open_image(image) for image in part]
+
+    def _judge(self, batch: list[Image]) -> list[tuple[Caption, float, float]]:
+        """Each image's caption, its confidence, and the image's likeness to the closest known one."""
+
+        def work(inputs: Any, places: np.ndarray) -> list[tuple[Caption, float, float]]:
+            # A captioner that has the embedder's tower has done that work already.
+            shared = self._features and self._features.recipe == self._embeddings.images.recipe
+            own = (
+                inputs[:, 0].cpu().numpy()
+                if shared
+                else self._embeddings.of_others([batch[at] for at in places])
+            )
+            closest = (unit(own) @ self._known.T).max(1)
+            return [(*rated, near) for rated, near in zip(self._model.rate(inputs), closest, strict=True)]
+
+        return self._model.each(batch, work)
+
+    def review(self, images: Sequence[Any], claims: Iterable[str] = ()) -> pd.DataFrame:
+        """A row an image: `caption`, `confidence`, and `review`, which is empty where nothing was found."""
+        claims_in, far, low, rows = claim_finder(claims), self.least_similarity, self.least_confidence, []
+        for batch in self._batches(images, "images to caption"):
+            for image, ((text, truncated), sure, similar) in zip(batch, self._judge(batch), strict=True):
+                sure, claimed = round(sure, DECIMALS), claims_in(text)
+                reasons = {
+                    "unlike any domain": similar < far or _is_blank(image),
+                    "empty": not text,
+                    "loop": repetitive(text),
+                    "cut off": truncated,
+                    f"claim: {', '.join(claimed)}": claimed,
+                    "low confidence": sure < low,
+                }
+                rows.append((text, sure, "; ".join(reason for reason, found in reasons.items() if found)))
+        return pd.DataFrame(rows, columns=["caption", "confidence", "review"])
+
+    def domains(self, images: Sequence[Any]) -> list[str]:
+        """The domain of the known image that each is most like."""
+        batches = map(self._embeddings.of_others, self._batches(images, "images to give a domain"))
+        closest = [row for own in batches for row in (unit(own) @ self._known.T).argmax(1)]
+        return self._table["domain"].iloc[closest].tolist()
+
+    def unedited(self, rows: pd.DataFrame) -> np.ndarray:
+        """Which rows of a captions file, with `image`, `caption` and `confidence`, are still the run's own.
+
+        Those are the captions that it writes again and, whatever the decoding was, those that their confidence fits.
+        """
+        same: list[bool] = []
+
+        def work(inputs: Inputs, places: np.ndarray) -> list[bool]:
+            given = rows.iloc[len(same) + places]
+            gaps = (given["confidence"] - self._model.confidence(inputs, given["caption"].tolist())).abs()
+            written = [text.casefold() for text, _ in self._model.write(inputs)]
+            fits = (gaps <= 10**-DECIMALS) & (given["confidence"] > 0)
+            return list(fits | (given["caption"].str.casefold() == written))
+
+        for batch in self._batches(rows["image"].tolist(), "captions to compare with the run's"):
+            same += self._model.each(batch, work)
+        return np.array(same, dtype=bool)

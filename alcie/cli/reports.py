@@ -1,0 +1,37 @@
+"""The commands that end in a report."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from alcie.cli.options import DryRun, Folder, Out, Params, Set, load
+from alcie.cli.studies import run, verdict
+
+app = typer.Typer()
+
+
+@app.command()
+def reproduce(source: Params, out: Out = None, assignments: Set = None, dry_run: DryRun = False) -> None:
+    """Run the whole study, then every notebook, then write the report."""
+    from alcie.runner.notebooks import execute_notebooks
+    from alcie.runner.study import run_whole
+
+    parameters = load(source, out, assignments)
+    if dry_run:
+        return run(source, out, assignments, dry_run=True)
+    run_whole(parameters)
+    page = execute_notebooks(parameters)
+    typer.echo(f"Report:             {page}\nTables and figures: {page.with_name('figures')}")
+    typer.echo(f"Scores:             {page.with_name('scores.csv')}")
+    return verdict(parameters.out)
+
+
+@app.command()
+def report(
+    folder: Folder, out: Annotated[Path | None, typer.Option(help="Write here, and only read DIR.")] = None
+) -> None:
+    """Redraw the tables, figures and report from saved scores."""
+    from alcie.report import build_report
+
+    typer.echo(build_report(folder, out))

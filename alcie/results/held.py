@@ -1,0 +1,71 @@
+"""What a run keeps of its data, so that it can be scored and taught further once the photographs are gone."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from alcie.base.files import atomic, read_csv, write_csv
+from alcie.data.images import stored
+from alcie.base.errors import AlcieError
+
+
+def link(source: str | Path, target: str | Path) -> None:
+    """Give a file a second name, or copy it where the file system has no hard links."""
+    try:
+        os.link(source, target)
+    except OSError:
+        with atomic(Path(target)) as scratch:
+            shutil.copyfile(source, scratch)
+
+
+def _keep(locator: str, digest: str, file: Path) -> None:
+    content = stored(locator)
+    found = hashlib.sha256(content if isinstance(content, bytes) else content.tobytes()).hexdigest()
+    if digest not in (found, Path(locator).name):  # Bare pixels are held as a PNG, under their own digest.
+        raise AlcieError(f"The image {locator} has changed since the study started")
+    with atomic(file) as scratch:
+        if isinstance(content, bytes):
+            scratch.write_bytes(content)
+        else:
+            content.save(scratch, "PNG", compress_level=1)
+
+
+def store_data(
+    folder: Path, table: pd.DataFrame, buffered: list[int], neighbours: Mapping[str, list[str]], store: Path
+) -> None:
+    """Keep every row's text, and the images of the `buffered`, validation and test rows.
+
+    A study's runs share one copy of each image, in `store`.
+    """
+    kept = (table["split"] != "train") | table.index.isin(buffered)
+    drawn = table["image"].str.startswith("drawn:")
+    (folder / "held").mkdir(exist_ok=True)
+    for locator, digest in table.loc[kept & ~drawn, ["image", "digest"]].itertuples(index=False):
+        if not (store / digest).is_file():
+            try:
+                _keep(locator, digest, store / digest)
+            except FileNotFoundError:
+                raise AlcieError(f"The image {locator} has gone since the study started") from None
+        if not (folder / "held" / digest).is_file():
+            link(store / digest, folder / "held" / digest)
+    images = table["image"].where(drawn, "held/" + table["digest"]).where(kept, "")
+    nearest = table["id"].map({image: ids[0] for image, ids in neighbours.items()})
+    further = table["id"].map({image: json.dumps(ids[1:]) for image, ids in neighbours.items()})
+    write_csv(folder / "held.csv", table.assign(image=images, neighbour=nearest, further=further))
+
+
+def stored_data(folder: Path) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """The run's rows, with images where it holds them; and each held-out id's nearest training ids (format 1: one)."""
+    if not (folder / "held.csv").is_file():
+        raise AlcieError(f"{folder} has no held.csv, so it holds scores alone")
+    table = read_csv(folder / "held.csv", text=("digest", "neighbour", "further"))
+    filed = table["image"].str.startswith("held/")
+    table["image"] = table["image"].mask(filed, f"{folder.resolve() / 'held'}{os.sep}" + table["digest"])
+    rows = table[table["neighbour"] != ""].reindex(columns=["id", "neighbour", "further"], fill_value="[]")
+    neighbours = {image: [nearest, *json.loads(further)] for image, nearest, further in rows.to_numpy()}
+    return table.drop(columns=["neighbour", "further"], errors="ignore"), neighbours

@@ -1,1 +1,0 @@
-"""A study's folders: writing, resuming and reading them."""
