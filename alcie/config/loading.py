@@ -160,23 +160,36 @@ def sweep_studies(parameters: Parameters) -> list[Parameters]:
     return studies
 
 
-def notebook_parameters(namespace: Mapping[str, Any]) -> Parameters:
-    """A notebook's parameters, from its `globals()`: its own `profile` and `out`, or what papermill injected.
-
-    A group, as in `-y "data: {path: X}"`, changes only the keys that it names. papermill only warns about a name
-    that it does not know; here that is an error.
-    """
+def _injected(namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The values in the cell that papermill added to a notebook."""
     cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
     assignments = [
         node for cell in cells[-1:] for node in ast.parse(cell).body if isinstance(node, ast.Assign)
     ]
-    injected = {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in assignments}
+    return {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in assignments}
+
+
+def notebook_parameters(namespace: Mapping[str, Any]) -> Parameters | None:
+    """A notebook's parameters, from its `globals()`: its own `profile` and `out`, or what papermill injected.
+
+    None means that there is nothing to train: the notebook names a finished `study`, or has no profile and was given
+    nothing. A group, as in `-y "data: {path: X}"`, changes only the keys that it names. papermill only warns about a
+    name that it does not know; here that is an error.
+    """
+    if namespace.get("study"):
+        return None
+    injected = {
+        key: value
+        for key, value in _injected(namespace).items()
+        if value or key not in ("study", "profile", "out")
+    }
     if not injected:
-        return load_parameters(namespace["profile"], {"out": namespace["out"]})
+        profile, out = namespace.get("profile"), namespace.get("out")
+        return load_parameters(profile, {"out": out} if out else {}) if profile else None
     if injected.keys() & {"models", "published"} and not injected.keys() & {"profile", "extends"}:
         # A whole file came with -f.
         return _resolve(injected, {})
-    profile = injected.pop("profile", namespace["profile"])
+    profile = injected.pop("profile", namespace.get("profile")) or "quick"
     if "name" in injected and "extends" in injected:
         injected.setdefault("out", Path("results") / injected["name"])
     base = _read(injected.pop("extends", profile))
