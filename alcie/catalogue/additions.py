@@ -9,15 +9,15 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
-from alcie.data.catalogue import FIELDS, Catalogue, Reading, by_image, usable
 from alcie.data.dataset import COLUMNS
 from alcie.data.domains import assign_domains, refuse_reserved, shipped_map, some
 from alcie.data.groups import connect, each_reference, tie
 from alcie.data.headers import fold
 from alcie.data.images import BadImage, Inspection
 from alcie.data.paths import folders
-from alcie.data.readers import read_catalogue
+from alcie.data.readers import read_source
 from alcie.data.sampling import FEW_PRODUCTS, open_images
+from alcie.data.source import FIELDS, Reading, Source, by_image, usable
 from alcie.data.splits import SPLITS, UNUSED, deal, lots, split_named
 
 log = logging.getLogger(__name__)
@@ -25,33 +25,33 @@ REVIEWED = ("confidence", "review")
 """The columns by which a file from `alcie caption --to` is known."""
 
 
-def is_reviewed(source: Catalogue) -> bool:
+def is_reviewed(source: Source) -> bool:
     """Whether a table is such a file."""
     return set(REVIEWED) <= {fold(str(name)) for name in source.extras}
 
 
-def _found(source: Catalogue) -> int:
+def _found(source: Source) -> int:
     images = source.rows["image"].dropna()
     return sum(Path(image[:1000]).exists() for image in images[:: max(1, len(images) // 20)])
 
 
-def read_first(layouts: Sequence[Data], root: Path | None) -> tuple[Catalogue, Data]:
+def read_first(layouts: Sequence[Data], root: Path | None) -> tuple[Source, Data]:
     """A table under the first layout that fits it. Its images lie beside it or, if more are there, in `root`."""
     errors = []
     for data in layouts:
         try:
-            found = [(read_catalogue(data), data)]
+            found = [(read_source(data), data)]
         except AlcieError as error:
             errors.append(error)
             continue
         if root and not data.image_root and root.expanduser().is_dir():
             rooted = data.model_copy(update={"image_root": root})
-            found.append((read_catalogue(rooted), rooted))
+            found.append((read_source(rooted), rooted))
         return max(found, key=lambda one: _found(one[0]))
     raise errors[0]
 
 
-def images_of(source: Catalogue, data: Data, old: pd.DataFrame, domain: str | None) -> pd.DataFrame:
+def images_of(source: Source, data: Data, old: pd.DataFrame, domain: str | None) -> pd.DataFrame:
     """One row a readable image, with its `domain`, which is empty where the table gives no category.
 
     A file of reviewed captions also gives each row's `confidence`.
@@ -116,7 +116,7 @@ def _known_domains(categories: pd.Series, old: pd.DataFrame) -> pd.Series:
     return categories.str.casefold().map({category.casefold(): domain for category, domain in pairs})
 
 
-def _domains(categories: pd.Series, old: pd.DataFrame, source: Catalogue, data: Data) -> pd.Series:
+def _domains(categories: pd.Series, old: pd.DataFrame, source: Source, data: Data) -> pd.Series:
     """A category that the run lacks goes by the domain map or, if there is none, becomes a domain."""
     chosen = source.domains if data.domains == "auto" else data.domains
     if chosen is None:

@@ -58,10 +58,13 @@ class Data(Settings):
     order: list[str] | None = Field(default=None, min_length=1)
     """Learn only these domains, in this order. Their splits stay as they were."""
     split_by: Literal["product", "image", "given"] = "product"
-    """`product` keeps together all images that share a product, a caption or their bytes.
+    """`product` keeps together all images that share a product or a caption, or are copies of one photograph.
     `given` keeps the source's own splits."""
     split_seed: NonNegativeInt = 0
     """The seed of the split, the same for every run."""
+    keep_split: str | None = added(None, pattern="^[0-9a-f]{16}$")
+    """The fingerprint of a study that was split without regard to resaved or resized copies. The data and settings
+    of that study keep its split, and any others are split as usual."""
     train_per_domain: PositiveInt | None = None
     """At most this many training images. Null: all that the other splits leave."""
     validation_per_domain: PositiveInt | None = None

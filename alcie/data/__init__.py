@@ -4,6 +4,7 @@ from alcie.config.data import Columns, Data
 from alcie.data.dataset import Dataset, load_dataset
 from alcie.data.images import open_image
 from alcie.data.outputs import describe, export, log_reading, save
+from alcie.data.references import split_references
 from alcie.data.splits import SPLITS
 from alcie.data.tables import read_table
 
@@ -19,4 +20,5 @@ __all__ = [
     "open_image",
     "read_table",
     "save",
+    "split_references",
 ]

@@ -14,14 +14,14 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
 from alcie.data import clusters
-from alcie.data.catalogue import FIELDS, Catalogue, Reading, by_image, usable
 from alcie.data.domains import assign_domains, category_in_caption, refuse_reserved, shipped_map
 from alcie.data.given import in_one_split, three_splits
 from alcie.data.groups import each_reference
 from alcie.data.paths import folders
-from alcie.data.readers import read_catalogue
+from alcie.data.readers import read_source
 from alcie.data.references import split_references
 from alcie.data.sampling import TooSmall, choose_rows
+from alcie.data.source import FIELDS, Reading, Source, by_image, usable
 from alcie.data.splits import SPLITS
 from alcie.data.tables import cell_text
 
@@ -99,7 +99,7 @@ class Dataset:
         }
 
 
-def _categories(source: Catalogue, domains: dict[str, list[str]] | None) -> list[str]:
+def _categories(source: Source, domains: dict[str, list[str]] | None) -> list[str]:
     """For a source that has none. FACAD's Parquet mirrors are such, but their captions name the garment."""
     parquet = source.file and source.file.suffix.lower() == ".parquet"
     if parquet and domains is not None:
@@ -115,7 +115,7 @@ def _categories(source: Catalogue, domains: dict[str, list[str]] | None) -> list
     )
 
 
-def _images(source: Catalogue, data: Data, reading: Reading, category: str | None) -> pd.DataFrame:
+def _images(source: Source, data: Data, reading: Reading, category: str | None) -> pd.DataFrame:
     """One row an image, sorted by id. With `category`, a row needs none of its own."""
     rows = (
         source.rows.reindex(columns=FIELDS, fill_value="").fillna("").astype("str").reset_index(names="row")
@@ -133,7 +133,7 @@ def _images(source: Catalogue, data: Data, reading: Reading, category: str | Non
     return table.assign(caption=table["caption"].str.lower()) if data.lowercase else table
 
 
-def _domain_map(source: Catalogue, data: Data) -> dict[str, list[str]] | None:
+def _domain_map(source: Source, data: Data) -> dict[str, list[str]] | None:
     chosen = (None if data.clusters else source.domains) if data.domains == "auto" else data.domains
     return shipped_map(chosen) if isinstance(chosen, str) else chosen
 
@@ -179,7 +179,7 @@ def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
         if not as_domain.strip():
             raise AlcieError("the domain's name is empty")
         data = data.model_copy(update={"domains": None, "clusters": None})
-    source = read_catalogue(data)
+    source = read_source(data)
     path = data.path and Path(data.path).expanduser().resolve()
     rows, file = len(source.rows) + source.dropped.total(), source.file.resolve() if source.file else path
     reading = Reading(

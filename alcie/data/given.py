@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.data.catalogue import Reading
 from alcie.data.domains import some
+from alcie.data.source import Reading
 from alcie.data.splits import SPLITS, lots, split_named
 
 

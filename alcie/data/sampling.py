@@ -9,11 +9,11 @@ from tqdm import tqdm
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
-from alcie.data.catalogue import Reading
 from alcie.data.domains import some
 from alcie.data.groups import connect, each_reference, normalise, tie
 from alcie.data.images import BadImage, Inspection, inspect, reading_order
 from alcie.data.references import split_references
+from alcie.data.source import Reading
 from alcie.data.splits import SPLITS, UNUSED, Bounds, deal, keep, lots, targets
 
 log = logging.getLogger(__name__)

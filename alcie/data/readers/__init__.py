@@ -10,26 +10,26 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.base.plugins import find
 from alcie.config.data import Data
-from alcie.data.catalogue import FIELDS, Catalogue
 from alcie.data.drawn import drawn_rows
 from alcie.data.paths import image_root, place_images
+from alcie.data.source import FIELDS, Source
 from alcie.data.tables import cell_text
 
 # `table` takes any file, so it is asked last.
 READERS = sorted((module.name for module in iter_modules(__path__)), key=lambda name: name == "table")
 
 
-def _own(name: str, path: Path, data: Data) -> Catalogue:
+def _own(name: str, path: Path, data: Data) -> Source:
     """A user's reader gives rows with `image` and `caption`, and may give the other fields."""
     rows = pd.DataFrame(find(name, dict.fromkeys(READERS, __name__), "reader")(path), dtype=object)
     if not {"image", "caption"} <= set(rows):
         raise AlcieError(f"The reader '{name}' must give rows with 'image' and 'caption'")
     rows, root = rows.reset_index(drop=True), image_root(data, path if path.is_dir() else path.parent)
     fields = rows[rows.columns.intersection(FIELDS)].map(cell_text)
-    return Catalogue(place_images(fields, root, data), f"rows from {name}", extras=rows)
+    return Source(place_images(fields, root, data), f"rows from {name}", extras=rows)
 
 
-def _read(path: Path, data: Data) -> Catalogue:
+def _read(path: Path, data: Data) -> Source:
     if data.reader and data.reader.lower() not in READERS:
         return _own(data.reader, path, data)
     for name in [data.reader.lower()] if data.reader else READERS:
@@ -40,12 +40,12 @@ def _read(path: Path, data: Data) -> Catalogue:
     raise AlcieError(f"{path} holds no table, and is in no known layout ({known})")
 
 
-def read_catalogue(data: Data) -> Catalogue:
+def read_source(data: Data) -> Source:
     """Read whatever `data` points at."""
     if data.path is None:
         if data.drawn_products is None:
             raise AlcieError("no data: set data.path to a table or a folder, as in --set data.path=FOLDER")
-        return Catalogue(drawn_rows(data.drawn_products, data.drawn_views), "the drawn catalogue")
+        return Source(drawn_rows(data.drawn_products, data.drawn_views), "the drawn catalogue")
     try:
         if not (path := Path(os.path.expanduser(data.path))).exists():  # noqa: PTH111
             raise AlcieError(f"data.path does not exist: {data.path}")

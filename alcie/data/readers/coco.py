@@ -9,8 +9,8 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
-from alcie.data.catalogue import Catalogue
 from alcie.data.paths import find_images, matching, place_images, tables_in
+from alcie.data.source import Source
 from alcie.data.splits import split_named
 from alcie.data.tables import cell_text, check_rows, opening, read_document, reading
 
@@ -91,7 +91,7 @@ def _rows(file: Path, data: Data) -> pd.DataFrame:
     return place_images(rows, root, data, confined=True)
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
+def read(files: list[Path], data: Data) -> Source:
     """An image keeps COCO's id. Its split is the one in its file's name."""
     if len(years := {year for file in files for year in re.findall(r"\d{4}$", file.stem)}) > 1:
         raise AlcieError(
@@ -102,6 +102,6 @@ def read(files: list[Path], data: Data) -> Catalogue:
     columns = {"image": "file_name", "caption": "caption", "id": "image_id"}
     beside = [file.with_name(file.name.replace("captions", "instances")) for file in files]
     instances = [file for file in beside if file.is_file() and file not in files and not data.clusters]
-    return Catalogue(
+    return Source(
         rows, "COCO's captions", columns, domains=categorise(rows, instances, columns), file=files[0]
     )

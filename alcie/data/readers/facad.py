@@ -11,11 +11,11 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
 from alcie.config.data import Data
-from alcie.data.catalogue import FIELDS, Catalogue
 from alcie.data.groups import normalise
 from alcie.data.headers import Wanted
 from alcie.data.paths import image_root, matching
 from alcie.data.sampling import tolerated
+from alcie.data.source import FIELDS, Source
 from alcie.data.tables import check_rows, json_records, read_columns, reading
 
 META = "meta_all*.json"
@@ -28,7 +28,7 @@ def find(path: Path, data: Data) -> list[Path]:
     return next(filter(None, (matching(path, files) for files in ("*_IMAGES*.hdf5", *thesis, META))), [])
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
+def read(files: list[Path], data: Data) -> Source:
     """The layout is told by the files' suffix."""
     if files[0].suffix != ".json":
         return _hdf5(files, data) if files[0].suffix == ".hdf5" else _thesis_layout(files)
@@ -64,7 +64,7 @@ def _saved(root: Path, name: str) -> str:
     return f"{root}/{product}/{colour if as_written else folder}/{view}"
 
 
-def _metadata(file: Path, data: Data) -> Catalogue:
+def _metadata(file: Path, data: Data) -> Source:
     """A row for each view of each colour of each product."""
     rows: list[tuple[str, ...]] = []
     with reading(file):
@@ -87,7 +87,7 @@ def _metadata(file: Path, data: Data) -> Catalogue:
     root = _image_root(image_root(data, file.parent), set(table["product"]))
     table["image"] = [name and _saved(root, name) for name in table["image"]]
     columns = {"image": "<id>/<color>/<view>.jpeg", "caption": "description", "category": "category"}
-    return Catalogue(table, "FACAD's metadata", columns | {"product": "id"}, domains="facad")
+    return Source(table, "FACAD's metadata", columns | {"product": "id"}, domains="facad")
 
 
 def _image_count(file: Path) -> int:
@@ -130,7 +130,7 @@ def _category_names(folder: Path) -> dict[str, str]:
     return names
 
 
-def _hdf5(files: list[Path], data: Data) -> Catalogue:
+def _hdf5(files: list[Path], data: Data) -> Source:
     """`{SPLIT}_IMAGES.hdf5` with captions as word ids. A product is known by its caption."""
     rows: list[tuple[str, ...]] = []
     names = _category_names(files[0].parent)
@@ -163,7 +163,7 @@ def _hdf5(files: list[Path], data: Data) -> Catalogue:
     category = "CATES, named by meta_all" if names else "CATES, as numbers (meta_all*.json beside names them)"
     columns = {"image": "IMAGES", "caption": "CAPTIONS", "category": category, "product": "(the caption)"}
     table = pd.DataFrame(rows, columns=FIELDS[:6])
-    return Catalogue(table, "FACAD's HDF5 release", columns, domains="facad" if names else None)
+    return Source(table, "FACAD's HDF5 release", columns, domains="facad" if names else None)
 
 
 def _line_starts(file: Path) -> dict[str, int]:
@@ -180,7 +180,7 @@ def _line_starts(file: Path) -> dict[str, int]:
     return {name: start for name, (start, _) in starts.items()}
 
 
-def _thesis_layout(files: list[Path]) -> Catalogue:
+def _thesis_layout(files: list[Path]) -> Source:
     """`<domain>/<split>_caption.jsonl` beside `<split>_image.tsv`, joined by id."""
     rows: list[tuple[str, ...]] = []
     dropped: Counter[str] = Counter()
@@ -200,4 +200,4 @@ def _thesis_layout(files: list[Path]) -> Catalogue:
             rows.append((f"{domain}/{split}/{name}", locator, text, domain, "", split))
         check_rows(file.parents[1], len(rows))
     columns = {"image": "<split>_image.tsv", "caption": "text", "category": "(the folder)", "id": "image_id"}
-    return Catalogue(pd.DataFrame(rows, columns=FIELDS[:6]), "the thesis author's layout", columns, dropped)
+    return Source(pd.DataFrame(rows, columns=FIELDS[:6]), "the thesis author's layout", columns, dropped)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
-from alcie.data.catalogue import Catalogue
 from alcie.data.headers import fold
 from alcie.data.paths import image_root, matching
 from alcie.data.readers.table import read_rows
+from alcie.data.source import Source
 from alcie.data.tables import opening
 
 HEADINGS = {"id": ["id"], "caption": ["productDisplayName"], "category": ["articleType"]}
@@ -19,7 +19,7 @@ def find(path: Path, data: Data) -> list[Path]:
     return [file for file in files if "articletype" in fold(opening(file))]
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
+def read(files: list[Path], data: Data) -> Source:
     """Each row is a product."""
     table = read_rows(files[0], data, HEADINGS, [*HEADINGS])
     rows, layout = table.frame, f"Fashion Product Images{table.note}"
@@ -27,4 +27,4 @@ def read(files: list[Path], data: Data) -> Catalogue:
         raise AlcieError(f"{images} does not exist: Fashion Product Images keeps it beside {files[0].name}")
     rows["image"] = [name and f"{images}/{name}.jpg" for name in rows["id"]]
     columns = {"image": "images/<id>.jpg", **table.headings}
-    return Catalogue(rows, layout, columns, table.dropped, "fashion-products", files[0], table.whole)
+    return Source(rows, layout, columns, table.dropped, "fashion-products", files[0], table.whole)

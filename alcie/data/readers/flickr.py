@@ -7,9 +7,9 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
-from alcie.data.catalogue import Catalogue
 from alcie.data.domains import some
 from alcie.data.paths import find_images, matching, place_images, tables_in
+from alcie.data.source import Source
 from alcie.data.splits import split_named
 from alcie.data.tables import opening, read_text, reading
 
@@ -32,7 +32,7 @@ def _lines(file: Path, data: Data) -> list[str]:
         return [line.strip() for line in re.split("[\r\n]+", read_text(file, data.encoding)) if line.strip()]
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
+def read(files: list[Path], data: Data) -> Source:
     """The splits are lists of images beside it: `Flickr_8k.trainImages.txt` and its like, or `train.txt`."""
     if len(files) > 1:
         raise AlcieError(
@@ -59,4 +59,4 @@ def read(files: list[Path], data: Data) -> Catalogue:
     rows = pd.DataFrame(entries, columns=["id", "image", "caption", "split", "fault"], dtype="str")
     apart = files[0].parent.name.lower() in ("flickr8k_text", "flickr30k")
     root = find_images(data, files[0].parent, rows["image"].tolist(), above=apart)
-    return Catalogue(place_images(rows, root, data, confined=True), "Flickr's token file", file=files[0])
+    return Source(place_images(rows, root, data, confined=True), "Flickr's token file", file=files[0])

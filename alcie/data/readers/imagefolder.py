@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from alcie.config.data import Data
-from alcie.data.catalogue import Catalogue
 from alcie.data.paths import matching, tables_in
 from alcie.data.readers import table
+from alcie.data.source import Source
 
 NAMES = ("metadata.jsonl", "metadata.csv")
 
@@ -17,6 +17,6 @@ def find(path: Path, data: Data) -> list[Path]:
     return sorted(file for name in NAMES for under in ("*/", "*/*/") for file in matching(path, under + name))
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
+def read(files: list[Path], data: Data) -> Source:
     """They are tables, whose paths start at their own folders."""
     return table.read(files, data, imagefolder=True)

@@ -8,10 +8,10 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
-from alcie.data.catalogue import Catalogue
 from alcie.data.domains import some
 from alcie.data.paths import find_images, matching, place_images, tables_in
 from alcie.data.readers.coco import categorise
+from alcie.data.source import Source
 from alcie.data.tables import cell_text, check_rows, opening, read_document, reading
 
 _START = re.compile(r'\s*\{.*"images"\s*:\s*\[.*"sentences"\s*:', re.S)
@@ -35,7 +35,7 @@ def _sentence(entry: dict[str, Any]) -> Any:
     return entry
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
+def read(files: list[Path], data: Data) -> Source:
     """An image's id is its `cocoid`, or else its `imgid`."""
     if len(files) > 1:
         raise AlcieError(
@@ -64,7 +64,7 @@ def read(files: list[Path], data: Data) -> Catalogue:
         file.parent, "*/instances_*2014.json"
     )
     coco = document.get("dataset") == "coco" and not data.clusters
-    return Catalogue(
+    return Source(
         rows,
         "Karpathy's JSON",
         columns,

@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from alcie.config.data import Data
-from alcie.data.catalogue import Catalogue
 from alcie.data.headers import fold
 from alcie.data.paths import image_root, place_images, tables_in
 from alcie.data.readers.table import USUAL_HEADINGS, read_rows
+from alcie.data.source import Source
 from alcie.data.tables import first_rows
 
 SHOPS = {
@@ -90,7 +90,7 @@ def _one_category(cells: pd.Series, data: Data) -> pd.Series:
     return cells.map({cell: best(cell) for cell in several})
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
+def read(files: list[Path], data: Data) -> Source:
     """A row for each image. A row that lacks a caption or a category takes its product's."""
     shop = _shop(file := files[0]) or "Google Merchant"
     headings = _ADDED | {name: _ADDED.get(name, []) + own for name, own in SHOPS[shop].items()}
@@ -125,6 +125,4 @@ def read(files: list[Path], data: Data) -> Catalogue:
         columns["image"] += f", {columns['more']}"
     columns = {name: heading for name, heading in columns.items() if name not in ("more", "sku", "parent")}
     rows = place_images(rows, image_root(data, file.parent), data)
-    return Catalogue(
-        rows, f"{shop}'s export{table.note}", columns, table.dropped, file=file, extras=table.whole
-    )
+    return Source(rows, f"{shop}'s export{table.note}", columns, table.dropped, file=file, extras=table.whole)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from alcie.config.data import Data
-from alcie.data.catalogue import Catalogue
 from alcie.data.paths import IMAGE_SUFFIXES, place_images, tables_in
+from alcie.data.source import Source
 from alcie.data.tables import check_rows, read_text, reading
 
 
@@ -36,7 +36,7 @@ def find(path: Path, data: Data) -> list[Path]:
     return [path] if path.is_dir() and not tables_in(path) and any(map(all, _pairs(path))) else []
 
 
-def read(files: list[Path], data: Data) -> Catalogue:
+def read(files: list[Path], data: Data) -> Source:
     """An image's path is its id."""
     root, entries = files[0], []
     for image, text in _pairs(root):
@@ -47,4 +47,4 @@ def read(files: list[Path], data: Data) -> Catalogue:
         name = image or str(text).removeprefix(f"{root}/")
         entries += [(name, image, line) for line in lines or [""]]
     rows = pd.DataFrame(entries, columns=["id", "image", "caption"], dtype="str")
-    return Catalogue(place_images(rows, root, data), "a text beside each image", {"caption": "<image>.txt"})
+    return Source(place_images(rows, root, data), "a text beside each image", {"caption": "<image>.txt"})

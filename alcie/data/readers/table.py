@@ -9,10 +9,10 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
-from alcie.data.catalogue import Catalogue
 from alcie.data.domains import some
 from alcie.data.headers import Wanted
 from alcie.data.paths import image_root, place_images, tables_in
+from alcie.data.source import Source
 from alcie.data.splits import split_named
 from alcie.data.tables import Table, check_rows, read_columns
 
@@ -63,7 +63,7 @@ def find(path: Path, data: Data) -> list[Path]:
     return files
 
 
-def read(files: list[Path], data: Data, imagefolder: bool = False) -> Catalogue:
+def read(files: list[Path], data: Data, imagefolder: bool = False) -> Source:
     """A row is named by its `id`, or else by its image. A file named after a split gives its rows that split."""
     frames: list[pd.DataFrame] = []
     wholes: list[pd.DataFrame] = []
@@ -90,4 +90,4 @@ def read(files: list[Path], data: Data, imagefolder: bool = False) -> Catalogue:
     layout = "Hugging Face's imagefolder" if imagefolder else "a table"
     layout += (f" in {len(files)} files" if len(files) > 1 else "") + table.note
     rows, extras = pd.concat(frames, ignore_index=True), pd.concat(wholes, ignore_index=True)
-    return Catalogue(rows, layout, table.headings, dropped, file=files[0], extras=extras)
+    return Source(rows, layout, table.headings, dropped, file=files[0], extras=extras)

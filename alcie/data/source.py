@@ -1,0 +1,132 @@
+"""What every reader returns, and the steps from its rows, one a caption, to one row an image."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from alcie.base.errors import AlcieError
+from alcie.data.cells import LONGEST_CAPTION, clean_cells, tidy_text
+from alcie.data.domains import some
+from alcie.data.groups import connect
+from alcie.data.references import join_references, split_references
+
+FIELDS = ["id", "image", "caption", "category", "product", "split", "fault"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A source's rows, before domains and splits."""
+
+    rows: pd.DataFrame
+    """One row a caption, with those of `FIELDS` that the source has. `image` is a locator.
+    A row with a `fault` is dropped, and counted and named under it."""
+    layout: str
+    """What was read, in words."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """Where each column came from."""
+    dropped: Counter[str] = field(default_factory=Counter)
+    """Lines of the source that are not rows, by kind."""
+    domains: str | dict[str, list[str]] | None = None
+    """The domain map made for this layout, or the name of a shipped one."""
+    file: Path | None = None
+    """The table that was read, which an export must not replace."""
+    extras: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The source's own columns, under the labels of `rows.index`."""
+
+
+@dataclass
+class Reading:
+    """An account of what was read. Each of the `rows` is used, `joined` to another, or `dropped`."""
+
+    layout: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+    rows: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    path: Path | None = None
+    """The table that was read, or else the file or folder that was named."""
+    joined: int = 0
+    """Rows that became further references of an image."""
+    named: dict[str, str] = field(default_factory=dict)
+    """The first few rows that were dropped as bad, by reason."""
+    bad_images: tuple[str, ...] = ()
+    notes: list[str] = field(default_factory=list)
+    """What was changed or looks wrong, but stops nothing."""
+    categories: list[tuple[str, int, str, list[str]]] = field(default_factory=list)
+    """Each category's name, images, domain, and a few captions."""
+    names_products: bool = True
+    clustered: bool = False
+
+    def drop(self, rows: pd.DataFrame, where: pd.Series, reason: str) -> pd.DataFrame:
+        """`rows` without those that `where` marks, which are counted and named."""
+        if not where.any():
+            return rows
+        self.dropped[reason] += int(where.sum())
+        self.named.setdefault(reason, some([name for name in rows["id"][where].unique() if name], most=5))
+        return rows[~where]
+
+
+def tidy(text: pd.Series) -> pd.Series:
+    """Text with single spaces and composed accents."""
+    return pd.Series(list(map(tidy_text, text.tolist())), index=text.index, dtype="str")
+
+
+def usable(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """The rows that have an image, a caption and a category, with plain text."""
+    captions, notes = clean_cells(rows["caption"].tolist())
+    reading.notes += notes
+    for at in (at for at, cell in enumerate(captions) if len(cell) > LONGEST_CAPTION):
+        if (length := max(map(len, split_references(captions[at])))) > LONGEST_CAPTION:
+            raise AlcieError(
+                f"the caption of {rows['id'].iloc[at][:80]!r} has {length:,} characters; "
+                f"the limit is {LONGEST_CAPTION:,}"
+            )
+    rows = rows.assign(caption=pd.array(captions, dtype="str"), category=tidy(rows["category"]))
+    for fault in filter(None, rows["fault"].unique()):
+        rows = reading.drop(rows, rows["fault"] == fault, fault)
+    for column in ("image", "caption", "category"):
+        rows = reading.drop(rows, rows[column] == "", f"no {column}")
+    return rows
+
+
+def _join(rows: pd.DataFrame, images: np.ndarray, joining: np.ndarray) -> pd.DataFrame:
+    """Each image's first row, with the captions of all. Products that share an image become one."""
+    named = rows["product"].mask(rows["product"] == "")
+    if named.notna().any():
+        products = named.groupby(connect(pd.factorize(named)[0], images)).transform("first")
+        rows = rows.assign(product=products.fillna(""))
+    captions: dict[int, list[str]] = {}
+    for image, caption in zip(images[joining].tolist(), rows["caption"][joining].tolist(), strict=True):
+        captions.setdefault(image, []).append(caption)
+    kept = ~(joining & pd.Series(images).duplicated().to_numpy())
+    own = zip(images[kept].tolist(), rows["caption"][kept].tolist(), strict=True)
+    cells = [join_references(captions.get(image, [caption])) for image, caption in own]
+    return rows[kept].assign(caption=pd.array(cells, dtype="str"))
+
+
+def _unique_ids(ids: pd.Series, reading: Reading) -> pd.Series:
+    if (repeated := ids.duplicated()).any():
+        names = some(ids[repeated].unique().tolist(), most=5)
+        reading.notes.append(f"{repeated.sum():,} image(s) repeat an id, and get #2 and so on: {names}")
+    while (repeated := ids.duplicated()).any():
+        turn = ids.groupby(ids).cumcount()[repeated] + 1
+        ids = ids.mask(repeated, ids[repeated] + "#" + turn.astype(str))
+    return ids
+
+
+def by_image(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """One row an image, with a unique id and a product. Rows that name one image are its references."""
+    images = pd.factorize(rows["image"])[0]
+    several = rows["caption"].groupby(images).transform("nunique").to_numpy() > 1
+    # Published scores count a reference as often as it is given. In a shop's table, a repeat is a slip.
+    joining = several | (2 * several.sum() > len(rows))
+    repeats = rows.duplicated(["image", "caption", "category"]) & ~joining
+    rows = reading.drop(rows, repeats, "repeats an earlier row")
+    if joining.any():
+        before, kept = len(rows), ~repeats.to_numpy()
+        rows = _join(rows, images[kept], joining[kept])
+        reading.joined = before - len(rows)
+    rows = rows.assign(id=_unique_ids(rows["id"], reading))
+    return rows.assign(product=rows["product"].mask(rows["product"] == "", rows["id"]))
