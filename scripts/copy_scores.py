@@ -1,42 +1,74 @@
-"""Copy what `alcie report` needs of a study, and no image, caption or weight, so that the copy can be published.
+"""Pack what `alcie report` needs of a study, and no photograph, caption or weight, so that it can be published.
 
 python scripts/copy_scores.py results/cpu figures/cpu && alcie report figures/cpu
 """
 
-import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
-from alcie.base.files import read_json, write_csv
-from alcie.report.stored import TRAITS_FILE, read_traits
+from alcie.base.errors import AlcieError
+from alcie.base.files import write_json
+from alcie.results.loading import TRAITS_FILE, Results, load_results
+from alcie.results.packed import pack, unpack
 
-OF_A_STUDY = ["study.json", "data/summary.json"]
-OF_A_RUN = ["manifest.json", "scoring.json", "timings.json", "scores.csv", "controls.csv", "phases.csv"]
-OF_A_RUN += ["kept.csv", "routes.csv"]
+OF_A_RUN = [
+    "scoring.json",
+    "timings.json",
+    "scores.csv",
+    "controls.csv",
+    "phases.csv",
+    "kept.csv",
+    "routes.csv",
+]
 OF_A_MAIN_RUN = ["items.csv", "buffer.csv", "whole.csv", "control_items.csv", "general.csv"]
 """No table of a sweep reads these."""
+OF_A_DRAWN_RUN = ["captions.csv", "held.csv", "batch.json"]
+"""Drawn garments and their captions belong to nobody, and their images are drawn again from their names."""
+
+
+def contents(study: Results, names: list[str]) -> dict[Path, Any]:
+    """What is kept of one study, by path."""
+    found = {study.folder / "study.json": study.study, study.folder / "data/summary.json": study.data}
+    for run in study.runs:
+        found[run.folder / "manifest.json"] = run.manifest
+        found |= {run.folder / name: run.files.read(name) for name in names if run.files.has(name)}
+    return found
 
 
 def copy_scores(source: Path, target: Path) -> None:
-    """Copy the study in `source`, with its sweeps and their scored runs. Other runs in `target` stay."""
-    if not (source / "study.json").is_file():
-        sys.exit(f"{source} is not a study's folder: it has no study.json")
-    summaries = [folder / "data/summary.json" for folder in (source, target)]
-    if len({read_json(file).get("fingerprint") for file in summaries if file.is_file()}) > 1:
-        sys.exit(f"{target} holds scores of other data than {source}; copy to another folder")
-    if (traits := read_traits(source)) is not None:
-        write_csv(target / TRAITS_FILE, traits)
-    for study in [source, *source.glob("sweeps/*/*/")]:
-        names = OF_A_RUN + OF_A_MAIN_RUN * (study == source)
-        runs = [path.parent for path in study.glob("runs/*/scoring.json")]
-        for path in [*(study / name for name in OF_A_STUDY), *(run / name for run in runs for name in names)]:
-            if path.is_file():
-                copy = target / path.relative_to(source)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
+    """Pack the study in `source`, with its sweeps and their scored runs. Other runs in `target` stay."""
+    study = load_results(source)
+    if not study.files.has("study.json"):
+        raise AlcieError(f"{source} is not a study's folder: it has no study.json")
+    earlier = unpack(target)
+    if earlier.has("data/summary.json"):
+        if earlier.read("data/summary.json").get("fingerprint") != study.data.get("fingerprint"):
+            raise AlcieError(f"{target} holds scores of other data than {source}; copy to another folder")
+        scorers = {
+            pair
+            for own in (study, load_results(target))
+            for run in own.runs
+            for pair in run.files.read("scoring.json")["metrics"].items()
+        }
+        if len(dict(scorers)) < len(scorers):
+            raise AlcieError(f"{target} was scored otherwise than {source}; copy to another folder")
+    kept = contents(study, OF_A_RUN + OF_A_MAIN_RUN + (OF_A_DRAWN_RUN if study.data["synthetic"] else []))
+    for values in study.sweeps.values():
+        for swept in values.values():
+            kept |= contents(swept, OF_A_RUN)
+    if len(study.traits):
+        kept[source / TRAITS_FILE] = study.traits
+    named = {path.relative_to(target).as_posix(): read() for path, read in earlier.packed.items()}
+    named |= {path.relative_to(source).as_posix(): content for path, content in kept.items()}
+    plain = {name: named.pop(name) for name in ("study.json", "data/summary.json")}  # For people to read.
+    pack(target, named)
+    for name, content in plain.items():
+        write_json(target / name, content)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
-        sys.exit(__doc__)
-    copy_scores(*map(Path, sys.argv[1:]))
+    try:
+        copy_scores(*map(Path, sys.argv[1:])) if len(sys.argv) == 3 else sys.exit(__doc__)
+    except AlcieError as error:
+        sys.exit(str(error))

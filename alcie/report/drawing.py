@@ -14,7 +14,8 @@ from alcie.report import exhibits
 from alcie.report.exhibits import Exhibit
 from alcie.report.formats import Cell
 from alcie.results import published
-from alcie.results.loading import RETENTIONS, RUN, Results, Run, with_retention
+from alcie.results.loading import RETENTIONS, RUN, Results, with_retention
+from alcie.results.loading import ScoredRun as Run
 from alcie.results.theme import in_order, metric_name, model_name, strategy_name, theme
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def save(
     results: Results, name: str, title: str, draw: Callable[[], Drawing], figure: bool = False
 ) -> Exhibit:
     """Draw and save one exhibit, or record why it cannot be drawn."""
-    with theme(results.strategies, results.models) if figure else nullcontext():
+    with theme() if figure else nullcontext():
         try:
             drawing = draw()
         except Unavailable as reason:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from alcie.report.drawing import domain_name, seed_count
-from alcie.results.theme import model_marker, model_name, strategy_colour, strategy_name, value_name
+from alcie.results.theme import model_name, strategy_colour, strategy_name, value_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +45,9 @@ def point(axes: "Axes", row: Any, x: float, y: float, hollow: bool = False, **er
     colour = strategy_colour(row["strategy"])
     errors = {name: error for name, error in errors.items() if np.isfinite(error).all()}
     face = "white" if hollow else colour
-    axes.errorbar(x, y, color=colour, marker=model_marker(row["model"]), mfc=face, ms=6, ls="", **errors)
+    axes.errorbar(
+        x, y, color=colour, marker=(lambda model: "o")(row["model"]), mfc=face, ms=6, ls="", **errors
+    )
 
 
 def levels(means: pd.DataFrame, labels: list[str], by: str = "strategy") -> pd.Series:
@@ -117,7 +119,7 @@ def strategy_key(strategies: list[str]) -> dict[str, dict[str, Any]]:
 
 def model_key(models: list[str]) -> dict[str, dict[str, Any]]:
     """Legend entries for models."""
-    return {model_name(m): {"color": "#333333", "marker": model_marker(m), "ls": ""} for m in models}
+    return {model_name(m): {"color": "#333333", "marker": (lambda model: "o")(m), "ls": ""} for m in models}
 
 
 def domain_key(domains: list[str]) -> dict[str, dict[str, Any]]:

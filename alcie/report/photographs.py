@@ -12,7 +12,8 @@ from alcie.report.dataset import samples, small_png, thumbnail
 from alcie.report.drawing import Drawing, Unavailable, domain_name, exhibit, lead, need, pick
 from alcie.report.formats import Cell
 from alcie.report.ranking import leader, ranked
-from alcie.results.loading import Results, Run
+from alcie.results.loading import Results
+from alcie.results.loading import ScoredRun as Run
 from alcie.results.theme import metric_name, model_name, strategy_name
 
 _IMAGES = 12

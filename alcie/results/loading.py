@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,19 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from alcie.base.files import read_csv, read_json
+from alcie.base.bundled import bundled
 from alcie.base.errors import AlcieError
 from alcie.metrics import continual
 from alcie.metrics.continual import Matrix
+from alcie.metrics.traits import TRAITS, caption_traits
 from alcie.results import published
-from alcie.results.theme import in_order
 from alcie.results.damage import check_data, check_run
 from alcie.results.folders import UNTRAINED, read_manifest, refuse_mixed_scorers
+from alcie.results.packed import Files, unpack
+from alcie.results.theme import in_order, model_name
 from alcie.results.updates import by_domain, update_notes
 
 RUN = ["model", "strategy", "seed"]
 CELL = ["after_domain", "test_domain"]
 JOINT = "joint"
+TRAITS_FILE = "data/traits.csv"
+FIGURES = bundled("figures")
+"""The studies that come with ALCIE."""
 RETENTIONS = {
     "retention": ["now", "then"],
     "adjusted_retention": ["now", "then", "floor"],
@@ -43,11 +47,16 @@ def with_retention(table: pd.DataFrame) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class Run:
+class ScoredRun:
     """A run that is finished and scored."""
 
-    folder: Path
+    files: Files
     manifest: dict[str, Any]
+
+    @property
+    def folder(self) -> Path:
+        """Where its files lie, unless they were packed."""
+        return self.files.folder
 
     @property
     def key(self) -> dict[str, Any]:
@@ -56,25 +65,30 @@ class Run:
 
     def table(self, file: str) -> pd.DataFrame:
         """One of its CSV files, with one phase a domain."""
-        return by_domain(_read(self.folder / file, read_csv), self.manifest)
+        return by_domain(self.files.read(file), self.manifest)
 
 
 @dataclass(frozen=True, repr=False)
 class Results:
-    """A study read from `folder`, whose tables and figures go to `out`. `scores` is as in `scores.csv`."""
+    """A study read from `files`, whose tables and figures go to `out`. `scores` is as in `scores.csv`."""
 
-    folder: Path
+    files: Files
     out: Path
     study: dict[str, Any]
     data: dict[str, Any]
-    runs: list[Run]
+    runs: list[ScoredRun]
     scores: pd.DataFrame
     skipped: tuple[str, ...] = ()
     """Why each damaged run was left out, and what else a reader must know first."""
-    _files: dict[str, pd.DataFrame] = field(default_factory=dict)
+    _gathered: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"Results of {self.study['name']!r}: {len(self.runs)} scored runs on {self.data['name']}"
+
+    @property
+    def folder(self) -> Path:
+        """Where it was read from."""
+        return self.files.folder
 
     @property
     def published(self) -> bool:
@@ -117,11 +131,35 @@ class Results:
         """ROUGE-L and CIDEr where measured; otherwise the first metrics that were."""
         return [metric for metric in ("rouge_l", "cider") if metric in self.metrics] or self.metrics[:2]
 
+    def model_name(self, model: str) -> str:
+        """A model's name in tables. A small stand-in for one of the thesis's models is called compact."""
+        stored = [run.manifest["parameters"]["model"] for run in self.runs if run.key["model"] == model]
+        compact = any(
+            (own.get("kind") or model) in ("blip2", "ofa") and not own.get("checkpoint") for own in stored
+        )
+        name = model_name(model)
+        return f"Compact {name}" if compact and "compact" not in name.lower() else name
+
+    @cached_property
+    def traits(self) -> pd.DataFrame:
+        """Numbers that describe each training caption, and hold none of its text. Empty if the folder has neither."""
+        try:
+            if self.files.has("data/catalogue.csv"):
+                return caption_traits(
+                    self.files.read("data/catalogue.csv")[["id", "domain", "caption", "split"]]
+                )
+            if self.files.has(TRAITS_FILE):
+                stored = self.files.read(TRAITS_FILE)[["id", "domain", *TRAITS]]
+                return stored.astype(dict.fromkeys(TRAITS, float))
+        except (KeyError, ValueError) as error:
+            raise AlcieError(f"A table in {self.folder / 'data'} is damaged: {error}") from error
+        return pd.DataFrame(columns=["id", "domain", *TRAITS])
+
     def gather(self, file: str) -> pd.DataFrame:
         """One CSV file of every run that has it, with model, strategy and seed. Empty if none has."""
-        if file not in self._files:
-            self._files[file] = _gather(self.runs, file)
-        return self._files[file]
+        if file not in self._gathered:
+            self._gathered[file] = _gather(self.runs, file)
+        return self._gathered[file]
 
     @cached_property
     def _test(self) -> pd.DataFrame:
@@ -203,28 +241,25 @@ class Results:
         """For each declared sweep, the study of each value that has scores, in the declared order."""
         sweeps = {}
         for name, sweep in (self.study["parameters"].get("sweeps") or {}).items():
-            folders = {str(value): self.folder / "sweeps" / name / str(value) for value in sweep["values"]}
-            studies = {value: load_results(path) for value, path in folders.items() if _is_study(path)}
+            found = {str(value): self.files / f"sweeps/{name}/{value}" for value in sweep["values"]}
+            studies = {value: _study(files, self.out) for value, files in found.items() if _is_study(files)}
             sweeps[name] = {value: study for value, study in studies.items() if study.series}
         return sweeps
 
 
-def _gather(runs: list[Run], file: str) -> pd.DataFrame:
-    found = [run for run in runs if (run.folder / file).exists()]
+def _gather(runs: list[ScoredRun], file: str) -> pd.DataFrame:
+    found = [run for run in runs if run.files.has(file)]
     tables = [run.table(file).assign(**run.key) for run in found]
     tables = [table for table in tables if len(table)]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=RUN)
 
 
-def _is_study(folder: Path) -> bool:
-    return (folder / "study.json").is_file() and (folder / "data" / "summary.json").is_file()
+def _is_study(files: Files) -> bool:
+    return files.has("study.json") and files.has("data/summary.json")
 
 
-def _read(path: Path, reader: Callable[[Path], Any]) -> Any:
-    try:
-        return reader(path)
-    except ValueError as error:
-        raise AlcieError(f"{path} is damaged: {str(error).splitlines()[0]}") from error
+def _manifest(files: Files, name: str) -> dict[str, Any]:
+    return files.read(name) if files.folder / name in files.packed else read_manifest(files.folder / name)
 
 
 def _scores(table: pd.DataFrame, folder: Path) -> pd.DataFrame:
@@ -237,17 +272,19 @@ def _scores(table: pd.DataFrame, folder: Path) -> pd.DataFrame:
     return scores
 
 
-def _scored_runs(folders: list[Path]) -> tuple[list[Run], tuple[str, ...]]:
+def _scored_runs(found: list[Files]) -> tuple[list[ScoredRun], tuple[str, ...]]:
     """The runs that are finished and scored, by seed; and what is wrong with any that cannot be read."""
     runs, skipped = [], []
-    for folder in (folder for folder in folders if (folder / "scoring.json").exists()):
+    for files in (files for files in found if files.has("scoring.json")):
+        folder = files.folder
         try:
-            manifest = read_manifest(folder / "manifest.json")
+            manifest = _manifest(files, "manifest.json")
             if manifest.get("finished"):
                 if lacking := {*RUN, "parameters", "description"} - {*manifest}:
                     raise AlcieError(f"{folder / 'manifest.json'} is damaged: it has no {min(lacking)}")
-                check_run(folder, manifest)
-                runs.append(Run(folder, manifest))
+                if folder.is_dir():  # Packed runs were checked as they were packed.
+                    check_run(folder, manifest)
+                runs.append(ScoredRun(files, manifest))
         except AlcieError as error:
             log.warning("The run %s is left out: %s", folder.name, error)
             skipped.append(
@@ -256,9 +293,9 @@ def _scored_runs(folders: list[Path]) -> tuple[list[Run], tuple[str, ...]]:
     return sorted(runs, key=lambda run: run.key["seed"]), tuple(skipped)
 
 
-def _lone_run(folder: Path) -> Results:
+def _lone_run(folder: Path, out: Path) -> Results:
     """A run's folder, such as `alcie learn` writes, as a study of that one run."""
-    runs, skipped = _scored_runs([folder])
+    runs, skipped = _scored_runs([Files(folder)])
     if not runs:
         raise AlcieError(skipped[0] if skipped else f"The run {folder} is not finished and scored yet.")
     data = runs[0].manifest["data"]
@@ -273,29 +310,35 @@ def _lone_run(folder: Path) -> Results:
         data = summary | {"rows_read": len(rows)} | data
     study = {"name": folder.resolve().name, "parameters": {}}
     scores, notes = _scores(_gather(runs, "scores.csv"), folder), update_notes(runs[0].manifest)
-    return Results(folder, folder, study, data, runs, scores, tuple(notes))
+    return Results(Files(folder), out, study, data, runs, scores, tuple(notes))
 
 
-def load_results(folder: Path | str) -> Results:
-    """Read a study's folder, or one run's. Runs that are unfinished, unscored or damaged are left out."""
-    folder = Path(folder)
-    if (folder / "manifest.json").is_file() and not _is_study(folder):
-        return _lone_run(folder)
-    if not _is_study(folder):
-        raise AlcieError(f"{folder} is not a study's folder: it needs study.json and data/summary.json.")
-    check_data(folder / "data")
-    study, data = read_manifest(folder / "study.json"), read_json(folder / "data" / "summary.json")
-    folders = sorted(path.parent for path in folder.glob("runs/*/manifest.json"))
-    runs, skipped = _scored_runs(folders)
-    refuse_mixed_scorers((run.folder for run in runs), {})
-    if folders or not (folder / "scores.csv").exists():
-        scores = _gather(runs, "scores.csv")
-    else:
-        scores = _read(folder / "scores.csv", read_csv)
-    return Results(folder, folder, study, data, runs, _scores(scores, folder), skipped)
+def _study(files: Files, out: Path) -> Results:
+    check_data(files.folder / "data")
+    study, data = _manifest(files, "study.json"), files.read("data/summary.json")
+    found = [files / Path(name).parent for name in files.glob("runs/*/manifest.json")]
+    runs, skipped = _scored_runs(found)
+    refuse_mixed_scorers((run.folder for run in runs if run.folder.is_dir()), {})
+    scores = _gather(runs, "scores.csv") if found or not files.has("scores.csv") else files.read("scores.csv")
+    return Results(files, out, study, data, runs, _scores(scores, files.folder), skipped)
+
+
+def load_results(folder: Path | str, out: Path | str | None = None) -> Results:
+    """Read a study's folder, or one run's. Runs that are unfinished, unscored or damaged are left out.
+
+    Its tables and figures will be saved in `out`, or else in the folder itself. Those of a study that comes with
+    ALCIE go under `results/figures/`, so that trying a notebook changes no file of the project.
+    """
+    files = unpack(folder := Path(folder))
+    out = Path(out or (Path("results/figures", folder.name) if folder.parent == FIGURES else folder))
+    if _is_study(files):
+        return _study(files, out)
+    if files.has("manifest.json"):
+        return _lone_run(folder, out)
+    raise AlcieError(f"{folder} is not a study's folder: it needs study.json and data/summary.json.")
 
 
 def thesis_results(out: Path) -> Results:
     """The thesis's printed numbers, to stand beside another study's."""
     study = {"name": "published", "published": True, "parameters": {}}
-    return Results(out, out, study, published.printed_data(), [], published.printed_scores())
+    return Results(Files(out), out, study, published.printed_data(), [], published.printed_scores())
