@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from alcie.base.files import read_json, write_json
 from alcie.base.errors import Damaged
+from alcie.base.files import read_json, write_json
 
 TRAINED = ("phases.csv", "buffer.csv", "held.csv", "captions.csv", "batch.json", "timings.json")
 WEIGHTS = ("model.safetensors", "method.safetensors")

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from alcie.base.errors import AlcieError
 from alcie.base.validation import validate
 from alcie.config.confirmatory import Confirmatory
-from alcie.base.errors import AlcieError
 from alcie.results.folders import is_finished, read_manifest
 
 

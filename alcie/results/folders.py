@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from alcie.base.files import read_csv, read_json, write_csv
 from alcie.base.errors import AlcieError, Damaged
+from alcie.base.files import read_csv, read_json, write_csv
 from alcie.results.damage import check_run, check_scores, check_training
 
 FORMAT = 2

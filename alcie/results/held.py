@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.base.files import atomic, read_csv, write_csv
 from alcie.data.images import stored
-from alcie.base.errors import AlcieError
 
 
 def link(source: str | Path, target: str | Path) -> None:

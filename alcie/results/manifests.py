@@ -8,11 +8,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from alcie.base.errors import AlcieError
 from alcie.base.plugins import DIGEST, source_digest
 from alcie.config.runs import MODEL_KEYS, RunSettings, stored_settings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
-from alcie.base.errors import AlcieError
 from alcie.models.hub import revision
 from alcie.results.folders import CHECKPOINT, FORMAT, is_running, read_manifest
 

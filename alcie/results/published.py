@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.base.errors import AlcieError
+from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.results.folders import FORMAT, read_manifest
 
 _FOLDER = Path(__file__).with_name("thesis")

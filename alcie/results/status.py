@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from alcie.base.bars import time_left
-from alcie.base.files import read_json
 from alcie.base.errors import AlcieError
+from alcie.base.files import read_json
 from alcie.results.folders import CHECKPOINT, damage, is_finished, is_running, read_manifest, run_name
 
 

@@ -4,7 +4,7 @@ import colorsys
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from itertools import chain, count
 
 # Label: (name, colour), in the order of every table. The first six are Okabe and Ito's colours.
 _STRATEGIES = {
@@ -32,8 +32,6 @@ _STRATEGIES = {
     "joint": ("Joint training", "#000000"),
 }
 _SPARE_COLOURS = ("#999933", "#44aa99", "#aa4499", "#661100", "#6699cc", "#ddcc77", "#cc6677", "#117733")
-_SPARE_MARKERS = "^vPX*<>ph"
-_OWN: ContextVar[tuple[list[str], list[str]]] = ContextVar("a study's own strategies and models")
 _MODELS = {"ofa": "OFA", "blip2": "BLIP-2", "smolvlm": "SmolVLM"}
 _METRICS = {
     "rouge_l": "ROUGE-L",
@@ -61,27 +59,22 @@ def strategy_name(label: str) -> str:
     return _STRATEGIES[label][0] if label in _STRATEGIES else in_words(label)
 
 
-def _place(label: str, own: list[str]) -> int:
-    if label not in own:
-        own.append(label)
-    return own.index(label)
+def strategy_colours(labels: Iterable[str]) -> dict[str, str]:
+    """Ours have the same colour in every study. Each of a user's own gets one that no other has."""
+    hues = (colorsys.hls_to_rgb(place * 0.381966 % 1, 0.45, 0.6) for place in count(len(_SPARE_COLOURS)))
+    spare = chain(_SPARE_COLOURS, ("#" + bytes(round(255 * part) for part in rgb).hex() for rgb in hues))
+    ours = {label: colour for label, (_, colour) in _STRATEGIES.items()}
+    return ours | dict(zip(sorted({*labels} - {*ours}), spare, strict=False))
 
 
 def strategy_colour(label: str) -> str:
-    """A strategy's colour: ours are the same in every study, a user's in every figure of one study."""
-    if label in _STRATEGIES:
-        return _STRATEGIES[label][1]
-    if (place := _place(label, _OWN.get(([], []))[0])) < len(_SPARE_COLOURS):
-        return _SPARE_COLOURS[place]
-    return (
-        "#" + bytes(round(255 * part) for part in colorsys.hls_to_rgb(place * 0.381966 % 1, 0.45, 0.6)).hex()
-    )
+    """The colour of one of our strategies."""
+    return strategy_colours([label])[label]
 
 
-def model_marker(model: str) -> str:
-    """A model's shape, the same in every figure of a study."""
-    shape = {"blip2": "o", "ofa": "s", "smolvlm": "D"}.get(model)
-    return shape or _SPARE_MARKERS[_place(model, _OWN.get(([], []))[1]) % len(_SPARE_MARKERS)]
+def domain_name(domain: str) -> str:
+    """A domain's name as a heading."""
+    return domain[:1].upper() + domain[1:]
 
 
 def value_name(value: str) -> str:
@@ -108,11 +101,8 @@ def in_order(labels: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def theme(strategies: Iterable[str] = (), models: Iterable[str] = ()) -> Iterator[None]:
-    """The shared style, as `with theme():` or `@theme()`. Make and save a figure inside it.
-
-    A study's own `strategies` and `models` each get a colour or a marker that no other has.
-    """
+def theme() -> Iterator[None]:
+    """The shared style. Make and save a figure inside it."""
     import matplotlib
     import seaborn
 
@@ -126,10 +116,7 @@ def theme(strategies: Iterable[str] = (), models: Iterable[str] = ()) -> Iterato
         "legend.frameon": False,
         "text.parse_math": False,  # a $ in a domain's name is a dollar sign
         "pdf.fonttype": 42,
+        "axes.prop_cycle": matplotlib.cycler(color=seaborn.color_palette("colorblind")),
     }
-    own = _OWN.set((sorted({*strategies} - {*_STRATEGIES}), sorted({*models} - {*_MODELS})))
-    try:
-        with matplotlib.rc_context(style):  # type: ignore[arg-type,unused-ignore]
-            yield
-    finally:
-        _OWN.reset(own)
+    with matplotlib.rc_context(style):  # type: ignore[arg-type,unused-ignore]
+        yield

@@ -1,4 +1,4 @@
-"""Executing the notebooks of a study whose runs are finished."""
+"""Drawing a study: its numbered notebooks run through papermill, and their outputs make the report."""
 
 import os
 import sys
@@ -8,22 +8,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import papermill
-import yaml
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 from nbclient.exceptions import DeadKernelError
+from nbformat import NotebookNode
 from tqdm import tqdm
 
 from alcie.base.bundled import bundled
 from alcie.base.errors import AlcieError
-from alcie.base.files import write_text
-from alcie.config.schema import Parameters
-from alcie.report.exhibits import clear
-from alcie.report.page import write_page
+from alcie.results.loading import load_results
+from alcie.results.page import write_page
 
 
 @contextmanager
-def _kernel() -> Iterator[KernelManager]:
+def _kernel(cwd: str | None) -> Iterator[KernelManager]:
     """One kernel for all the notebooks, since starting one and importing into it costs more than drawing."""
     manager = KernelManager(
         kernel_name="python3",
@@ -35,6 +33,7 @@ def _kernel() -> Iterator[KernelManager]:
             manager.transport, manager.ip = "ipc", f"{private}/k"
         manager.start_kernel(
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # Own strategies.
+            cwd=cwd,
             extra_arguments=["--HistoryManager.enabled=False"],
         )
         try:
@@ -54,34 +53,49 @@ def _reset(manager: KernelManager) -> None:
         client.stop_channels()
 
 
-def execute_notebooks(parameters: Parameters) -> Path:
-    """Run every numbered notebook through papermill, and return the path of the report."""
-    out = parameters.out.resolve()
-    resolved = out / "notebooks" / "parameters.yaml"
-    write_text(
-        resolved, yaml.safe_dump(parameters.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-    )
-    clear(out)
-    notebooks = sorted(bundled("notebooks").glob("[0-9]*.ipynb"))
-    notebooks = [path for path in notebooks if not path.name.startswith("00")]  # It trains runs of its own.
-    with _kernel() as manager:
+def numbered_notebooks(folder: Path | None = None) -> list[Path]:
+    """Those that draw a study. Notebook 00 trains runs of its own."""
+    found = sorted((folder or bundled("notebooks")).glob("[0-9]*.ipynb"))
+    return [path for path in found if not path.name.startswith("00")]
+
+
+def execute(
+    notebooks: list[Path], folder: Path, parameters: dict[str, str], cwd: str | None = None
+) -> list[NotebookNode]:
+    """Run notebooks with these parameters, and keep the executed copies in `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    executed = []
+    with _kernel(cwd) as manager:
         for notebook in tqdm(notebooks, "notebooks", leave=False, disable=None):
-            executed = resolved.with_name(notebook.name)
+            copy = folder / notebook.name
             _reset(manager)
             try:
-                papermill.execute_notebook(
-                    notebook,
-                    executed,
-                    {"profile": str(resolved), "out": str(out)},
-                    progress_bar=False,
-                    request_save_on_cell_execute=False,
-                    km=manager,
+                executed.append(
+                    papermill.execute_notebook(
+                        notebook,
+                        copy,
+                        parameters,
+                        progress_bar=False,
+                        request_save_on_cell_execute=False,
+                        km=manager,
+                    )
                 )
             except papermill.PapermillExecutionError as error:
                 raise AlcieError(
-                    f"{executed} stopped at cell {error.exec_count}: {error.ename}: {error.evalue}"
+                    f"{copy} stopped at cell {error.exec_count}: {error.ename}: {error.evalue}"
                 ) from None
             except DeadKernelError:
-                raise AlcieError(f"The kernel died in {executed}, perhaps for lack of memory") from None
-    write_page(out)
-    return parameters.out / "report.html"
+                raise AlcieError(f"The kernel died in {copy}, perhaps for lack of memory") from None
+    return executed
+
+
+def build_report(folder: Path | str, out: Path | str | None = None, notebooks: Path | None = None) -> Path:
+    """Draw every table and figure of the study in `folder`, and return the path of its report.
+
+    With `out`, everything is written there and `folder` is only read.
+    """
+    results = load_results(folder, out or folder)
+    if not (paths := numbered_notebooks(notebooks)):
+        raise AlcieError(f"{notebooks} holds no numbered notebook, such as 08_comparison.ipynb")
+    parameters = {"study": str(results.folder.resolve()), "out": str(results.out.resolve())}
+    return write_page(results, execute(paths, results.out / "notebooks", parameters))
