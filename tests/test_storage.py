@@ -41,9 +41,14 @@ def test_two_writers_do_not_mix(tmp_path):
 def test_what_a_killed_writer_left_is_removed_and_nothing_else(tmp_path):
     with files.atomic(file := tmp_path / "a.partial.txt") as scratch:
         scratch.write_text("whole")
+    scratch.parent.mkdir(parents=True)
     scratch.write_text("half")
-    files.drop_scratch(tmp_path)
-    assert list(tmp_path.iterdir()) == [file]
+    (tmp_path / ".0123abcd.partial.csv").write_text("half")
+    (notes := tmp_path / ".notes.partial.txt").write_text("mine")
+    with files.atomic(living := tmp_path / "b.txt") as scratch:
+        scratch.write_text("under way")
+        files.drop_scratch(tmp_path)
+    assert set(tmp_path.iterdir()) == {file, notes, living} and living.read_text() == "under way"
 
 
 @given(st.lists(st.tuples(AWKWARD, AWKWARD, st.floats()), min_size=1, max_size=6))

@@ -1,16 +1,20 @@
 """Files that are whole or absent, and tables whose text stays text."""
 
 import csv
+import errno
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock
 
 from alcie.base.errors import Damaged
 
@@ -27,23 +31,50 @@ _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path, which replaces `path` only once the block has written all of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.partial{path.suffix}")
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """Yield an empty hidden folder on the disk of `path`. It is locked for as long as this process uses it."""
+    place = path.with_name(f".{uuid.uuid4().hex[:8]}.partial")
+    place.parent.mkdir(parents=True, exist_ok=True)
+    _drop_scratch_once(place.parent.absolute())
+    place.mkdir()
     try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        with FileLock(place / "lock"):
+            (place / "work").mkdir()
+            yield place / "work"
+    except Exception as error:
+        # safetensors and tokenizers pass the system's errors on as text.
+        if number := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            error.filename = str(path)
+        raise
     finally:
-        scratch.unlink(missing_ok=True)
+        shutil.rmtree(place, ignore_errors=True)
 
 
 def drop_scratch(folder: Path) -> None:
-    """Remove what killed processes left half-written. The caller holds the folder's lock."""
-    for path in folder.glob(".*.partial*"):
-        path.unlink()
+    """Remove what killed processes left half-written. A living process holds the lock of its own."""
+    for path in folder.glob(f".{'[0-9a-f]' * 8}.partial*"):
+        with suppress(OSError):  # It is locked, gone already, or another user's.
+            if path.is_file():
+                path.unlink()
+            elif (path / "work").is_dir():  # Until then, its process may be about to take the lock.
+                with FileLock(path / "lock", timeout=0):
+                    pass
+                shutil.rmtree(path)
+
+
+_drop_scratch_once = cache(drop_scratch)  # A folder of images is not listed again for each of them.
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which replaces `path` only once the block has written all of it."""
+    with scratch_beside(path) as folder:
+        yield (scratch := folder / path.name)
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -61,7 +92,7 @@ def read_json(path: Path, remedy: str = "Copy it again") -> Any:
     """Read what `write_json` wrote."""
     try:
         return json.loads(path.read_text(encoding="utf-8"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Damaged(path, remedy) from error
 
 
@@ -84,12 +115,17 @@ def _map_text(table: pd.DataFrame, change: Any) -> pd.DataFrame:
     return table
 
 
-def write_csv(path: Path, table: pd.DataFrame) -> None:
-    """Write a table atomically, without its index."""
+def csv_text(table: pd.DataFrame) -> str:
+    """A table as the text of a CSV file, without its index."""
     # Python's csv module quotes only the line breaks that are in the terminator, so it holds both.
     # In a table of one column, an unquoted cell of spaces would be taken for a blank line.
     quoting = csv.QUOTE_ALL if len(table.columns) == 1 else csv.QUOTE_MINIMAL
-    write_text(path, _map_text(table, protect).to_csv(index=False, lineterminator="\r\n", quoting=quoting))
+    return _map_text(table, protect).to_csv(index=False, lineterminator="\r\n", quoting=quoting)
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write a table atomically."""
+    write_text(path, csv_text(table))
 
 
 def read_csv(path: Path, text: tuple[str, ...] = ()) -> pd.DataFrame:

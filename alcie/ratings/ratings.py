@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from alcie.base import files
 from alcie.base.errors import AlcieError
+from alcie.base.files import csv_text
+from alcie.base.targets import write_targets
 from alcie.ratings import database
 from alcie.ratings.database import DIMENSIONS
 
@@ -71,26 +72,15 @@ def collected(out: Path) -> pd.DataFrame:
 
 
 def export(out: Path, to: Path | None = None) -> str:
-    """Write the answers so far, and return a line about them. Only an earlier export is ever replaced."""
+    """Write the answers so far, and return a line about them."""
     table, file = collected(out), to or path(out)
     if table.empty:
         raise AlcieError(f"Nobody has answered yet: run `alcie study serve {out}` and share its address.")
-    if file.exists() and not _only_holds(file, table):
-        raise AlcieError(
-            f"{file} is not an earlier export of these ratings: move it, or name another with --to."
-        )
-    files.write_csv(file, table)
+    write_targets({file: csv_text(table)})
     finished = table.groupby("participant")["finished"].max()
     return (
         f"{file}: {len(table)} rows from {counted(len(finished), 'participant')}, {finished.sum()} finished."
     )
-
-
-def _only_holds(file: Path, table: pd.DataFrame) -> bool:
-    try:
-        return set(_text(file)["participant"]) <= set(table["participant"])
-    except AlcieError:
-        return False
 
 
 def _text(file: Path) -> pd.DataFrame:

@@ -134,7 +134,7 @@ def test_export_keeps_text_as_text_and_replaces_only_its_own_file(study, visitor
         simulation.save_simulated(study, simulation.simulated_ratings(2))
     files.write_csv(file, ratings.collected(study).assign(participant="on paper"))
     for target in (file, database.path(study), database.folder(study)):
-        with pytest.raises(AlcieError, match="not an earlier export"):
+        with pytest.raises(AlcieError, match="not as ALCIE wrote it"):
             ratings.export(study, target)
     assert "on paper" in file.read_text(encoding="utf-8")
 
