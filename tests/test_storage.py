@@ -6,6 +6,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from alcie import AlcieError
 from alcie.base import files
 
 AWKWARD = st.text("=+-@' \t\r\n\",07aé\ufeff", max_size=5) | st.sampled_from(["NA", "nan", "True", "1e5"])
@@ -74,3 +75,12 @@ def test_negative_numbers_stay_numbers_and_the_callers_table_is_untouched(tmp_pa
 def test_blank_captions_keep_their_rows(tmp_path, captions):
     files.write_csv(tmp_path / "a.csv", pd.DataFrame({"caption": captions}))
     assert files.read_csv(tmp_path / "a.csv")["caption"].tolist() == captions
+
+
+@pytest.mark.parametrize("levels", [51, 500, 100_000])
+def test_deeply_nested_json_is_refused(tmp_path, levels):
+    (file := tmp_path / "a.json").write_text("[" * 50 + "1" + "]" * 50)
+    assert files.read_json(file)
+    file.write_text("[" * levels + "1" + "]" * levels)
+    with pytest.raises(AlcieError, match="over 50 levels deep"):
+        files.read_json(file)

@@ -25,6 +25,7 @@ _TEXT_COLUMNS = (
     "model strategy split metric control after_domain test_domain domain category "
     "id product image file caption reference table"
 )
+_DEEPEST = 50
 # From pandas 3.1 floats are always read exactly, and asking for it is deprecated.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
@@ -88,12 +89,26 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
+def parse_json(text: str | bytes, where: Path, remedy: str = "Copy it again") -> Any:
+    """The value of some stored JSON. One that parses may still nest too deeply for the code that walks it."""
+    too_deep = Damaged(where, f"It nests over {_DEEPEST} levels deep. {remedy}")
+    try:
+        level = [value := json.loads(text)]
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise Damaged(where, remedy) from error
+    for _ in range(_DEEPEST + 1):
+        nests = (one for one in level if isinstance(one, dict | list))
+        level = [inner for one in nests for inner in (one.values() if isinstance(one, dict) else one)]
+    if level:
+        raise too_deep
+    return value
+
+
 def read_json(path: Path, remedy: str = "Copy it again") -> Any:
     """Read what `write_json` wrote."""
-    try:
-        return json.loads(path.read_text(encoding="utf-8"))
-    except (ValueError, RecursionError) as error:
-        raise Damaged(path, remedy) from error
+    return parse_json(path.read_bytes(), path, remedy)
 
 
 def protect(value: Any) -> Any:

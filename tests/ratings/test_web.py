@@ -9,6 +9,7 @@ import pytest
 
 from alcie.base import files
 from alcie.base.errors import AlcieError
+from alcie.base.targets import write_targets
 from alcie.ratings import database, ratings, simulation, statistics, stimuli, web
 from alcie.ratings.database import DIMENSIONS
 
@@ -142,7 +143,7 @@ def test_export_keeps_text_as_text_and_replaces_only_its_own_file(study, visitor
 def test_an_export_too_early_to_analyse_can_be_renewed(study, visitor):
     person = visitor(study).consent()
     person.post("/answer", person.form())
-    files.write_csv(ratings.path(study), ratings.collected(study).assign(checkpoint="early"))
+    write_targets({ratings.path(study): files.csv_text(ratings.collected(study).assign(checkpoint="early"))})
     with pytest.raises(AlcieError, match="late checkpoint"):
         ratings.read(ratings.path(study))
     assert "3 rows" in ratings.export(study)
