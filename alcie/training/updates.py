@@ -18,8 +18,6 @@ class Update:
     """Its `after_domain`."""
     rows: np.ndarray
     """What it trains on."""
-    domains: tuple[str, ...]
-    """Those of its rows, on which it is validated."""
 
     def slowed(self, training: Training, everything: int) -> Training:
         """The rate shrinks with the root of its share of its domains' rows, or a few rows would undo the rest."""
