@@ -9,19 +9,31 @@ from alcie.cli.options import DryRun, Folder, Out, Params, Set, load
 from alcie.cli.studies import run, verdict
 
 app = typer.Typer()
+Notebooks = Annotated[
+    Path | None,
+    typer.Option(
+        exists=True, file_okay=False, help="Run the numbered notebooks in this folder, not ALCIE's own."
+    ),
+]
 
 
 @app.command()
-def reproduce(source: Params, out: Out = None, assignments: Set = None, dry_run: DryRun = False) -> None:
+def reproduce(
+    source: Params,
+    out: Out = None,
+    assignments: Set = None,
+    dry_run: DryRun = False,
+    notebooks: Notebooks = None,
+) -> None:
     """Run the whole study, then every notebook, then write the report."""
-    from alcie.runner.notebooks import execute_notebooks
+    from alcie.runner.notebooks import build_report
     from alcie.runner.study import run_whole
 
     parameters = load(source, out, assignments)
     if dry_run:
         return run(source, out, assignments, dry_run=True)
     run_whole(parameters)
-    page = execute_notebooks(parameters)
+    page = build_report(parameters.out, notebooks=notebooks)
     typer.echo(f"Report:             {page}\nTables and figures: {page.with_name('figures')}")
     typer.echo(f"Scores:             {page.with_name('scores.csv')}")
     return verdict(parameters.out)
@@ -29,9 +41,11 @@ def reproduce(source: Params, out: Out = None, assignments: Set = None, dry_run:
 
 @app.command()
 def report(
-    folder: Folder, out: Annotated[Path | None, typer.Option(help="Write here, and only read DIR.")] = None
+    folder: Folder,
+    out: Annotated[Path | None, typer.Option(help="Write here, and only read DIR.")] = None,
+    notebooks: Notebooks = None,
 ) -> None:
     """Redraw the tables, figures and report from saved scores."""
-    from alcie.report import build_report
+    from alcie.runner.notebooks import build_report
 
-    typer.echo(build_report(folder, out))
+    typer.echo(build_report(folder, out, notebooks))

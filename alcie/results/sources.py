@@ -1,4 +1,4 @@
-"""The line under each exhibit that names its data, split, models and seeds."""
+"""What a reader is told of a study, and of the data, split, models and seeds behind each exhibit."""
 
 from collections import defaultdict
 
@@ -6,7 +6,7 @@ import pandas as pd
 
 from alcie.results import published
 from alcie.results.loading import RUN, Results, ScoredRun
-from alcie.results.tables import pick
+from alcie.results.tables import listed, pick
 from alcie.results.theme import in_order, metric_name, strategy_name
 
 
@@ -19,6 +19,13 @@ def data_source(results: Results) -> str:
     split = "in the source's own splits" if by == "given" else f"split by {by}"
     made = f" Its domains are not categories of the data, but were made by clustering: {how}." if how else ""
     return f"Data: {results.data['name']}{synthetic}, {split}.{made}"
+
+
+def about(results: Results) -> str:
+    """What was trained on what."""
+    models, domains = listed(map(results.model_name, results.models or ["A model"])), results.domains
+    learned = f"{len(domains)} domains, one after another" if domains[1:] else "one domain"
+    return f"{models} learned to caption {learned}: {listed(domains)}. {data_source(results)}"
 
 
 def _seeds(runs: list[ScoredRun], model: str) -> str:
