@@ -16,12 +16,13 @@ class Skipped(Exception):
     pass
 
 
-def draw(study, number="", out=None, only=""):
+def draw(study, number="", out=None, only="", pictures=False):
     """The exhibits, by name, of the notebooks whose names start with `number`: those that match `only`.
 
-    A cell must then not depend on what another exhibit's block defines.
+    A cell must then not depend on what another exhibit's block defines. A figure's files are written only
+    with `pictures`; the figure itself is its exhibit's `.figure`.
     """
-    drawn, real = {}, exhibits.exhibit
+    drawn, real, write_figure = {}, exhibits.exhibit, exhibits._write_figure
 
     def display(bundle, metadata=None, **_):
         if metadata:
@@ -29,6 +30,11 @@ def draw(study, number="", out=None, only=""):
                 **metadata["exhibit"], text=bundle["text/plain"], html=bundle["text/html"]
             )
             drawn[found.name] = found
+
+    def keep_figure(shown, folder, figure, data):
+        write_figure(shown, folder, figure, data) if pictures else shown.show()
+        exhibits.pyplot.close(figure)
+        drawn[shown.name].figure = figure
 
     @contextmanager
     def exhibit(results, name, title):
@@ -46,7 +52,10 @@ def draw(study, number="", out=None, only=""):
         fixed = names and len(names) == code.count("with exhibit(") and not any(varies for varies, _ in names)
         return not fixed or any(re.match(only, name) for _, name in names)
 
-    with TemporaryDirectory() as scratch, patch.multiple(exhibits, display=display, exhibit=exhibit):
+    with (
+        TemporaryDirectory() as scratch,
+        patch.multiple(exhibits, display=display, exhibit=exhibit, _write_figure=keep_figure),
+    ):
         out = Path(out or scratch)
         for notebook in (path for path in numbered_notebooks() if path.name.startswith(number)):
             scope = {"display": lambda *_: None}

@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
-from json import dumps, loads
+from json import dumps
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from alcie.base.errors import AlcieError, Damaged
-from alcie.base.files import atomic, read_csv, read_json
+from alcie.base.files import atomic, parse_json, read_csv, read_json
 
 INDEX = "tables/index.parquet"
 """A row for each packed file: its `path`, and as `json` its content or, for a table, its columns' types."""
@@ -71,12 +71,14 @@ def unpack(folder: Path) -> Files:
         return dict(iter(_parquet(folder / "tables" / f"{stem}.parquet").groupby("path")))
 
     def table(path: str, text: str) -> pd.DataFrame:
-        types = loads(text)
+        types = parse_json(text, folder / INDEX)
         rows = parts(Path(path).stem).get(path, pd.DataFrame(columns=list(types)))
         return rows[list(types)].astype(types).reset_index(drop=True)
 
     packed = {
-        folder / path: partial(table, path, text) if path.endswith(".csv") else partial(loads, text)
+        folder / path: partial(table, path, text)
+        if path.endswith(".csv")
+        else partial(parse_json, text, folder / INDEX)
         for path, text in zip(index["path"], index["json"], strict=True)
     }
     return Files(folder, packed)

@@ -56,7 +56,9 @@ def source_line(results: Results, data: pd.DataFrame | None = None) -> str:
     parts = [f"Measured on the test split. {data_source(results)}"]
     for model in in_order(run.key["model"] for run in runs):
         described = next(run.manifest["description"] for run in runs if run.key["model"] == model)
-        parts.append(f"{results.model_name(model)} is {described}: {_seeds(runs, model)}.")
+        name = results.model_name(model)
+        rest = described[len(name) :] if described.lower().startswith(name.lower()) else f" is {described}"
+        parts.append(f"{name}{rest}: {_seeds(runs, model)}.")
     for metric, own in scored.items():
         if 0 < len(own) < len(runs):
             models = in_order(run.key["model"] for run in own)

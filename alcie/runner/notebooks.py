@@ -18,6 +18,7 @@ from alcie.base.bundled import bundled
 from alcie.base.errors import AlcieError
 from alcie.results.loading import load_results
 from alcie.results.page import write_page
+from alcie.results.redrawing import redrawing
 
 
 @contextmanager
@@ -97,5 +98,8 @@ def build_report(folder: Path | str, out: Path | str | None = None, notebooks: P
     results = load_results(folder, out or folder)
     if not (paths := numbered_notebooks(notebooks)):
         raise AlcieError(f"{notebooks} holds no numbered notebook, such as 08_comparison.ipynb")
+    if paths[0].parent.resolve() == (copies := results.out / "notebooks").resolve():
+        raise AlcieError(f"The executed notebooks would replace those in {copies}. Name another --out")
     parameters = {"study": str(results.folder.resolve()), "out": str(results.out.resolve())}
-    return write_page(results, execute(paths, results.out / "notebooks", parameters))
+    with redrawing(results.out):
+        return write_page(results, execute(paths, copies, parameters))
