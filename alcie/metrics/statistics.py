@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
-# For exploratory comparisons in a study that declares none.
-PRIMARY_METRIC = "rouge_l"
-MARGIN = 0.01
-"""A difference in the primary metric that is too small to matter."""
 LEVEL = 0.95
+FEWEST_PRODUCTS = 6
+"""Five products all fall on one side by chance once in 16 times, so fewer than six show nothing at this level."""
+TIE = 1e-9
+"""Scores that differ by less are equal, but for the order of a sum."""
 
 _LEVELS = ("test_domain", "product")
 
@@ -44,7 +44,7 @@ class Spread:
 
 @dataclass(frozen=True)
 class Difference:
-    """A mean paired difference. Its interval is NaN where no domain has two test products."""
+    """A mean paired difference. Its interval is NaN where there is too little evidence for one."""
 
     mean: float
     low: float
@@ -63,16 +63,11 @@ class Difference:
             return "equivalent"
         return "better" if self.low > 0 else "worse" if self.high < 0 else "undecided"
 
-    @property
-    def verdict(self) -> Verdict:
-        """What the interval says by itself, at the usual margin."""
-        return self.reading(MARGIN)
-
     def below(self, value: float) -> float:
         """The one-sided p-value for "the true difference is below `value`"."""
         if self.spread is None or self.seeds < 2:
             return 1.0
-        error = max(self.spread.error(self.seeds), 1e-12)  # Two strategies may give the very same captions.
+        error = self.spread.error(self.seeds)
         return float(stdtr(self.spread.degrees(self.seeds), (self.mean - value) / error))
 
     def differs(self) -> float:
@@ -86,22 +81,29 @@ def _sums(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(groups, column) for column in values.T], axis=1)
 
 
-def paired_difference(differences: pd.DataFrame, comparisons: int = 1) -> Difference:
-    """The mean over seeds and domains, with an interval that is Bonferroni-corrected for `comparisons`.
+def paired_difference(differences: pd.DataFrame) -> Difference:
+    """The mean over seeds and domains, with its interval.
 
     `differences` has a column a seed and a row an image, and is indexed by `test_domain` and `product`.
     Each domain weighs the same, and a product's images count as one observation.
     With one seed, the interval covers products alone.
+    There is none where too few products differ, or where nothing varies and so the spread is unknown.
     """
     domain, product = (differences.index.get_level_values(key).factorize()[0] for key in _LEVELS)
     values, sizes = differences.to_numpy(float), np.bincount(domain)[:, None]
     by_domain = _sums(values, domain) / sizes
     by_seed = by_domain.mean(axis=0)
-    # A product's share in the error of the mean. Each domain's shares sum to zero.
-    shares = _sums((values - by_domain[domain]) / sizes[domain] / len(sizes), product)
+    # A domain of few products cannot show its own spread, so they are measured from the mean of all domains.
+    few = pd.Series(product).groupby(domain).nunique().to_numpy() < FEWEST_PRODUCTS
+    centres = np.where(few[:, None], by_seed, by_domain)
+    # A product's share in the error of the mean.
+    shares = _sums((values - centres[domain]) / sizes[domain] / len(sizes), product)
     mean, (products, seeds), lower = float(by_seed.mean()), shares.shape, int((by_seed < 0).sum())
-    if (freedom := products - len(sizes)) < 1:
-        return Difference(mean, np.nan, np.nan, seeds, products, lower)
+    unknown = Difference(mean, np.nan, np.nan, seeds, products, lower)
+    freedom = products - int((~few).sum() + few.any())
+    differing = len(set(product[(np.abs(values) > TIE).any(axis=1)]))
+    if differing < FEWEST_PRODUCTS or freedom < 1:
+        return unknown
     covariances = shares.T @ shares * products / freedom
     if seeds == 1:
         spread = Spread(0.0, float(covariances[0, 0]), freedom)
@@ -109,7 +111,9 @@ def paired_difference(differences: pd.DataFrame, comparisons: int = 1) -> Differ
         # The diagonal is left out: noise of one product under one seed already shows in the seeds' variance.
         shared = covariances[~np.eye(seeds, dtype=bool)].mean()
         spread = Spread(float(by_seed.var(ddof=1)), max(float(shared), 0.0), freedom)
-    reach = float(stdtrit(spread.degrees(seeds), 1 - (1 - LEVEL) / comparisons / 2)) * spread.error(seeds)
+    if spread.error(seeds) < TIE:
+        return unknown
+    reach = float(stdtrit(spread.degrees(seeds), (1 + LEVEL) / 2)) * spread.error(seeds)
     return Difference(mean, mean - reach, mean + reach, seeds, products, lower, spread)
 
 
