@@ -15,6 +15,7 @@ from alcie.results.packed import pack, unpack
 OF_A_RUN = [
     "scoring.json",
     "timings.json",
+    "machines.json",
     "scores.csv",
     "controls.csv",
     "phases.csv",

@@ -34,7 +34,9 @@ def _section(notebook: NotebookNode, seen: set[str]) -> list[NotebookNode]:
     title, parts = "Other", list[list[NotebookNode]]([[]])
     for cell in notebook.cells:
         tags = cell.metadata.get("tags", ())
-        if cell.cell_type == "markdown" and "not-in-report" not in tags:
+        if "not-in-report" in tags:
+            continue
+        if cell.cell_type == "markdown":
             text = re.sub(
                 r"!?\[([^\]]*)\]\((?!https?:)[^)]*\)", r"\1", cell.source
             )  # The page travels alone.

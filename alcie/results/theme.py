@@ -92,6 +92,11 @@ def metric_name(metric: str) -> str:
     return _METRICS.get(metric) or in_words(metric)
 
 
+def slug(label: str) -> str:
+    """A label as part of an exhibit's name. Labels that differ, even in case alone, stay different."""
+    return re.sub("[^a-z0-9_]", lambda sign: f"_{ord(sign[0]):x}_", label)
+
+
 def in_order(labels: Iterable[str]) -> list[str]:
     """Distinct strategies, models or metrics: ours in their usual order, then any others by name."""
     known = [*_STRATEGIES, *_MODELS, *_METRICS]
