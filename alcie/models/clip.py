@@ -8,6 +8,7 @@ import transformers
 from torch import Tensor
 
 from alcie.base.errors import AlcieError
+from alcie.base.files import read_json
 from alcie.config.models import Embedder
 from alcie.models.hub import loading, locate, revision
 from alcie.models.packing import available, pack
@@ -53,6 +54,11 @@ def clip_key(settings: Embedder) -> str:
     return f"openclip {revision(settings.clip)}"
 
 
+def text_key(settings: Embedder) -> str:
+    """Names the weights, and how texts are prepared for them."""
+    return clip_key(settings) + (" cased as configured" if settings.kind == "transformers" else "")
+
+
 def needs_quick_gelu(name: str) -> bool:
     """Whether OpenCLIP lists these hub weights as trained with QuickGELU, as OpenAI's were.
 
@@ -73,11 +79,14 @@ def _from_transformers(name: str, key: str) -> Clip:
     # From tokenizer.json, since SigLIP's own class needs sentencepiece.
     tokenizer = load_part(transformers.PreTrainedTokenizerFast, name)
     length = model.config.text_config.max_position_embeddings
+    lower = tokenizer.init_kwargs.get(
+        "do_lower_case"
+    )  # SigLIP 2 asks for it, and its tokenizer.json does not do it.
 
     def tokenize(captions: Sequence[str]) -> Tensor:
         # SigLIP reads its last position, and was trained on unmasked padding of this length.
         options = {"padding": "max_length", "max_length": length, "truncation": True, "return_tensors": "pt"}
-        return tokenizer(list(captions), **options).input_ids
+        return tokenizer([text.lower() if lower else text for text in captions], **options).input_ids
 
     return TransformersClip(
         model, lambda image: images(image, return_tensors="pt").pixel_values[0], tokenize, key
@@ -94,6 +103,11 @@ def load_clip(settings: Embedder) -> Clip:
         raise AlcieError(
             f"The model '{settings.clip}' is in transformers' format. Set embedder.kind=transformers"
         )
+    description = locate(settings.clip) / "open_clip_config.json"
+    if description.is_file() and "trust_remote_code" in str(
+        read_json(description)
+    ):  # OpenCLIP 3 passes it on.
+        raise AlcieError(f"The model '{settings.clip}' asks to run its own code, which is never done")
     source, quick = f"local-dir:{locate(settings.clip)}", needs_quick_gelu(settings.clip)
     with loading(settings.clip):
         model, transform = open_clip.create_model_from_pretrained(source, force_quick_gelu=quick)

@@ -12,14 +12,14 @@ from transformers import AutoModel
 
 from alcie.base.errors import AlcieError
 from alcie.config.models import Embedder
-from alcie.models.clip import clip_key, load_clip
+from alcie.models.clip import clip_key, load_clip, text_key
 from alcie.models.devices import Device
 from alcie.models.encoding import BATCH, encode_images, image_features
 from alcie.models.features import Features
 from alcie.models.hub import revision
 from alcie.models.packing import available, pack
 from alcie.models.sentences import token_states
-from alcie.models.towers import Tower, load_strictly, load_tokenizer, small_tower, tower_key
+from alcie.models.towers import load_strictly, load_tokenizer, small_tower, tower_key
 
 _TEXTS = 8
 
@@ -49,58 +49,63 @@ def _by_length(tokens: Sequence[Sequence[int]], embed: Callable[[torch.Tensor], 
     return np.stack([vectors[i] for i in range(len(tokens))])
 
 
-class Embeddings:
-    """A table's embeddings, by row. A model is loaded only if the cache lacks something."""
+class _Encoders:
+    """An embedder's models, each loaded when it is first needed."""
 
-    def __init__(self, settings: Embedder, table: pd.DataFrame, device: Device, cache: Path | None) -> None:
-        self._settings, self._device, self._captions = (
-            settings,
-            Device(device.name),
-            table["caption"].to_numpy(),
-        )
-        self._clip = settings.kind != "small"
-        image_key = clip_key(settings) if self._clip else tower_key(settings.vision, settings.image_size)
-        reader = (
-            image_key if self._clip else f"{revision(settings.text)} end to end" + " packed" * available()
-        )
-        self.images = image_features(
-            table,
-            image_key,
-            lambda images: self._tower.preprocess(images),
-            lambda pixels: self._tower(pixels),
-            self._device,
-            cache,
-        )
-        self.texts = Features(
-            table["caption"].tolist(), f"text {reader} {device.make}", self._embed_texts, cache
-        )
-        self._fused: dict[int, np.ndarray] = {}
+    def __init__(self, settings: Embedder, device: str) -> None:
+        self._settings, self._device = settings, device
 
     @cached_property
-    def _dual(self) -> Any:
-        return load_clip(self._settings).to(self._device.name)
-
-    @cached_property
-    def _tower(self) -> Tower:
-        if self._clip:
-            return self._dual
-        return small_tower(self._settings.vision, self._settings.image_size).to(self._device.name)
+    def tower(self) -> Any:
+        """The image encoder. CLIP's holds its text encoder too."""
+        if self._settings.kind != "small":
+            return load_clip(self._settings).to(self._device)
+        return small_tower(self._settings.vision, self._settings.image_size).to(self._device)
 
     @cached_property
     def _text_model(self) -> tuple[Any, Any]:
-        model = load_strictly(AutoModel, self._settings.text).to(self._device.name).eval()
+        model = load_strictly(AutoModel, self._settings.text).to(self._device).eval()
         pack(model.requires_grad_(False))
         return model, load_tokenizer(self._settings.text)
 
     @torch.no_grad()
-    def _embed_texts(self, rows: np.ndarray) -> np.ndarray:
-        captions, device = self._captions[rows].tolist(), self._device.name
-        if self._clip:
-            clip = self._dual
+    def embed_texts(self, captions: list[str]) -> np.ndarray:
+        """A row for each caption."""
+        if self._settings.kind != "small":
+            clip, device = self.tower, self._device
             return _by_length(clip.tokenizer(captions).tolist(), lambda ids: clip.embed_texts(ids.to(device)))
         model, tokenizer = self._text_model
         states = dict(token_states(model, tokenizer(captions, truncation=True).input_ids))
-        return torch.stack([states[at].mean(0) for at in range(len(rows))]).cpu().numpy()
+        return torch.stack([states[at].mean(0) for at in range(len(captions))]).cpu().numpy()
+
+
+class Embeddings:
+    """A table's embeddings, by row. A model is loaded only if the cache lacks something."""
+
+    def __init__(self, settings: Embedder, table: pd.DataFrame, device: Device, cache: Path | None) -> None:
+        if settings.kind == "small":
+            image_key = tower_key(settings.vision, settings.image_size)
+            reader = f"{revision(settings.text)} end to end" + (" packed" if available() else "")
+        else:
+            image_key, reader = clip_key(settings), text_key(settings)
+        self._device, captions = Device(device.name), table["caption"].tolist()
+        # The functions below do not refer to `self`, so the models are freed as soon as it is.
+        self._encoders = encoders = _Encoders(settings, device.name)
+        self.images = image_features(
+            table,
+            image_key,
+            lambda images: encoders.tower.preprocess(images),
+            lambda pixels: encoders.tower(pixels),
+            self._device,
+            cache,
+        )
+        self.texts = Features(
+            captions,
+            f"text {reader} {device.make}",
+            lambda rows: encoders.embed_texts([captions[row] for row in rows]),
+            cache,
+        )
+        self._fused: dict[int, np.ndarray] = {}
 
     def of_images(self, rows: np.ndarray) -> np.ndarray:
         """The class token of each image."""
@@ -108,7 +113,7 @@ class Embeddings:
 
     def of_others(self, images: Sequence[Any]) -> np.ndarray:
         """The same of images that are not in the table. Nothing is cached."""
-        tower = self._tower
+        tower = self._encoders.tower
         return encode_images(images, tower.preprocess, tower, self._device, min(BATCH, len(images)))[:, 0]
 
     def prepare(self, rows: np.ndarray) -> None:
