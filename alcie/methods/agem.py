@@ -1,19 +1,15 @@
 """Averaged gradient episodic memory, A-GEM (Chaudhry et al. 2019)."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from alcie.base.timing import timed
-from alcie.methods.arguments import number
 from alcie.methods.passes import gradient
-from alcie.training.method import Method
-
-if TYPE_CHECKING:
-    from alcie.training.run import Run
-    from alcie.training.schedule import TrainingBatch
+from alcie.training.method import Method, number
+from alcie.training.run import Run
+from alcie.training.schedule import TrainingBatch
 
 
 def _dot(left: Sequence[Tensor], right: Sequence[Tensor]) -> Tensor:
@@ -43,10 +39,10 @@ class Agem(Method):
         self.strength = number("strength", strength, most=1)
         self._due: list[int] = []
 
-    def after_batch(self, run: "Run", batch: "TrainingBatch") -> None:
+    def after_batch(self, run: Run, batch: TrainingBatch) -> None:
         self._due += batch.replayed.tolist()
 
-    def before_step(self, run: "Run") -> None:
+    def before_step(self, run: Run) -> None:
         rows, self._due = self._due, []
         if rows and self.strength:
             with timed("replay"):

@@ -1,24 +1,21 @@
 """One set of trained weights for each domain, and a router that is never told the domain (as in MR-LoRA, 2025)."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 from alcie.memory.selection import Log
 from alcie.methods import router
-from alcie.methods.arguments import number
 from alcie.methods.passes import filed, under
-from alcie.methods.replay import Replay
+from alcie.methods.replay import ExperienceReplay
 from alcie.models.weights import set_weights, trained_weights
-from alcie.training.method import Result
-
-if TYPE_CHECKING:
-    from alcie.training.model import Model
-    from alcie.training.run import Run
+from alcie.training.method import Result, number
+from alcie.training.model import Model
+from alcie.training.run import Run
 
 STARTS = ("nearest", "previous", "fresh")
 
@@ -27,7 +24,7 @@ def _key(part: str, domain: str) -> str:
     return f"{part}/{quote(domain, safe='')}"  # A domain's name may hold a slash.
 
 
-class Experts(Replay):
+class Experts(ExperienceReplay):
     """Each domain trains its own copy of the trainable weights, with the buffers that go with them.
 
     A new expert starts from the `nearest` one, to which the router sends most of its training images; from the
@@ -61,38 +58,56 @@ class Experts(Replay):
         """The domain that each image looks like."""
         return np.array(self.domains, dtype=object)[router.choose(self.solved(), embeddings)]
 
-    def remove(self, domain: str) -> None:
-        """Drop an expert, and leave the router as if it had never seen that domain."""
-        own = (f"{_key('expert', domain)}/", f"{_key('router', domain)}/")
-        self.kept = {key: value for key, value in self.kept.items() if not f"{key}/".startswith(own)}
+    def origins(self, domain: str) -> set[str]:
+        """The domain, and those through whose experts its weights came. Empty where that was not recorded."""
+        return set(map(unquote, under(_key("origins", domain), self.kept)))
 
-    def prepare(self, run: "Model") -> None:
+    def _record_origins(self, domain: str, others: set[str]) -> None:
+        names = {quote(name, safe=""): torch.zeros(0) for name in {domain, *others}}
+        self.kept |= filed(_key("origins", domain), names)
+
+    def remove(self, run: Run, domain: str) -> None:
+        """Drop an expert, its router sums, and the tokens that no caption left in the run's dataset has."""
+        name = quote(domain, safe="")
+        own = (f"expert/{name}/", f"router/{name}/", f"origins/{name}/")
+        self.kept = {key: value for key, value in self.kept.items() if not f"{key}/".startswith(own)}
+        tokens = run.samples.all_tokens(np.flatnonzero(run.dataset.table["split"] != "test"))
+        for other in run.domains:  # The captioner ends with the last one's weights.
+            self.kept.pop(f"{_key('origins', other)}/{name}", None)
+            set_weights(run.captioner, self.expert(other), "of an expert")
+            run.captioner.limit_vocabulary(tokens)
+            self.kept |= filed(_key("expert", other), trained_weights(run.captioner))
+
+    def prepare(self, run: Model) -> None:
         self._fresh = trained_weights(run.captioner) if self.start == "fresh" else {}
 
-    def before_domain(self, run: "Run", domain: str) -> None:
+    def before_domain(self, run: Run, domain: str) -> None:
         if domain in self.domains:
             set_weights(run.captioner, self.expert(domain), "of an expert")
         elif self.start == "fresh":
             set_weights(run.captioner, self._fresh, "of the fresh model")
+            self._record_origins(domain, set())
         elif self.start == "nearest" and self.domains:
             chosen = self.choose(run.samples.embeddings.of_images(run.samples.rows([domain], "train")))
-            set_weights(run.captioner, self.expert(pd.Series(chosen).mode()[0]), "of an expert")
+            set_weights(run.captioner, self.expert(nearest := pd.Series(chosen).mode()[0]), "of an expert")
+            if origins := self.origins(nearest):
+                self._record_origins(domain, origins)
         # With a memory too, an expert replays captions whose tokens it may never have met.
         run.captioner.extend_vocabulary(
             run.samples.all_tokens(np.array([row for row, *_ in run.buffer], int))
         )
 
-    def after_domain(self, run: "Run", domain: str, log: Log) -> None:
-        key, sums = (
-            _key("router", domain),
-            router.moments(run.samples.embeddings.of_images(np.unique(log.ids))),
-        )
+    def after_domain(self, run: Run, domain: str, log: Log) -> None:
+        if not self.domains:
+            self._record_origins(domain, set())
+        key = _key("router", domain)
+        sums = router.moments(run.samples.embeddings.of_images(np.unique(log.ids)))
         self.kept[key] = sums + self.kept[key].cpu() if key in self.kept else sums
         self.kept |= filed(_key("expert", domain), trained_weights(run.captioner))
 
     def route(
         self,
-        run: "Model",
+        run: Model,
         count: int,
         embed: Callable[[], np.ndarray],
         work: Callable[[np.ndarray], list[Result]],
@@ -109,7 +124,7 @@ class Experts(Replay):
             set_weights(run.captioner, own, "of the run")
         return [results[place] for place in range(count)]
 
-    def tables(self, run: "Run") -> dict[str, pd.DataFrame]:
+    def tables(self, run: Run) -> dict[str, pd.DataFrame]:
         """routes.csv: how many held-out images of each domain the final router sends to each expert."""
         rows = np.r_[run.samples.rows(run.domains, "validation"), run.samples.rows(run.domains, "test")]
         held = run.dataset.table.iloc[rows].rename(columns={"domain": "test_domain"})

@@ -1,7 +1,6 @@
 """Learning without forgetting (Li and Hoiem 2016)."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -9,15 +8,13 @@ from torch.nn import functional
 
 from alcie.base.timing import timed
 from alcie.memory.selection import Log
-from alcie.methods.arguments import number
-from alcie.methods.passes import borrowing, column_ids, evaluating, filed, under
-from alcie.methods.replay import Replay
+from alcie.methods.passes import borrowing, column_ids, filed, under
+from alcie.methods.replay import ExperienceReplay
 from alcie.models.captioner import Prediction
-from alcie.models.weights import trained_weights
-
-if TYPE_CHECKING:
-    from alcie.training.run import Run
-    from alcie.training.schedule import TrainingBatch
+from alcie.models.weights import evaluating, trained_weights
+from alcie.training.method import number
+from alcie.training.run import Run
+from alcie.training.schedule import TrainingBatch
 
 
 def distillation(student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
@@ -27,7 +24,7 @@ def distillation(student: Tensor, teacher: Tensor, temperature: float) -> Tensor
     )
 
 
-class Lwf(Replay):
+class Lwf(ExperienceReplay):
     """L = L(batch) + strength * distillation, from the last domain's model on the new images and captions.
 
     Both defaults are the paper's. As it distils the old classes alone, this distils the tokens that the teacher
@@ -41,14 +38,14 @@ class Lwf(Replay):
         self.strength = number("strength", strength)
         self.temperature = number("temperature", temperature, positive=True)
 
-    def before_domain(self, run: "Run", domain: str) -> None:
+    def before_domain(self, run: Run, domain: str) -> None:
         if "tokens" in self.kept:
             teacher = {
                 name: value.to(run.device.name) for name, value in trained_weights(run.captioner).items()
             }
             self.kept |= filed("teacher", teacher)
 
-    def losses(self, run: "Run", batch: "TrainingBatch", prediction: Prediction) -> Iterable[Tensor]:
+    def losses(self, run: Run, batch: TrainingBatch, prediction: Prediction) -> Iterable[Tensor]:
         if not (self.strength and (teacher := under("teacher", self.kept))):
             return
         with timed("method"), torch.no_grad(), evaluating(run.captioner), borrowing(run.captioner, teacher):
@@ -59,6 +56,6 @@ class Lwf(Replay):
         yield self.strength * distillation(student[:, old], taught[:, old], self.temperature)
 
     @torch.no_grad()
-    def after_domain(self, run: "Run", domain: str, log: Log) -> None:
+    def after_domain(self, run: Run, domain: str, log: Log) -> None:
         with evaluating(run.captioner):
             self.kept = {"tokens": column_ids(run, run.predict(log.ids[:1])).int()}

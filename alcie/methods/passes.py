@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from alcie.models.captioner import Prediction
-
-if TYPE_CHECKING:
-    from alcie.training.run import Run
+from alcie.training.run import Run
 
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -23,17 +20,6 @@ def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def filed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Undo `under`."""
     return {f"{prefix}/{key}": value for key, value in tensors.items()}
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[None]:
-    """No dropout, and BatchNorm's running statistics."""
-    training = model.training
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train(training)
 
 
 @contextmanager
@@ -57,20 +43,20 @@ def borrowing(model: nn.Module, weights: Mapping[str, Tensor]) -> Iterator[None]
             exchange(name, value)
 
 
-def gradient(run: "Run", loss: Tensor) -> dict[str, Tensor]:
+def gradient(run: Run, loss: Tensor) -> dict[str, Tensor]:
     """A loss's gradient by weight, which is not added to the step's."""
     weights = run.weights
     parts = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
     return dict(zip(weights, parts, strict=True))
 
 
-def column_ids(run: "Run", prediction: Prediction) -> Tensor:
+def column_ids(run: Run, prediction: Prediction) -> Tensor:
     """The token of each column of a prediction that was just made, ascending."""
     ids, logits = run.captioner.column_ids(), prediction.logits
     return torch.arange(logits.shape[1], device=logits.device) if ids is None else ids
 
 
-def draw_stored(run: "Run", count: int, rng: np.random.Generator) -> np.ndarray:
+def draw_stored(run: Run, count: int, rng: np.random.Generator) -> np.ndarray:
     """So many random rows of the buffer, or all that it has."""
     rows = np.array([row for row, *_ in run.buffer], dtype=int)
     return rng.choice(rows, min(count, len(rows)), replace=False)

@@ -56,6 +56,8 @@ class Captioner(nn.Module, ABC):
     """Names the weights and preprocessing behind `encode`: equal keys give equal features."""
     revisions: Mapping[str, str] = {}
     """The revision of each pretrained part, for the manifest."""
+    positions: int | None = None
+    """The most tokens that a caption can have, if the model has a limit."""
 
     @abstractmethod
     def preprocess(self, images: Sequence[Image]) -> Any:
@@ -67,7 +69,7 @@ class Captioner(nn.Module, ABC):
 
     @abstractmethod
     def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
-        """Target ids, cut to `max_tokens`, each list closed by the end token."""
+        """Each whole caption's target ids, closed by the end token."""
 
     def detokenize(self, tokens: Sequence[Sequence[int]]) -> list[str] | None:
         """The captions that `generate` would make of these ids. With it, lost characters are found before training."""
@@ -87,3 +89,6 @@ class Captioner(nn.Module, ABC):
 
     def extend_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
         """Hear of a domain's training and validation captions, just before learning it."""
+
+    def limit_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
+        """Drop what `extend_vocabulary` added, but for the tokens of these captions. `alcie forget` calls it."""

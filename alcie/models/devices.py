@@ -1,5 +1,6 @@
 """Where a model runs, and in what precision."""
 
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -29,6 +30,14 @@ class Device:
     def describe(self) -> dict[str, str | int]:
         """A manifest's record of where its run is trained."""
         return {"device": self.make, "threads": torch.get_num_threads()}
+
+    @property
+    def machine(self) -> dict[str, str | int]:
+        """What a run is timed on. It is no part of a manifest."""
+        return {
+            "processor": torch.cpu.get_capabilities().get("cpu_name") or platform.machine(),
+            **self.describe(),
+        }
 
     @property
     def half(self) -> torch.dtype | None:

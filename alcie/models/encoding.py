@@ -30,7 +30,8 @@ def encode_images(
     """One row of features an image."""
     parts = []
     for start in range(0, len(locators), batch):
-        pixels = preprocess([open_image(locator) for locator in locators[start : start + batch]])
+        # One at a time, since a photograph is far larger than its pixels for the tower.
+        pixels = torch.cat([preprocess([open_image(locator)]) for locator in locators[start : start + batch]])
         padded = torch.cat([pixels, pixels.new_zeros(batch - len(pixels), *pixels.shape[1:])])
         with torch.no_grad(), device.autocast():
             features = encode(padded.to(device.name))[: len(pixels)]

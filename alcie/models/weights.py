@@ -1,8 +1,6 @@
 """The part of a captioner that training changes, as safetensors."""
 
-import os
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +12,8 @@ from torch import Tensor, nn
 from alcie.base.errors import Damaged
 from alcie.base.files import atomic
 from alcie.models.hub import refuse_mismatch
+
+Norm = nn.BatchNorm1d | nn.BatchNorm2d
 
 
 def _changing(model: nn.Module) -> dict[str, Tensor]:
@@ -37,10 +37,20 @@ def halve_frozen(model: nn.Module, dtype: torch.dtype) -> None:
             module.weight = nn.Parameter(module.weight.to(dtype), requires_grad=False)
 
 
+def adapters(weights: Mapping[str, Tensor]) -> dict[str, tuple[str, str]]:
+    """Each linear layer that has one of peft's LoRA adapters among `weights`, with the names of its A and B."""
+    downs = [name for name, weight in weights.items() if ".lora_A." in name and weight.ndim == 2]
+    return {name.partition(".lora_A.")[0]: (name, name.replace(".lora_A.", ".lora_B.")) for name in downs}
+
+
 @torch.no_grad()
 def set_weights(model: nn.Module, weights: dict[str, Tensor], name: str) -> None:
-    """Undo `trained_weights`; refuse weights that belong to another model."""
+    """Undo `trained_weights`; refuse weights that belong to another model. Only an adapter's rank may differ."""
     own = _changing(model)
+    for down, up in adapters(weights).values():
+        if {down, up} <= own.keys() and len(own[down]) != (rank := len(weights[down])):
+            own[down].data = own[down].new_empty(rank, own[down].shape[1])
+            own[up].data = own[up].new_empty(len(own[up]), rank)
     misshapen = [key for key in own.keys() & weights.keys() if own[key].shape != weights[key].shape]
     refuse_mismatch(name, own.keys() - weights.keys(), weights.keys() - own.keys(), misshapen)
     for key, value in own.items():
@@ -48,11 +58,25 @@ def set_weights(model: nn.Module, weights: dict[str, Tensor], name: str) -> None
 
 
 @contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """No dropout, and BatchNorm's running statistics."""
+    training = model.training
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train(training)
+
+
+def learning_norms(model: nn.Module) -> dict[str, Norm]:
+    """The BatchNorm layers whose statistics the next pass would move, by name."""
+    return {name: part for name, part in model.named_modules() if isinstance(part, Norm) and part.training}
+
+
+@contextmanager
 def fixed_statistics(model: nn.Module, fixed: bool = True) -> Iterator[None]:
     """Have BatchNorm use its running statistics, and leave them alone. Those of a few samples are noise."""
-    kinds = nn.BatchNorm1d | nn.BatchNorm2d
-    modules = model.modules() if fixed and model.training else ()
-    layers = [module.eval() for module in modules if isinstance(module, kinds) and module.training]
+    layers = [norm.eval() for norm in learning_norms(model).values()] if fixed and model.training else []
     try:
         yield
     finally:
@@ -65,12 +89,7 @@ def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     with atomic(path) as scratch:
         scratch.touch()
         mode = scratch.stat().st_mode  # safetensors makes a file that only its owner can read.
-        try:
-            save_file({name: value.cpu().contiguous() for name, value in tensors.items()}, scratch)
-        except SafetensorError as error:
-            for number in map(int, re.findall(r"os error (\d+)", str(error))):
-                raise OSError(number, os.strerror(number), str(path)) from error
-            raise
+        save_file({name: value.cpu().contiguous() for name, value in tensors.items()}, scratch)
         scratch.chmod(mode)
 
 

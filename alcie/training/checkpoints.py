@@ -33,7 +33,9 @@ class Checkpoint:
         self.path, self.state = path, state or State()
         self.best: dict[str, Tensor] = {}
         """The weights of this phase's best epoch."""
-        self._model, self._every, self._saved = model, every, time.monotonic()
+        # Only the model's parts, since a run that held what holds it would outlive its job.
+        self._captioner, self._method, self._device = model.captioner, model.method, model.device
+        self._every, self._saved = every, time.monotonic()
         self._optimiser: Optimiser | None = None
         self._moments: dict[str, Tensor] = {}
         self._signals: list[int] = []
@@ -50,8 +52,8 @@ class Checkpoint:
             {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
             for prefix in ("weights/", "best/", "optimiser/", "method/")
         )
-        set_weights(self._model.captioner, weights, str(self.path))
-        self._model.method.restore(method, self._model.device.name)
+        set_weights(self._captioner, weights, str(self.path))
+        self._method.restore(method, self._device.name)
         self.state = State(**record)
 
     def track(self, optimiser: Optimiser | None) -> None:
@@ -67,11 +69,11 @@ class Checkpoint:
         record = bytearray(json.dumps({"format": FORMAT, **vars(self.state)}).encode())
         moments = self._optimiser.tensors() if self._optimiser else self._moments
         groups = {
-            "weights": trained_weights(self._model.captioner, copy=False),
+            "weights": trained_weights(self._captioner, copy=False),
             "best": self.best,
             "optimiser": moments,
+            "method": self._method.tensors(),
         }
-        groups["method"] = self._model.method.tensors()
         tensors = {f"{group}/{key}": value for group, held in groups.items() for key, value in held.items()}
         write_tensors(self.path, tensors | {"state": torch.frombuffer(record, dtype=torch.uint8)})
         self._saved = time.monotonic()

@@ -92,7 +92,8 @@ class GeneralAbility:
     def record(self, state: State, after: str) -> None:
         """Add the loss to `state.general`. The untrained model writes the descriptions first."""
         general = state.general
-        if not self._settings or after in general.get("losses", ()) or not (general or after == UNTRAINED):
+        # It begins with the untrained model, once, or not at all.
+        if not self._settings or bool(general) == (after == UNTRAINED):
             return
         if general and not self._unchanged(general["digest"]):
             log.warning(

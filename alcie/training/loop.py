@@ -14,6 +14,7 @@ from alcie.training.progress import Progress
 from alcie.training.run import Run
 from alcie.training.schedule import step_count
 from alcie.training.state import State
+from alcie.training.updates import Update
 
 
 class Phase(NamedTuple):
@@ -21,11 +22,12 @@ class Phase(NamedTuple):
 
     domains: tuple[str, ...]
     captioned: tuple[str, ...]
+    update: Update | None = None
 
     @property
     def name(self) -> str:
         """Its `after_domain`."""
-        return self.domains[-1]
+        return self.update.name if self.update else self.domains[-1]
 
 
 def phases_of(run: Run) -> list[Phase]:
@@ -43,7 +45,7 @@ def train(run: Run, phases: list[Phase], folder: Path, every: float, state: Stat
     with _resumed(run, phases, Checkpoint(folder / CHECKPOINT, run, every, state), folder) as progress:
         for number, phase in enumerate(phases):
             if fresh := number == run.state.phase:
-                name, plain = run.enter(phase.name), number == 0 and run.method.shares_first_phase
+                name, plain = _enter(run, phase), number == 0 and run.method.shares_first_phase
                 learn(run, phase, Method() if plain else run.method, name)
                 run.remember()
                 with timed("method"):
@@ -54,6 +56,14 @@ def train(run: Run, phases: list[Phase], folder: Path, every: float, state: Stat
             if fresh:
                 run.checkpoint.save()
                 progress.finished(run.state.phases[-1])
+
+
+def _enter(run: Run, phase: Phase) -> str:
+    """Make room in the buffer for a new domain. Returns the name by which the method hears of the phase."""
+    run.update = phase.update
+    if not phase.update:
+        run.buffer.enter(run.domains.index(phase.name) + 1)
+    return phase.domains[-1] if run.method.keeps_domains_apart else phase.name
 
 
 def learn(run: Run, phase: Phase, method: Method, name: str) -> None:
@@ -92,13 +102,12 @@ def first_phase(run: Run, phases: list[Phase], path: Path, folder: Path, every: 
 def _resumed(run: Run, phases: list[Phase], checkpoint: Checkpoint, folder: Path) -> Iterator[Progress]:
     """Go on from a checkpoint, with the clock running and progress shown."""
     run.resume(checkpoint)
-    steps = [
-        step_count(len(run.samples.rows(phase.domains, "train")), run.settings.training) for phase in phases
-    ]
+    rows = [one.update.rows if one.update else run.samples.rows(one.domains, "train") for one in phases]
+    steps = [step_count(len(own), run.settings.training) for own in rows]
     with (
         closing(Progress(folder, steps, run.settings.training.epochs)) as progress,
         checkpoint.holding_signals(),
-        recording(run.state.seconds, run.device.wait),
+        recording(run.state.seconds, run.device.wait, run.state.machines, run.device.machine),
     ):
         run.watchers["progress"] = progress.stepped
         yield progress

@@ -1,7 +1,8 @@
 """The interface between a method and the loop. `alcie/training/loop.py` shows when each hook is called."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,10 @@ from torch import Tensor, nn
 from alcie.base.errors import AlcieError
 from alcie.memory.selection import Log
 from alcie.models.captioner import Caption, Inputs, Prediction
+from alcie.training.schedule import TrainingBatch
 
-if TYPE_CHECKING:
-    from alcie.training.model import Model
-    from alcie.training.run import Run
-    from alcie.training.schedule import TrainingBatch
-
+AnyRun: TypeAlias = Any
+"""A `Run`, or in `prepare`, `route` and `caption` only its base, a `Model`. Both hold a method, so they come later."""
 Result = TypeVar("Result")
 
 
@@ -40,32 +39,32 @@ class Method(nn.Module):
         self.kept: dict[str, Tensor] = {}
         """Tensors of any shape, by any name. They are saved with each checkpoint, and with the run."""
 
-    def prepare(self, run: "Model") -> None:
+    def prepare(self, run: AnyRun) -> None:
         """The captioner has been built, and nothing stored has been loaded yet. Called in every process."""
 
-    def before_domain(self, run: "Run", domain: str) -> None:
+    def before_domain(self, run: AnyRun, domain: str) -> None:
         """A domain is about to be learned. Not called again when a run resumes within it."""
 
-    def pooled(self, run: "Run", batch: "TrainingBatch") -> np.ndarray:
+    def pooled(self, run: AnyRun, batch: TrainingBatch) -> np.ndarray:
         """Stored rows that join the batch's own pass, and share its mean loss."""
         return batch.rows[:0]
 
-    def losses(self, run: "Run", batch: "TrainingBatch", prediction: Prediction) -> Iterable[Tensor]:
+    def losses(self, run: AnyRun, batch: TrainingBatch, prediction: Prediction) -> Iterable[Tensor]:
         """Terms to add to the batch's loss."""
         return ()
 
-    def after_batch(self, run: "Run", batch: "TrainingBatch") -> None:
+    def after_batch(self, run: AnyRun, batch: TrainingBatch) -> None:
         """The batch's gradients are in, and its activations freed. `run.backward` can add those of another pass."""
 
-    def before_step(self, run: "Run") -> None:
+    def before_step(self, run: AnyRun) -> None:
         """The gradients are complete and unscaled, and are about to be clipped and applied."""
 
-    def after_domain(self, run: "Run", domain: str, log: Log) -> None:
+    def after_domain(self, run: AnyRun, domain: str, log: Log) -> None:
         """A domain has been learned, and the buffer filled. Its images are captioned next."""
 
     def route(
         self,
-        run: "Model",
+        run: AnyRun,
         count: int,
         embed: Callable[[], np.ndarray],
         work: Callable[[np.ndarray], list[Result]],
@@ -76,11 +75,11 @@ class Method(nn.Module):
         """
         return work(np.arange(count))
 
-    def caption(self, run: "Model", images: Inputs) -> list[Caption]:
+    def caption(self, run: AnyRun, images: Inputs) -> list[Caption]:
         """Caption a batch, without being told its domain."""
         return run.generate(images)
 
-    def tables(self, run: "Run") -> dict[str, pd.DataFrame]:
+    def tables(self, run: AnyRun) -> dict[str, pd.DataFrame]:
         """CSV files for the finished run's folder. kept.csv has the bytes of `logits/...`, and of all else."""
         sizes = dict.fromkeys(("logits", "weights"), 0)
         for name, value in self.tensors().items():
@@ -113,3 +112,20 @@ def _holds_tensor(value: Any) -> bool:
     if isinstance(value, dict | list | tuple):
         return any(map(_holds_tensor, value.values() if isinstance(value, dict) else value))
     return torch.is_tensor(value)
+
+
+def number(name: str, value: Any, most: float = math.inf, positive: bool = False) -> float:
+    """Check an argument that must be a finite number from 0 to `most`."""
+    if type(value) is bool or not isinstance(value, int | float) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a number")
+    if not 0 <= value <= most or (positive and value == 0):
+        limit = f" and at most {most:g}" if most < math.inf else ""
+        raise ValueError(f"{name} must be {'above' if positive else 'at least'} 0{limit}")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    """Check an argument that must be a whole number."""
+    if type(value) is not int or value < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}")
+    return value

@@ -45,7 +45,9 @@ class Model:
         self.captioner.eval()
         with self.device.autocast():
             made = self.captioner.generate(images, self.decoding)
-        return [one._replace(text=cut_loops(one.text)) for one in made] if self.decoding.cut_loops else made
+        if not self.decoding.cut_loops:
+            return made
+        return [Caption(cut_loops(text) if truncated else text, truncated) for text, truncated in made]
 
     def save(self, folder: Path) -> None:
         """Write the trained weights, and whatever the method keeps."""

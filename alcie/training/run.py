@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +15,6 @@ from alcie.base.errors import AlcieError
 from alcie.base.timing import timed
 from alcie.config.metrics import BertScore, ClipScore
 from alcie.config.runs import RunSettings
-from alcie.config.training import Training
 from alcie.data import Dataset
 from alcie.memory.batch import Selection
 from alcie.memory.buffer import Buffer
@@ -24,7 +24,7 @@ from alcie.metrics.scoring import score_domains
 from alcie.models.captioner import Caption, Prediction
 from alcie.models.devices import Device
 from alcie.models.losses import caption_means, token_entropies, token_losses
-from alcie.models.weights import fixed_statistics, set_weights, trained_weights
+from alcie.models.weights import evaluating, fixed_statistics, set_weights, trained_weights
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.general import GeneralAbility
 from alcie.training.model import Model
@@ -32,6 +32,7 @@ from alcie.training.optimiser import Optimiser
 from alcie.training.samples import Samples
 from alcie.training.schedule import Schedule, Stream, TrainingBatch, plan_phase, stream
 from alcie.training.state import State
+from alcie.training.updates import Update, fitting
 
 Rows = Sequence[int] | np.ndarray
 
@@ -52,7 +53,7 @@ class Run(Model):
         self.dataset, self.domains = dataset, dataset.domains
         self._bertscore, self._clipscore = bertscore or BertScore(), clipscore
         self.samples = Samples(dataset, self.captioner, settings, device, cache)
-        limit = settings.decoding.max_new_tokens or self.samples.longest
+        limit = settings.decoding.max_new_tokens or min(self.samples.longest, settings.model.max_tokens)
         self.decoding = settings.decoding.model_copy(update={"max_new_tokens": limit})
         self.general = GeneralAbility(getattr(settings.model, "general", None), self.captioner, device)
         self.watchers: dict[str, Callable[[str, State], None]] = {}
@@ -64,23 +65,19 @@ class Run(Model):
         checkpoint.load()
         self.checkpoint, self.state, self._epoch = checkpoint, checkpoint.state, 0
         self._open: tuple[str, Schedule] | None = None
+        self._within_batch = False
+        self.update: Update | None = None
+        """Set while a phase is an update, which trains on its own rows under its own name."""
         self.buffer = Buffer(self.settings.capacity(self.dataset), self.settings.memory.policy == "balanced")
-        for after, row, domain, score in self.state.buffers:
-            if after == self.state.phases[-1]["after_domain"]:
-                self.buffer.offer(row, domain, score)
+        stored = [own for after, *own in self.state.buffers if after == self.state.phases[-1]["after_domain"]]
+        for entry in fitting(stored, self.buffer.capacity):
+            self.buffer.offer(*entry)
 
     def rng(self, purpose: Literal["replay", "selection"], domain: str) -> np.random.Generator:
         """The random numbers that `alcie.run` uses for one purpose while it learns a domain."""
-        return stream(self.settings.seed, Stream[purpose.upper()], self.domains.index(domain))
-
-    def enter(self, phase: str) -> str:
-        """Make room in the buffer for a phase's domain. Returns the name by which the method hears of it."""
-        self.buffer.enter(self.domains.index(phase) + 1)
-        return phase
-
-    def training_of(self, phase: str) -> Training:
-        """What a phase's optimiser follows."""
-        return self.settings.training
+        updating = self.update and self.update.name == domain
+        phase = self.state.phase if updating else self.domains.index(domain)
+        return stream(self.settings.seed, Stream[purpose.upper()], phase)
 
     def extend_vocabulary(self, domains: Sequence[str]) -> None:
         """Let the captioner predict the tokens of these domains' training and validation captions."""
@@ -94,11 +91,14 @@ class Run(Model):
         self.end_phase()
         self.extend_vocabulary(domains)
         settings, state, name = self.settings, self.state, domains[-1]
-        rows, stored = self.samples.rows(domains, "train"), self.buffer.others(name)
+        rows, training = self.samples.rows(domains, "train"), settings.training
+        if update := self.update:
+            name, rows, training = update.name, update.rows, update.slowed(training, len(rows))
+        stored = self.buffer.others(name)
         schedule = plan_phase(rows, stored, settings.training, settings.replay, settings.seed, state.phase)
         self._open, self._finite = (name, schedule), True
         parts = torch.nn.ModuleList([self.captioner, self.method])
-        self._optimiser = Optimiser(parts, self.training_of(name), len(schedule.steps), self.device)
+        self._optimiser = Optimiser(parts, training, len(schedule.steps), self.device)
         self.checkpoint.track(self._optimiser)
         for batches in schedule.steps[state.step :]:
             dropout = stream(settings.seed, Stream.DROPOUT, state.phase, state.step)
@@ -107,7 +107,11 @@ class Run(Model):
                 self.device.seed(int(dropout.integers(2**62)))
                 self._epoch, self._share, self._due = batch.epoch, 1 / len(batches), batch is batches[-1]
                 self._logged = len(state.losses)
-                yield batch
+                self._within_batch = True
+                try:
+                    yield batch
+                finally:  # A loop may break off.
+                    self._within_batch = False
                 for values in (state.losses, state.entropies):  # A loop may leave a batch out.
                     values += [math.nan] * (self._logged + len(batch) - len(values))
             state.step += 1
@@ -128,10 +132,8 @@ class Run(Model):
         """
         own = isinstance(rows, TrainingBatch)
         at = np.r_[rows.rows if isinstance(rows, TrainingBatch) else rows, pooled].astype(int)
-        inputs, tokens = (
-            self.samples.inputs(at),
-            self.samples.tokens(at, self._epoch if epoch is None else epoch),
-        )
+        inputs = self.samples.inputs(at)
+        tokens = self.samples.tokens(at, self._epoch if epoch is None else epoch)
         with self.device.autocast(), fixed_statistics(self.captioner, not own):
             return self.captioner.predict(inputs, tokens)
 
@@ -219,10 +221,14 @@ class Run(Model):
             select,
             arguments,
             settings.memory,
-            self.samples.embed,
+            partial(self.samples.embed, among=self.update and self.update.rows),
             columns=self.samples.dataset.columns,
         )
-        selector.fill(self.buffer, self._phase[0], log, stream(settings.seed, Stream.SELECTION, state.phase))
+        chosen = Buffer(self.buffer.capacity) if self.update else self.buffer
+        selector.fill(chosen, self._phase[0], log, stream(settings.seed, Stream.SELECTION, state.phase))
+        if self.update:  # Each of its choices competes with the stored samples of its own domain.
+            for row, _, score in sorted(chosen, key=lambda entry: -entry[2]):
+                self.buffer.offer(row, self.dataset.table["domain"].iat[row], score)
         state.used = sorted({*state.used, *selector.used})
         state.example = state.example or selector.example(log)
 
@@ -237,20 +243,16 @@ class Run(Model):
         state.phases.append({"after_domain": name, **schedule.counts(), **outcome})
         self.general.record(state, name)
         state.buffers += [[name, *entry] for entry in self.buffer]
-        state.phase, state.step, state.losses, state.entropies, state.validation = (
-            state.phase + 1,
-            0,
-            [],
-            [],
-            [],
-        )
-        self._open = None
+        state.phase, state.step = state.phase + 1, 0
+        state.losses, state.entropies, state.validation = [], [], []
+        self._open, self.checkpoint.best = None, {}
 
-    def caption(self, after: str, domains: Sequence[str]) -> None:
+    def caption(self, after: str, domains: Sequence[str], also: str = "test") -> None:
         """Caption the domains' held-out images, but for those that are already filed under `after`."""
         state, size = self.state, self.decoding.batch_size
         done = {row for _, phase, row, *_ in state.captions if phase == after}
-        for split in ("test", "validation") if self.settings.evaluation.validation else ("test",):
+        splits = ("test", "validation") if self.settings.evaluation.validation else ("test",)
+        for split in dict.fromkeys([*splits, also]):
             rows = np.array([row for row in self.samples.rows(domains, split) if row not in done])
             for batch in (rows[start : start + size] for start in range(0, len(rows), size)):
                 with timed("captioning"), torch.no_grad():
@@ -274,12 +276,21 @@ class Run(Model):
         return self.state.caption_table(self.dataset.table).drop(columns="truncated")
 
     def evaluate(self, metrics: Sequence[Any] = ("rouge_l",), split: str = "test") -> pd.DataFrame:
-        """End the phase, caption every domain so far, and score that: a row a domain, a column a metric."""
-        self.end_phase()
+        """Caption every domain so far with the weights as they stand, and score that: a row a domain.
+
+        After the loop over `batches` it ends the phase. Inside that loop, training goes on as if nothing had happened.
+        """
+        if not self._within_batch:
+            self.end_phase()
         learned = [phase["after_domain"] for phase in self.state.phases]
+        if self._open:
+            learned.append(self._open[0])
         if not learned:
             raise AlcieError("No domain has been learned yet: run.evaluate belongs after run.batches")
-        self.caption(learned[-1], self.domains if self.settings.evaluation.all_domains else learned)
+        domains = self.domains if self.settings.evaluation.all_domains else list(dict.fromkeys(learned))
+        self.state.captions = [entry for entry in self.state.captions if entry[1] != learned[-1]]
+        with evaluating(self.captioner):
+            self.caption(learned[-1], domains, also=split)
         rows = self.captions.query("after_domain == @learned[-1] and split == @split")
         scorer = Scorer(metrics, self._bertscore, device=self.device.kind, clipscore=self._clipscore)
         return score_domains(rows, self.dataset.table, scorer)

@@ -9,14 +9,13 @@ import numpy as np
 
 from alcie.base.timing import timed
 from alcie.config.runs import RunSettings
-from alcie.data import Dataset
-from alcie.data.references import split_references
+from alcie.data import Dataset, split_references
 from alcie.metrics.controls import CONSENSUS
 from alcie.models.captioner import Captioner, Inputs
 from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings
 from alcie.models.encoding import as_input, image_features, open_inputs
-from alcie.models.letters import Letters
+from alcie.training import letters
 from alcie.training.state import State
 
 log = logging.getLogger(__name__)
@@ -41,28 +40,31 @@ class Samples:
         cells = [split_references(cell) for cell in table["caption"]]
         tokens = iter(captioner.tokenize([caption for cell in cells for caption in cell]))
         self._tokens = [[next(tokens) for _ in cell] for cell in cells]
+        self._room = letters.room(captioner, settings.model)
         self._present = np.flatnonzero(table["image"] != "")
         self._train = self._present[table["split"].to_numpy()[self._present] == "train"]
-        lengths = np.array([len(ids) for ids in self.all_tokens(np.flatnonzero(table["split"] == "train"))])
-        self.longest = int(lengths.max())
+        self.longest = max(map(len, self.all_tokens(np.flatnonzero(table["split"] == "train"))))
         """The tokens of the longest training caption."""
-        if cut := (lengths >= settings.model.max_tokens).sum():
+
+    def check_captions(self, new: np.ndarray, advice: str | None = None) -> None:
+        """Stop if a training caption of the rows `new` cannot be learned as written. Warn of the other rows'."""
+        table, label, model = self.dataset.table, self._settings.model_name, self._settings.model
+        table = table.assign(caption=table["caption"].map(split_references), tokens=self._tokens)
+        table["new"] = np.isin(np.arange(len(table)), new)
+        captions = table[table["split"] == "train"].explode(["caption", "tokens"], ignore_index=True)
+        advice = advice or f"Or reword those captions, or set models.{label}.lose_letters=true"
+        letters.check_letters(self._captioner, captions, label, advice, allowed=model.lose_letters)
+        letters.check_lengths(captions, label, self._room)
+        if self.longest > model.max_tokens and not self._settings.decoding.max_new_tokens:
             log.warning(
-                "%d training captions reach models.%s.max_tokens, and are cut", cut, settings.model_name
+                "models.%s learns captions of up to %d tokens, and stops writing at its max_tokens of %d. "
+                "decoding.max_new_tokens lifts that, with no new training",
+                *(label, self.longest, model.max_tokens),
             )
 
     def check_letters(self, refused: Sequence[str], advice: str | None = None) -> None:
-        """Name the characters that the tokenizer loses, and stop if it would garble a domain in `refused`."""
-        table, label, model = self.dataset.table, self._settings.model_name, self._settings.model
-        rows = table[table["split"] == "train"]
-        captions = rows["caption"].map(split_references).explode()
-        domains = rows["domain"].loc[captions.index].tolist()
-        letters = Letters(self._captioner, label, model.max_tokens, captions.tolist(), domains)
-        if not model.lose_letters:
-            letters.refuse(
-                refused, advice or f"To train this one all the same, set models.{label}.lose_letters=true"
-            )
-        letters.warn()
+        """The same by domain."""
+        self.check_captions(np.flatnonzero(self.dataset.table["domain"].isin(refused)), advice)
 
     def rows(self, domains: Sequence[str], split: str) -> np.ndarray:
         """The rows of these domains in a split."""
@@ -76,12 +78,15 @@ class Samples:
         return as_input(self.features[rows], self._device)
 
     def tokens(self, rows: np.ndarray, epoch: int) -> list[list[int]]:
-        """One caption of each row. An image's captions take turns, each image starting with another."""
-        return [self._tokens[row][(row + epoch) % len(self._tokens[row])] for row in rows]
+        """One caption of each row. An image's captions take turns, each image starting with another.
+
+        One that is longer than the model has room for loses its tail, and its end token with it.
+        """
+        return [self._tokens[row][(row + epoch) % len(self._tokens[row])][: self._room] for row in rows]
 
     def all_tokens(self, rows: np.ndarray) -> list[list[int]]:
         """Every caption of these rows."""
-        return [ids for row in rows for ids in self._tokens[row]]
+        return [ids[: self._room] for row in rows for ids in self._tokens[row]]
 
     @cached_property
     def embeddings(self) -> Embeddings:
@@ -89,10 +94,12 @@ class Samples:
         return Embeddings(self._settings.embedder, self.dataset.table, self._device, self._cache)
 
     @timed("embedding")
-    def embed(self, rows: np.ndarray) -> np.ndarray:
-        """The joint embeddings of some training rows of one domain."""
+    def embed(self, rows: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
+        """The joint embeddings of some training rows of one domain, or of some that are `among` an update's."""
         domain = self.dataset.table["domain"].iat[rows[0]]
-        return self.embeddings.fused(rows, lambda: self.dataset.rows(domain, "train"))
+        return self.embeddings.fused(
+            rows, lambda: self.dataset.rows(domain, "train") if among is None else among
+        )
 
     def prepare(self, texts: bool) -> None:
         """Fill the cache: the captioner's features, the image embeddings and, if asked for, those of the texts."""

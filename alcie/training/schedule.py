@@ -85,10 +85,8 @@ def plan_phase(
     phase: int,
 ) -> Schedule:
     """Shuffle `rows` into batches for each epoch, and draw the replays from the earlier domains' `stored` ids."""
-    order, cuts = (
-        stream(seed, Stream.ORDER, phase),
-        range(training.batch_size, len(rows), training.batch_size),
-    )
+    order = stream(seed, Stream.ORDER, phase)
+    cuts = range(training.batch_size, len(rows), training.batch_size)
     batches = [batch for _ in range(training.epochs) for batch in np.split(order.permutation(rows), cuts)]
     replays = plan_replay(
         stored, [len(batch) for batch in batches], replay, stream(seed, Stream.REPLAY, phase)

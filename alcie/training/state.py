@@ -28,6 +28,8 @@ class State:
     """after_domain, row, domain, score"""
     phases: list[dict[str, Any]] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+    machines: list[dict[str, Any]] = field(default_factory=list)
+    """Each machine that has worked on the run, with its CPU seconds by part."""
     used: list[str] = field(default_factory=list)
     """What the strategy has asked for."""
     example: dict[str, list[Any]] = field(default_factory=dict)

@@ -175,7 +175,7 @@ def test_garbled_captions_are_refused_unless_allowed_or_already_begun(study, tmp
     }
     changes = {"models": {"blip2": blip2}, "data": {"path": catalogue(tmp_path / "tops", "红色")}}
     parameters = study("letters", **changes, strategies=["none"])
-    with pytest.raises(AlcieError, match=r"'tops': 红 色\. .*models.blip2.lose_letters=true"):
+    with pytest.raises(AlcieError, match=r"captions: 红 色\. .*models.blip2.lose_letters=true"):
         alcie.run(parameters)
     alcie.run(study("letters", **changes, strategies=["none"], **{"models.blip2.lose_letters": True}))
     assert "loses characters in 8 of 8 training captions: 红 色" in caplog.text
@@ -186,7 +186,7 @@ def test_garbled_captions_are_refused_unless_allowed_or_already_begun(study, tmp
     manifest.write_text(json.dumps(stored))
     alcie.run(study("letters", **changes, strategies=["none"], seeds=[42, 1]))
     assert (parameters.out / "runs/blip2-none-1/scores.csv").is_file()
-    with pytest.raises(AlcieError, match="'hats': ñ"):
+    with pytest.raises(AlcieError, match="captions: ñ"):
         alcie.learn(
             manifest.parent,
             catalogue(tmp_path / "hats", "niña"),

@@ -101,10 +101,10 @@ def test_padding_is_masked_by_length_not_by_id(pair):
     torch.testing.assert_close(pad_sequence(together), pad_sequence(alone), atol=1e-4, rtol=0)
 
 
-def test_a_caption_ends_once_and_within_the_limit(pair):
+def test_a_caption_ends_once_and_is_never_cut(pair):
     model = build(Blip2Settings(checkpoint=str(pair.folder), max_tokens=12))
     long, *awkward = model.tokenize(["a red dress " * 9, "a\nbag", "a </s> <image>"])
-    assert len(long) == 12
+    assert len(long) > 12 and model.detokenize([long]) == [("a red dress " * 9).strip()]
     for ids in [long, *awkward]:
         assert ids.index(model.end) == len(ids) - 1
         assert pair.theirs.config.image_token_index not in ids

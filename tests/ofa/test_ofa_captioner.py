@@ -89,10 +89,10 @@ def test_predictions_are_those_of_each_caption_alone(taught):
     assert batch.lengths.tolist() == [4, 9, 2]
 
 
-def test_long_captions_are_cut_and_closed(taught):
+def test_long_captions_are_whole_and_closed(taught):
     [ids] = taught[0].tokenize(["red " * 50])
-    assert len(ids) == 20
-    assert ids.index(END) == 19
+    assert taught[0].detokenize([ids]) == [("red " * 50).strip()]
+    assert ids.index(END) == len(ids) - 1
 
 
 def test_compact_features_are_the_trunks_under_its_own_normalisation(taught, resnet, swatches):

@@ -94,6 +94,8 @@ class Blip2(Captioner):
         self.language = language.requires_grad_(settings.train_language)
         self.feature_key, self.revisions = tower.key, revisions
         config = language.config
+        if positions := getattr(config, "max_position_embeddings", None):
+            self.positions = positions - bridge.queries.shape[1]
         # BLIP-2's OPT ends a caption with a line break, and uses </s> to start one.
         self.end: int = tokenizer.eos_token_id
         if config.model_type == "opt":
@@ -126,15 +128,18 @@ class Blip2(Captioner):
         # A caption that spells out "</s>" is text, and one that holds a line break has not ended.
         lines = [" ".join(caption.split()) for caption in captions]
         encoded = self.tokenizer(lines, add_special_tokens=False, split_special_tokens=True).input_ids
-        unknown, limit = self.tokenizer.unk_token_id, self.settings.max_tokens - 1
+        unknown = self.tokenizer.unk_token_id
         # T5's vocabulary can spell "</s>" with nothing but the end token itself.
-        return [
-            [*(unknown if token == self.end else token for token in ids[:limit]), self.end] for ids in encoded
-        ]
+        return [[*(unknown if token == self.end else token for token in ids), self.end] for ids in encoded]
 
     def extend_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
         if isinstance(self.language.lm_head, SeenHead):
             self.language.lm_head.seen[sorted({token for ids in tokens for token in ids})] = True
+
+    def limit_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
+        if isinstance(head := self.language.lm_head, SeenHead):
+            kept = torch.tensor([self.end, *{token for ids in tokens for token in ids}])
+            head.seen &= torch.isin(torch.arange(len(head.seen)), kept).to(head.seen.device)
 
     def column_ids(self) -> Tensor | None:
         head = self.language.lm_head

@@ -15,6 +15,7 @@ from alcie.config.models import Decoding
 from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
 from alcie.models.hf.prompts import Prompt, make_prompt
 from alcie.models.hub import revision
+from alcie.models.weights import adapters
 
 
 def tower_of(model: Any) -> nn.Module:
@@ -38,6 +39,8 @@ class Hf(Captioner):
         """With LoRA, peft's wrapper of the model."""
         self.revisions = {settings.checkpoint: revision(settings.checkpoint)}
         self.prompt: Prompt = make_prompt(processor, self.model.config, settings.prompt)
+        if positions := getattr(self.model.config.get_text_config(), "max_position_embeddings", None):
+            self.positions = positions - len(processor.tokenizer.encode(self.prompt.text))
 
     @property
     def model(self) -> Any:
@@ -58,6 +61,14 @@ class Hf(Captioner):
     def takes_nested_images(self) -> bool:
         """Whether the processor takes a list of images for each prompt."""
         return self._kind not in ("blip", "blip-2", "git", "instructblip")
+
+    def widened(self) -> tuple[dict[str, int], dict[str, float]]:
+        """peft's `rank_pattern` and `alpha_pattern` for the adapters whose rank merging has raised."""
+        lora, weights = self.settings.lora, dict(self.model.named_parameters())
+        assert lora
+        ranks = {layer: len(weights[down]) for layer, (down, _) in adapters(weights).items()}
+        ranks = {layer: rank for layer, rank in ranks.items() if rank != lora.rank}
+        return ranks, {layer: lora.alpha * rank / lora.rank for layer, rank in ranks.items()}
 
     @contextmanager
     def asking(self, request: str) -> Iterator[None]:
@@ -97,10 +108,10 @@ class Hf(Captioner):
         return self.process(images)
 
     def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
-        end, tokenizer, limit = self.prompt.end, self.processor.tokenizer, self.settings.max_tokens - 1
+        end, tokenizer = self.prompt.end, self.processor.tokenizer
         # A vocabulary such as T5's can spell "</s>" with nothing but the end token itself.
         return [
-            [*(token for token in ids[:limit] if token != end), end]
+            [*(token for token in ids if token != end), end]
             for ids in self.prompt.encode(tokenizer, captions)
         ]
 

@@ -39,6 +39,7 @@ class OfaCaptioner(Captioner):
     ) -> None:
         super().__init__()
         self.settings, self.network, self.tokenizer = settings, network, tokenizer
+        self.positions = network.config.max_position_embeddings
         prompt = [START, *tokenizer.encode(PROMPT).ids, END]
         self.register_buffer("prompt", torch.tensor([prompt]), persistent=False)
         self.register_buffer("mean", torch.tensor(colours.mean)[:, None, None], persistent=False)
@@ -63,8 +64,7 @@ class OfaCaptioner(Captioner):
         return self._see(pixels) if self.settings.freeze_trunk else pixels
 
     def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
-        limit = self.settings.max_tokens - 1
-        return [[*self.tokenizer.encode(f" {caption}").ids[:limit], END] for caption in captions]
+        return [[*self.tokenizer.encode(f" {caption}").ids, END] for caption in captions]
 
     def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
         targets, real, lengths = pad_tokens(tokens, PAD, features.device)
