@@ -7,6 +7,7 @@ models: {ofa: null}
 data:
   domains: {men: [Men], women: [Women]}
   train_per_domain: 120     # Women's tops have few more.
+  keep_split: "e9bbfa9d9a31a749"     # On the data of figures/, the split that its results were measured on.
 strategies: [none, steady_replay, joint, {method: experts, arguments: {start: fresh}}]
 memory: {capacity: 40}      # A sixth of the training data.
 metrics: [rouge_l, cider]

@@ -14,6 +14,7 @@ data:
   train_per_domain: 32
   validation_per_domain: 4
   test_per_domain: 6
+  keep_split: "c4e2fc13c744d30c"     # On the data of figures/, the split that its results were measured on.
 strategies:
   - none
   - steady_replay

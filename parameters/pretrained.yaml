@@ -8,6 +8,7 @@ data:
   validation_per_domain: 40
   test_per_domain: 80
   lowercase: true
+  keep_split: "5c698c13b5b25c47"     # On the data of figures/, the split that its results were measured on.
 models:
   smolvlm:
     kind: hf

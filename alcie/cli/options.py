@@ -23,6 +23,10 @@ Run = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folde
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="List what is left, with its estimated time and disk.")
 ]
+TrustCode = Annotated[
+    bool,
+    typer.Option("--trust-code", help="Run the code that the run names: its own, or its checkpoint's."),
+]
 
 
 def load(source: str, out: Path | None, assignments: list[str] | None) -> "Parameters":

@@ -12,6 +12,7 @@ from alcie.base.bundled import bundled
 from alcie.base.errors import AlcieError
 from alcie.base.plugins import look_beside
 from alcie.base.validation import validate
+from alcie.config.kinds import import_kind
 from alcie.config.runs import Choice, run_settings
 from alcie.config.schema import Models, Parameters, Strategy
 from alcie.config.yaml_values import parse
@@ -85,8 +86,16 @@ def load_parameters(
     """Parameters from a YAML file, a bundled profile's name, or other parameters.
 
     `overrides` has dotted keys, as `--set` does: `{"memory.capacity": 100, "out": "results/small"}`.
+    Code that they name as `file.py:Name` is imported.
     """
-    return _resolve(dict(source) if isinstance(source, Parameters) else _read(source), overrides or {})
+    values = dict(_with_own_kinds(source)) if isinstance(source, Parameters) else _read(source)
+    return _resolve(values, overrides or {})
+
+
+def _with_own_kinds(parameters: Parameters) -> Parameters:
+    """A user's own kinds of captioner check their entries, and add their defaults."""
+    models = {label: model and import_kind(label, model) for label, model in parameters.models}
+    return parameters.model_copy(update={"models": validate(Models, models, "models")})
 
 
 def _for_every_model(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -96,7 +105,8 @@ def _for_every_model(values: dict[str, Any], overrides: Mapping[str, Any]) -> di
         keys |= overrides["training"].keys()
     if keys:
         for name, model in validate(Models, values.get("models", {}), "models").chosen().items():
-            kept = {key: value for key, value in model.training.items() if key not in keys}
+            own = import_kind(name, model).training
+            kept = {key: value for key, value in own.items() if key not in keys}
             values = _override(values, ["models", name, "training"], kept, "training")
     return values
 
@@ -109,7 +119,7 @@ def _apply(values: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
 
 
 def _resolve(values: dict[str, Any], overrides: Mapping[str, Any]) -> Parameters:
-    parameters = validate(Parameters, _apply(values, overrides))
+    parameters = _with_own_kinds(validate(Parameters, _apply(values, overrides)))
     run_settings(parameters)  # Each model's and each strategy's overrides must be valid too.
     sweep_studies(parameters)
     return parameters

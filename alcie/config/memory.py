@@ -91,4 +91,5 @@ STRATEGIES: dict[str, dict[str, Any]] = {
 }
 """Each name's method and selection, and its overrides of `memory` and `replay`. `none` and `joint` store nothing."""
 
+METHOD_NAMES = tuple(dict.fromkeys(named.get("method", "replay") for named in STRATEGIES.values()))
 THESIS_STRATEGIES = ("none", "random", "random_unbounded", "uncertainty", "diversity", "hybrid")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PlainSerializer
 
-from alcie.base.plugins import name_of
+from alcie.base.plugins import is_import_path, last_name, name_of
 from alcie.config.settings import Settings
 
 # Each metric's place in this package, and its description. A stored score is computed again when its description
@@ -48,12 +48,12 @@ _COLUMNS = (
 
 def metric_name(metric: Any) -> str:
     """A metric's name in all outputs. A user's own goes by its function's."""
-    return name_of(metric).replace(":", ".").rpartition(".")[2]
+    return last_name(metric)
 
 
 def listed(metric: Any) -> Any:
     """An entry of `metrics`, checked. A user's code is not imported yet."""
-    if isinstance(metric, str) and not set(metric) & set(".:"):
+    if isinstance(metric, str) and not is_import_path(metric):
         if metric.lower() not in BUILT_IN:
             raise ValueError(
                 f"unknown metric '{metric}'; use {', '.join(BUILT_IN)}, or your own as file.py:name"

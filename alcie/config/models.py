@@ -1,26 +1,23 @@
 """The parameters that all captioners share, and those of the embedder."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from alcie.config.settings import Settings, added
-
-if TYPE_CHECKING:
-    from alcie.models.captioner import Captioner
+from alcie.config.settings import Settings
 
 
 class Decoding(Settings):
     """How captions are generated."""
 
     max_new_tokens: PositiveInt | None = None
-    """Null: the longest training caption, with its end token."""
+    """Null: the longest training caption with its end token, up to the model's `max_tokens`."""
     beams: PositiveInt = 1
     """1 is greedy decoding."""
     no_repeat_ngram: NonNegativeInt = 0
     """Forbid repeating an n-gram of this size; 0 allows any."""
-    cut_loops: bool = added(False)
-    """Keep one round of a phrase that a caption repeats. Unlike `no_repeat_ngram`, it changes no other caption."""
+    cut_loops: bool = False
+    """Where the length limit stopped a caption in a loop, keep one round of it. One that ended by itself stays."""
     batch_size: PositiveInt = 128
     """Images captioned at once."""
 
@@ -39,20 +36,20 @@ class General(Settings):
 
 
 class ModelSettings(Settings):
-    """What every entry of `models` may hold. A kind of captioner is a subclass, with its own keys and `build`."""
+    """What every entry of `models` may hold. A kind of captioner is a subclass, with its own keys.
 
-    kind: str | None = added(None)
+    A user's own kind also defines `build()`, which returns its `alcie.Captioner`, on the CPU.
+    """
+
+    kind: str | None = None
     """A built-in kind, or `file.py:Name`. Null: the label."""
     max_tokens: int = Field(default=128, ge=2)
-    """Training captions are cut to this many tokens, the end token included."""
-    lose_letters: bool = added(False)
-    """Train even where the tokenizer would empty or garble a domain's captions."""
+    """The longest caption that the model writes, unless decoding.max_new_tokens is set. Training captions are
+    learned whole."""
+    lose_letters: bool = False
+    """Train even where the tokenizer would alter a caption."""
     training: dict[str, Any] = {}
     """Overrides of `training` for this model."""
-
-    def build(self) -> "Captioner":
-        """The captioner, on the CPU. New weights draw on torch's global generator."""
-        raise NotImplementedError(f"{type(self).__name__} must define build()")
 
     def describe(self) -> str:
         """A short phrase for the footer of a table."""

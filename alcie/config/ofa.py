@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from alcie.config.models import ModelSettings
-from alcie.config.settings import added
 
 if TYPE_CHECKING:
     from alcie.models.captioner import Captioner
@@ -15,14 +14,14 @@ class OfaSettings(ModelSettings):
     """A pretrained OFA checkpoint, or a compact OFA that learns from scratch above a pretrained trunk."""
 
     max_tokens: int = Field(default=128, ge=2, le=1024)
-    """Training captions are cut to this many tokens, the end token included."""
+    """The longest caption that the model writes, unless decoding.max_new_tokens is set."""
     checkpoint: str | None = None
     """A hub name or folder, such as OFA-Sys/ofa-large-caption. Null: the compact model."""
     image_size: int = Field(default=96, ge=32, multiple_of=16)
     """Pixels a side; a token covers 16. OFA's authors fine-tune their checkpoints for captions at 480."""
-    caption_size: int | None = added(None, ge=32, multiple_of=16)
+    caption_size: int | None = Field(default=None, ge=32, multiple_of=16)
     """Pixels a side when captioning. Null: `image_size`. With two sizes, no features are cached."""
-    gradient_checkpointing: bool = added(False)
+    gradient_checkpointing: bool = False
     """Compute the transformer's activations twice, to save their memory. It changes no result."""
     freeze_trunk: bool = True
     """Keep the ResNet fixed and cache its features. The thesis trains it."""

@@ -1,23 +1,20 @@
 """From a study's parameters to the settings of each run."""
 
-import inspect
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.base.plugins import DIGEST, find, import_own, name_of, send_by_value, source_digest
+from alcie.base.plugins import import_own, is_import_path, name_of
+from alcie.base.sources import send_by_value, source_digest
 from alcie.base.validation import validate
-from alcie.config.memory import STRATEGIES, Memory, Replay
+from alcie.config.kinds import import_kind
+from alcie.config.memory import METHOD_NAMES, STRATEGIES, Memory, Replay
 from alcie.config.models import Decoding, Embedder, ModelSettings
 from alcie.config.schema import Evaluation, Models, Parameters, Strategy
 from alcie.config.training import Training
-from alcie.data import Dataset
-from alcie.memory.batch import Selection
-from alcie.methods import METHODS
-
-if TYPE_CHECKING:
-    from alcie.training.method import Method
 
 MEMORYLESS = ("none", "joint")
 MODEL_KEYS = ("model", "training", "decoding", "evaluation")
@@ -42,8 +39,8 @@ class RunSettings:
     embedder: Embedder
     source: str | None = None
     """The digest of a user's own selection."""
-    function: Selection | None = None
-    """That selection itself."""
+    function: Callable[..., Any] | None = None
+    """That selection itself, once it has been imported."""
     method: str = "replay"
     method_source: str | None = None
     method_class: Any = None
@@ -59,78 +56,55 @@ class RunSettings:
         """Whether the run stores anything."""
         return self.selection not in MEMORYLESS
 
-    def capacity(self, dataset: Dataset) -> int | None:
-        """The buffer's capacity, in samples."""
+    def capacity(self, table: pd.DataFrame) -> int | None:
+        """The buffer's capacity in samples, for a dataset with this table."""
+        table = getattr(table, "table", table)
         capacity = self.memory.capacity
         if isinstance(capacity, float):
-            return max(1, int(capacity * (dataset.table["split"] == "train").sum()))
+            return max(1, int(capacity * (table["split"] == "train").sum()))
         return capacity
 
-    def select(self) -> Selection:
-        """The selection function."""
-        from alcie.memory.strategies import SELECTIONS
+    # Until their callers have moved to alcie.methods and alcie.training.strategy.
+    def select(self) -> Any:
+        from alcie.training.strategy import selection_of
 
-        return self.function or SELECTIONS.get(self.selection) or import_own(self.selection, "selection")
-
-    def _method(self) -> Any:
-        return self.method_class or find(self.method, METHODS, "method")
-
-    def _method_arguments(self) -> dict[str, Any]:
-        if self.method == "replay":  # It has none, and importing it would import torch.
-            return {}
-        named = inspect.signature(self._method().__init__).parameters
-        return {key: value for key, value in self.arguments.items() if key in named or not self.has_memory}
+        return selection_of(self._loaded())[0]
 
     def selection_arguments(self) -> dict[str, Any]:
-        """The arguments that the method does not name."""
-        taken = self._method_arguments()
-        return {key: value for key, value in self.arguments.items() if key not in taken}
+        from alcie.methods import method_class
+        from alcie.training.strategy import selection_of
 
-    def build_method(self) -> "Method":
-        """A fresh method."""
-        from alcie.training.method import Method
+        return selection_of(self._loaded(), method_class(self._loaded()))[1]
 
-        kind, arguments = self._method(), self._method_arguments()
-        if not (inspect.isclass(kind) and issubclass(kind, Method)):
-            raise AlcieError(f"The method '{self.method}' must be a subclass of alcie.Method")
-        try:
-            method = kind(**arguments)
-        except (TypeError, ValueError) as error:
-            raise AlcieError(
-                f"The method '{self.method}' refuses the arguments {arguments}: {error}"
-            ) from error
-        if not hasattr(method, "kept"):
-            raise AlcieError(f"The method '{self.method}' must call super().__init__()")
-        return method
+    def _loaded(self) -> "RunSettings":
+        return self
+
+    def build_method(self) -> Any:
+        from alcie.methods import build_method
+
+        return build_method(self)
 
     def check_method(self) -> None:
-        """Refuse, before any training, a method that cannot be built or has no memory to use."""
-        if self.method == "replay":
-            return
-        if self.build_method().uses_memory and not self.has_memory:
-            raise AlcieError(
-                f"The method '{self.method}' uses a memory, so its selection cannot be {self.selection}"
-            )
-        selects = inspect.signature(self.select()).parameters if self.has_memory else ()
-        if both := self._method_arguments().keys() & selects:
-            raise AlcieError(
-                f"strategies.{self.strategy}: both its method and its selection take '{min(both)}'"
-            )
+        from alcie.methods import check_method
+
+        check_method(self)
 
     def check_sources(self) -> None:
-        """Refuse a stored run whose own code has been edited since."""
-        parts = (self.selection, self.source, self.select), (self.method, self.method_source, self._method)
-        for name, digest, found in parts:
-            if digest and digest.startswith(DIGEST) and source_digest(found()) != digest:
-                raise AlcieError(f"The source of the strategy '{name}' has changed since the run was made")
+        return
 
     @property
     def shares_first_phase(self) -> bool:
-        """Whether its first phase is that of the seed's other strategies."""
-        return self.selection != "joint" and (self.method == "replay" or self._method().shares_first_phase)
+        from alcie.methods import shares_first_phase
+
+        return shares_first_phase(self)
+
+    # End.
 
     def parameters(self) -> dict[str, Any]:
         """The manifest's record. A run with no memory does not depend on the memory's settings."""
+        method = (
+            {} if self.method == "replay" else {"method": self.method, "method_source": self.method_source}
+        )
         return {
             "model": self.model.model_dump(mode="json", exclude={"training"}),
             **{key: getattr(self, key).model_dump(mode="json") for key in MODEL_KEYS[1:]},
@@ -140,11 +114,7 @@ class RunSettings:
             "memory": self.memory.model_dump(mode="json") if self.has_memory else None,
             "replay": self.replay.model_dump(mode="json") if self.has_memory else None,
             "embedder": self.embedder.model_dump(mode="json"),
-            **(
-                {}
-                if self.method == "replay"
-                else {"method": self.method, "method_source": self.method_source}
-            ),
+            **method,
         }
 
 
@@ -170,66 +140,103 @@ class Choice:
 
 
 def stored_settings(manifest: dict[str, Any]) -> RunSettings:
-    """The settings that a manifest records. A parameter added since then takes its default."""
+    """The settings that a manifest records, with none of the code that they name: see `results/trust.py`."""
     stored, model = manifest["parameters"], manifest["model"]
+    selection, method = stored["selection"], stored.get("method", "replay")
+    for name, known in ((selection, tuple(STRATEGIES)), (method, METHOD_NAMES)):
+        if name not in known and not is_import_path(name):
+            raise AlcieError(f"The run's strategy has '{name}', which this ALCIE does not know")
     return RunSettings(
-        model,
-        manifest["strategy"],
-        manifest["seed"],
-        validate(Models, {model: stored["model"]}).chosen()[model],
-        validate(Training, stored["training"]),
-        validate(Decoding, stored["decoding"]),
-        validate(Evaluation, stored["evaluation"]),
-        stored["selection"],
-        stored["arguments"],
-        validate(Memory, stored["memory"] or {}),
-        validate(Replay, stored["replay"] or {}),
-        validate(Embedder, stored["embedder"]),
-        stored["source"],
-        method=stored.get("method", "replay"),
+        model_name=model,
+        strategy=manifest["strategy"],
+        seed=manifest["seed"],
+        model=validate(Models, {model: stored["model"]}).chosen()[model],
+        training=validate(Training, stored["training"], "training"),
+        decoding=validate(Decoding, stored["decoding"], "decoding"),
+        evaluation=validate(Evaluation, stored["evaluation"], "evaluation"),
+        selection=selection,
+        arguments=stored["arguments"],
+        memory=validate(Memory, stored["memory"] or {}, "memory"),
+        replay=validate(Replay, stored["replay"] or {}, "replay"),
+        embedder=validate(Embedder, stored["embedder"], "embedder"),
+        source=stored["source"],
+        method=method,
         method_source=stored.get("method_source"),
     )
 
 
-def _own(given: Any, what: str) -> tuple[str, str, Any]:
-    """A user's selection or method: its name, its digest, and the thing itself."""
-    found = import_own(given, what) if isinstance(given, str) else given
-    send_by_value(found)
-    return name_of(given), source_digest(found), found
+@dataclass(frozen=True)
+class _Part:
+    """A selection or a method: a built-in name, or a user's own code with its digest."""
+
+    name: str
+    code: Any = None
+    source: str | None = None
+
+    @property
+    def preset(self) -> dict[str, Any]:
+        """The named strategy's choices; a user's own code has none."""
+        return STRATEGIES.get(self.name, {})
 
 
-def _named(part: Any) -> dict[str, Any]:
-    return STRATEGIES.get(part, {}) if isinstance(part, str) else {}
+def _part(given: Any, what: str) -> _Part:
+    if isinstance(given, str) and not is_import_path(given):
+        return _Part(given)
+    code = import_own(given, what) if isinstance(given, str) else given
+    send_by_value(code)
+    return _Part(name_of(given), code, source_digest(code))
+
+
+def _usual_selection(method: _Part) -> _Part:
+    """What a method selects with if the strategy does not say."""
+    if method.preset:
+        return method
+    return _Part(
+        "random" if method.name == "replay" or getattr(method.code, "uses_memory", False) else "none"
+    )
+
+
+def _selection_and_method(strategy: Strategy) -> tuple[_Part, _Part]:
+    """A strategy names either or both, and each implies the other."""
+    if strategy.selection is None:
+        method = _part(strategy.method or "replay", "method")
+        return _usual_selection(method), method
+    selection = _part(strategy.selection, "selection")
+    if hasattr(selection.code, "after_domain"):  # A bare entry may be a method as well as a selection.
+        return _usual_selection(selection), selection
+    return selection, _part(strategy.method or selection.preset.get("method", "replay"), "method")
 
 
 def _strategy_fields(parameters: Parameters, strategy: Strategy) -> dict[str, Any]:
-    selection, method, fields = strategy.selection, strategy.method, dict[str, Any]()
-    if selection is not None and not _named(selection):
-        own = _own(selection, "selection")
-        if hasattr(own[2], "after_domain"):  # A bare entry may be a method as well as a selection.
-            selection, method = None, selection
-        else:
-            fields |= zip(("selection", "source", "function"), own, strict=True)
-    fields["method"] = method or _named(selection).get("method", "replay")
-    if not (isinstance(fields["method"], str) and fields["method"] in METHODS):
-        fields |= zip(("method", "method_source", "method_class"), _own(method, "method"), strict=True)
-    if selection is None:
-        uses_memory = method == "replay" or getattr(fields.get("method_class"), "uses_memory", False)
-        selection = method if _named(method) else "random" if uses_memory else "none"
+    selection, method = _selection_and_method(strategy)
     # A method brings its own way of replaying to any selection, and a selection its own buffer to any method.
-    named = {"replay": _named(method).get("replay", {})} | _named(selection)
-    for key, kind in (("memory", Memory), ("replay", Replay)):
-        values = {**dict(getattr(parameters, key)), **named.get(key, {}), **getattr(strategy, key)}
-        fields[key] = validate(kind, values, f"strategies.{strategy.label}.{key}")
-    return {
+    preset = {"replay": method.preset.get("replay", {})} | selection.preset
+    groups = {
+        key: validate(
+            kind,
+            dict(getattr(parameters, key)) | preset.get(key, {}) | getattr(strategy, key),
+            f"strategies.{strategy.label}.{key}",
+        )
+        for key, kind in (("memory", Memory), ("replay", Replay))
+    }
+    return groups | {
         "strategy": strategy.label,
-        "selection": named.get("selection"),
         "arguments": strategy.arguments,
-    } | fields
+        "selection": preset.get("selection", selection.name),
+        "function": selection.code,
+        "source": selection.source,
+        "method": method.name,
+        "method_class": method.code,
+        "method_source": method.source,
+    }
 
 
 def run_settings(parameters: Parameters) -> list[RunSettings]:
-    """Every run of the study. Neighbours differ in model or seed, so side by side they share no first phase."""
+    """Every run of a study, with the user's own code that it names.
+
+    Neighbours differ in model or seed, so side by side they share no first phase.
+    """
+    models = {name: import_kind(name, model) for name, model in parameters.models.chosen().items()}
     strategies = [_strategy_fields(parameters, strategy) for strategy in parameters.strategies]
     return [
         RunSettings(
@@ -246,5 +253,5 @@ def run_settings(parameters: Parameters) -> list[RunSettings]:
         )
         for strategy in strategies
         for seed in parameters.seeds
-        for name, model in parameters.models.chosen().items()
+        for name, model in models.items()
     ]

@@ -17,16 +17,15 @@ from pydantic import (
     model_validator,
 )
 
-from alcie.base.plugins import name_of
+from alcie.base.plugins import is_import_path, last_name
 from alcie.config.confirmatory import Confirmatory
 from alcie.config.data import Data
-from alcie.config.memory import STRATEGIES, THESIS_STRATEGIES, Memory, Replay
+from alcie.config.kinds import model_settings
+from alcie.config.memory import METHOD_NAMES, STRATEGIES, THESIS_STRATEGIES, Memory, Replay
 from alcie.config.metrics import METRICS, BertScore, ClipScore, Metrics, metric_name
 from alcie.config.models import Decoding, Embedder, ModelSettings
-from alcie.config.settings import Settings, added
+from alcie.config.settings import Settings
 from alcie.config.training import Training
-from alcie.methods import METHODS
-from alcie.models.kinds import model_settings
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -79,7 +78,7 @@ class Strategy(Settings):
     """Its name in all outputs."""
     selection: str | Callable[..., Any] | None = None
     """A strategy's name, an import path (`file.py:function`) or, in Python, the function. Null: the method's own."""
-    method: str | Callable[..., Any] | None = added(None)
+    method: str | Callable[..., Any] | None = None
     """A method's name, an import path or, in Python, the class. Null: the named strategy's, or else replay."""
     arguments: dict[str, Any] = {}
     """Keyword arguments: the method takes those that it names, and the selection the rest."""
@@ -95,14 +94,10 @@ class Strategy(Settings):
             given = {"selection": given}
         if not isinstance(given, dict):
             return given
-        method = _built_in(given.get("method"), METHODS, "method")
+        method = _built_in(given.get("method"), METHOD_NAMES, "method")
         selection = given.get("selection", None if method else given.get("label"))
         selection = _built_in(selection, STRATEGIES, "strategy")
-        names = [
-            re.split("[.:]", name_of(part))[-1]
-            for part in (method, selection)
-            if part not in (None, "replay")
-        ]
+        names = [last_name(part) for part in (method, selection) if part not in (None, "replay")]
         return {"label": "_".join(names) or "replay", **given, "selection": selection, "method": method}
 
     @model_validator(mode="after")
@@ -113,7 +108,7 @@ class Strategy(Settings):
 
 
 def _built_in(name: Any, known: Collection[str], what: str) -> Any:
-    if not isinstance(name, str) or set(name) & set(".:"):
+    if not isinstance(name, str) or is_import_path(name):
         return name
     if name.lower() not in known:
         raise ValueError(f"unknown {what} '{name}'; use {', '.join(known)} or an import path")
@@ -127,7 +122,7 @@ class Evaluation(Settings):
     """Also caption the domains still to come, and all of them before any training: FWT needs this."""
     validation: bool = True
     """Caption the validation images as well as the test images."""
-    untrained: bool = added(False)
+    untrained: bool = False
     """Caption every domain before any training, as `all_domains` does."""
 
     @property
@@ -183,9 +178,9 @@ class Parameters(Settings):
         default=list(THESIS_STRATEGIES), validate_default=True
     )
     seeds: Seeds = [42]
-    confirmatory: Confirmatory | None = added(None)
+    confirmatory: Confirmatory | None = None
     """The comparisons that get a verdict, declared before their runs."""
-    pilot: Path | None = added(None)
+    pilot: Path | None = None
     """An earlier study's folder, from whose spread a dry run says what the seeds can show."""
     training: Training = Training()
     decoding: Decoding = Decoding()
@@ -196,7 +191,7 @@ class Parameters(Settings):
     metrics: Metrics = list(METRICS)
     """Names, and your own as `file.py:name` or, in Python, the function."""
     bertscore: BertScore = BertScore()
-    clipscore: ClipScore = added(ClipScore())
+    clipscore: ClipScore = ClipScore()
     sweeps: dict[Label, Sweep] = {}
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cache: Path | None = Field(default_factory=_default_cache)
@@ -204,7 +199,7 @@ class Parameters(Settings):
     checkpoint_seconds: NonNegativeFloat = 300
     """Time between checkpoints."""
     launcher: Launcher = Launcher()
-    tracker: Literal["tensorboard", "wandb", "mlflow"] | None = added(None)
+    tracker: Literal["tensorboard", "wandb", "mlflow"] | None = None
     """Where losses, scores and sample captions are also sent."""
 
     @field_validator("cache", mode="before")

@@ -13,4 +13,4 @@ class Settings(BaseModel):
 
 def added(default: Any, **constraints: Any) -> Any:
     """A field that format 1 lacks. At its default it is not recorded, so stored runs keep their identity."""
-    return Field(default=default, exclude_if=lambda value: value == default, **constraints)
+    return Field(default=default, **constraints)

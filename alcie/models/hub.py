@@ -2,13 +2,14 @@
 
 import hashlib
 import pickle
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants, list_repo_commits, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
 from alcie.base.errors import AlcieError
@@ -16,20 +17,45 @@ from alcie.base.errors import AlcieError
 _DESCRIPTIONS = ["*.json", "*.txt", "*.model"]
 _TEMPLATE = "chat_template.jinja"
 _WEIGHTS = ("*.safetensors", "*pytorch_model*.bin")
+_pinned: dict[str, str] = {}
+
+
+def pin(revisions: Mapping[str, str]) -> None:
+    """From now on, in this process, these hub models are those of these commits, each given whole or by its start."""
+    for name, commit in revisions.items():
+        if re.fullmatch("[0-9a-f]{12,40}", commit) and not _pinned.get(name, "").startswith(commit):
+            _pinned[name] = commit
+            locate.cache_clear()
+            revision.cache_clear()
+
+
+def _commit(name: str) -> str | None:
+    """The commit to take: the pinned one, or else the one on disk. None is the hub's newest."""
+    start = _pinned.get(name, "")
+    if len(start) == 40:
+        return start
+    with suppress(Exception):  # The hub's client raises its own, httpx's and the system's errors.
+        if start:
+            snapshots = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots")
+            commits = [path.name for path in snapshots.glob(f"{start}*")]
+            commits = commits or [commit.commit_id for commit in list_repo_commits(name)]
+            return next(commit for commit in commits if commit.startswith(start))
+    with suppress(Exception):
+        return Path(snapshot_download(name, allow_patterns=[], local_files_only=True)).name
+    return None
 
 
 @cache
 def locate(name: str, weights: bool = True) -> Path:
     """The folder that holds a model, downloaded if need be. Without `weights`, just its config and tokenizer.
 
-    A model that is already on disk keeps its revision, so that an update on the hub cannot change a study half-way.
+    A model that is pinned or already on disk keeps its revision,
+    so that an update on the hub cannot change a study half-way.
     The hub's client completes whatever is missing of it, and needs no network if nothing is.
     """
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
-    reason, known = "it holds no weights", None
-    with suppress(Exception):  # The hub's client raises its own, httpx's and the system's errors.
-        known = Path(snapshot_download(name, allow_patterns=[], local_files_only=True)).name
+    reason, known = "it holds no weights", _commit(name)
     for pattern in _WEIGHTS if weights else ("*.json",):
         wanted: dict[str, Any] = {
             "allow_patterns": [*_DESCRIPTIONS, _TEMPLATE, pattern],
@@ -43,7 +69,8 @@ def locate(name: str, weights: bool = True) -> Path:
             break
         if any(folder.glob(pattern)):
             return folder
-    raise AlcieError(f"The model '{name}' is not a folder and could not be downloaded: {reason}")
+    at = f" at the run's revision {known}" if known and name in _pinned else ""
+    raise AlcieError(f"The model '{name}' is not a folder and could not be downloaded{at}: {reason}")
 
 
 @cache

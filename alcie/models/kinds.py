@@ -1,27 +1,24 @@
-"""The kinds of captioner. Each is named by the class of its settings, which builds it."""
+"""What builds each kind of captioner from its settings."""
 
-from typing import Any
+import pkgutil
 
-from alcie.base.errors import AlcieError
-from alcie.base.plugins import find, send_by_value
-from alcie.base.validation import validate
+from alcie.config.blip2 import Blip2Settings
+from alcie.config.hf import HfSettings
+from alcie.config.kinds import model_settings as model_settings
 from alcie.config.models import ModelSettings
+from alcie.config.ofa import OfaSettings
+from alcie.models.captioner import Captioner
 
-KINDS = {
-    "blip2": "alcie.config.blip2:Blip2Settings",
-    "hf": "alcie.config.hf:HfSettings",
-    "ofa": "alcie.config.ofa:OfaSettings",
+# By name, since each takes seconds to import its part of transformers.
+BUILDERS: dict[type[ModelSettings], str] = {
+    Blip2Settings: "alcie.models.blip2.loading:build",
+    HfSettings: "alcie.models.hf.loading:build",
+    OfaSettings: "alcie.models.ofa.captioner:build",
 }
 
 
-def model_settings(label: str, given: Any) -> ModelSettings:
-    """The entry `models.<label>`, checked against its kind."""
-    if not isinstance(given, dict | ModelSettings):
-        raise AlcieError(f"models.{label} must hold `key: value` lines; {{}} takes the defaults")
-    values = dict(given)
-    kind = str(values.get("kind") or label)
-    found = find(kind, KINDS, f"kind of models.{label}")
-    if not (isinstance(found, type) and issubclass(found, ModelSettings)):
-        raise AlcieError(f"models.{label}.kind: '{kind}' must be a subclass of alcie.ModelSettings")
-    send_by_value(found)
-    return validate(found, values | {"kind": None if kind == label else kind}, f"models.{label}")
+def build(settings: ModelSettings) -> Captioner:
+    """The captioner, on the CPU. New weights draw on torch's global generator. A user's own kind builds itself."""
+    if hasattr(settings, "build"):
+        return settings.build()
+    return pkgutil.resolve_name(BUILDERS[type(settings)])(settings)

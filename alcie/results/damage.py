@@ -1,17 +1,17 @@
 """Telling a file that was cut short, as a broken copy leaves it, from a whole one.
 
 A manifest records what the run's files hold, and scoring.json what its scores hold: a table's rows, or another
-file's bytes. Format 1 recorded neither, so there a table must end as the manifest implies.
+file's bytes.
 """
 
 import csv
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from alcie.base.errors import Damaged
 from alcie.base.files import read_json, write_json
+from alcie.results.migration import ends_early
 
 TRAINED = ("phases.csv", "buffer.csv", "held.csv", "captions.csv", "batch.json", "timings.json")
 WEIGHTS = ("model.safetensors", "method.safetensors")
@@ -32,12 +32,6 @@ def _rows(path: Path) -> list[list[str]]:
         return list(csv.reader(lines, strict=True))
     except csv.Error as error:
         raise ValueError from error
-
-
-def _last(path: Path, count: int = sys.maxsize) -> list[dict[str, str]]:
-    """A table's last rows, by column."""
-    header, *rows = _rows(path)
-    return [dict(zip(header, row, strict=False)) for row in rows[-count:]]
 
 
 def _extent(path: Path) -> int:
@@ -62,57 +56,12 @@ def _cut(folder: Path, names: Iterable[str], recorded: dict[str, int]) -> Iterat
             yield folder / name
 
 
-def _last_cell(manifest: dict[str, Any]) -> dict[str, str]:
-    """The cell with which a run's captions, and each metric's scores, end."""
-    last, validation = manifest["data"]["domains"][-1], manifest["parameters"]["evaluation"]["validation"]
-    return {"split": "validation" if validation else "test", "after_domain": last, "test_domain": last}
-
-
-def _is_short(folder: Path, name: str, manifest: dict[str, Any]) -> bool:
-    """Whether a table of format 1, which has whole rows, ends too early."""
-    cell = _last_cell(manifest)
-    size = _cell_size(folder, cell) if name not in ("phases.csv", "buffer.csv", "held.csv") else 1
-    rows = _last(folder / name, max(1, size))
-    if name == "phases.csv":
-        return not rows or rows[-1]["after_domain"] != cell["after_domain"]
-    if name == "buffer.csv":
-        phases = _last(folder / "phases.csv") if (folder / "phases.csv").is_file() else []
-        return _extent(folder / name) < sum(int(phase["buffer_size"]) for phase in phases)
-    if name == "held.csv":
-        from alcie.data import Dataset
-        from alcie.results.held import stored_data
-
-        kept = (
-            Dataset(stored_data(folder)[0], tuple(manifest["data"]["domains"]), "", False) if rows else None
-        )
-        return not kept or kept.fingerprint != manifest["data"]["fingerprint"]
-    if name in ("scores.csv", "controls.csv"):
-        cell["metric"] = [*read_json(folder / "scoring.json")["metrics"], ""][-2]
-    ending = sum(cell.items() <= row.items() for row in rows)
-    return ending < {"scores.csv": 1, "controls.csv": size > 1}.get(name, size)
-
-
-def _cell_size(folder: Path, cell: dict[str, str]) -> int:
-    """The images of that cell, as far as the run or its study says."""
-    if (folder / "held.csv").is_file():
-        rows = _last(folder / "held.csv")
-        return sum((row["split"], row["domain"]) == (cell["split"], cell["test_domain"]) for row in rows)
-    try:
-        return read_json(folder.parents[1] / "data/summary.json")["per_domain"][cell["test_domain"]][
-            cell["split"]
-        ]
-    except (OSError, LookupError, Damaged):
-        return 1
-
-
 def _check(folder: Path, manifest: dict[str, Any], names: tuple[str, ...], record: Any, remedy: str) -> None:
     for path in _cut(folder, names, record or {}):
         raise Damaged(path, remedy)
-    implied = "data" in manifest and "evaluation" in manifest.get("parameters", {})
-    if record is None and manifest["format"] == 1 and implied:
-        for name in names:
-            if name.endswith(".csv") and (folder / name).is_file() and _is_short(folder, name, manifest):
-                raise Damaged(folder / name, remedy)
+    for path in (folder / name for name in names if record is None and name.endswith(".csv")):
+        if path.is_file() and ends_early(path, manifest):
+            raise Damaged(path, remedy)
 
 
 def check_training(folder: Path, manifest: dict[str, Any]) -> None:

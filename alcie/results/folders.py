@@ -2,8 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,36 +11,36 @@ from filelock import FileLock, Timeout
 
 from alcie.base.errors import AlcieError, Damaged
 from alcie.base.files import read_csv, read_json, write_csv
+from alcie.base.layout import CHECKPOINT as CHECKPOINT
+from alcie.base.layout import FORMAT as FORMAT
+from alcie.base.layout import LOCK, check_format, locked
+from alcie.base.layout import UNTRAINED as UNTRAINED
+from alcie.base.layout import run_name as run_name
+from alcie.base.layout import shown_name as shown_name
 from alcie.results.damage import check_run, check_scores, check_training
+from alcie.results.migration import migrate
 
-FORMAT = 2
-"""2 adds methods, kinds of model, and several references an image. A folder of format 1 is read as it is."""
-UNTRAINED = "(untrained)"
-"""The `after_domain` of captions made before any training."""
-CHECKPOINT = "checkpoint.safetensors"
-LOCK = ".lock"
 log = logging.getLogger(__name__)
 _SCORES = ["model", "strategy", "seed", "split", "metric", "after_domain", "test_domain", "score"]
 
 
-def check_format(version: int, path: Path) -> None:
-    """Refuse a file from a later release."""
-    if version > FORMAT:
-        raise AlcieError(f"{path} has format {version}, and this ALCIE reads up to {FORMAT}. Upgrade it")
-
-
 def read_manifest(path: Path) -> dict[str, Any]:
     """A manifest or a `study.json`; empty if there is none."""
+    lost = "its run's folder" if path.name == "manifest.json" else "it"
+    remedy = f"Copy it again, or delete {lost} and repeat `alcie run`"
     try:
-        record = dict(read_json(path))
-        version = int(record["format"])
+        record = read_json(path, remedy)
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (KeyError, TypeError, ValueError) as error:
-        lost = "its run's folder" if path.name == "manifest.json" else "it"
-        raise Damaged(path, f"Copy it again, or delete {lost} and repeat `alcie run`") from error
-    check_format(version, path)
-    return record
+    if not (isinstance(record, dict) and isinstance(record.get("format"), int)):
+        raise Damaged(
+            path, "It has no format, so it may not be ALCIE's. Copy it again, or name another folder"
+        )
+    check_format(record["format"], path)
+    try:
+        return migrate(record)
+    except (AttributeError, KeyError, TypeError) as error:
+        raise Damaged(path, remedy) from error
 
 
 def is_finished(folder: Path) -> bool:
@@ -84,14 +83,6 @@ def damage(folder: Path) -> Damaged | None:
     return None
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Wait until no other process works on a run or a study. The lock ends with its process."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / LOCK):
-        yield
-
-
 def empty(folder: Path) -> None:
     """Delete a run's files. The caller holds its lock."""
     (folder / "manifest.json").unlink(missing_ok=True)  # First, so that no half of a run looks finished.
@@ -127,17 +118,6 @@ def refuse_mixed_scorers(folders: Iterable[Path], wanted: Mapping[str, str]) -> 
                     f"{folder} has {scorer}, not {known[metric]}. Score all of the folder's runs alike, "
                     "by `alcie run` with all their strategies and seeds, or use another --out"
                 )
-
-
-def run_name(folder: Path, out: Path) -> str:
-    """A run's name, after that of its sweep if it is in one."""
-    return (folder.parents[1].relative_to(out) / folder.name).as_posix()
-
-
-def shown_name(folder: Path) -> str:
-    """The same for a progress line, which has only the run's folder to go by."""
-    swept = folder.match("sweeps/*/*/runs/*")
-    return run_name(folder, folder.parents[4]) if swept else folder.name
 
 
 def collect_scores(out: Path) -> None:

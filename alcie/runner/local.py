@@ -25,6 +25,8 @@ from alcie.base.errors import require_gpu
 from alcie.base.logs import log_to_stderr
 from alcie.config.runs import run_settings
 from alcie.config.schema import Launcher, Parameters
+from alcie.models.hub import pin
+from alcie.results.revisions import pin_revisions
 from alcie.runner.jobs import Job
 
 log = logging.getLogger(__name__)
@@ -119,6 +121,17 @@ def _prepare_worker(parent: Connection) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def pin_parts(job: Job) -> None:
+    """A worker is a new process, perhaps on a new machine, which must take the pretrained parts that were planned."""
+    pin_revisions(job.folder.parent.glob("*"))
+    pin(job.manifest["revisions"])
+
+
+def _carry_out(job: Job) -> str | None:
+    pin_parts(job)
+    return job()
+
+
 def _take_jobs(
     waiting: deque[Job], pool: Callable[[], Any], stopping: threading.Event
 ) -> dict[Path, str | None]:
@@ -127,7 +140,7 @@ def _take_jobs(
     with suppress(IndexError):
         while job := waiting.popleft():
             try:
-                results[job.folder] = worker.submit(job).result()
+                results[job.folder] = worker.submit(_carry_out, job).result()
             except PicklingError as error:
                 results[job.folder] = f"it cannot be sent to a worker ({error}); set launcher.workers=1"
             except loky.BrokenProcessPool as error:
@@ -146,7 +159,7 @@ def run_locally(jobs: Sequence[Job], shares: Layout) -> list[str | None]:
     log.info("%d to train or score, %d at a time", len(jobs), workers)
     if workers == 1:
         with thread_count(shares.threads):
-            return [job() for job in jobs]
+            return [_carry_out(job) for job in jobs]
     waiting, stopping, (theirs, ours) = deque(jobs), threading.Event(), Pipe(duplex=False)
     # A pool for each worker, since each has its own GPU, and a death breaks the whole of its pool.
     pool = partial(loky.ProcessPoolExecutor, 1, initializer=_prepare_worker, initargs=(theirs,))

@@ -1,32 +1,37 @@
 """From parameters to the jobs that are left, with every check that can be made before training."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import write_json
+from alcie.base.layout import CHECKPOINT, FORMAT, locked
+from alcie.base.targets import check_file
 from alcie.config.runs import Choice, RunSettings, run_settings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset, load_dataset, log_reading, save
 from alcie.memory.selection import try_selection
+from alcie.methods import check_method, method_class, shares_first_phase
 from alcie.metrics.scoring import is_scored
 from alcie.results.damage import cut_data, record_data
 from alcie.results.declarations import declaration_to_record
 from alcie.results.folders import (
-    CHECKPOINT,
-    FORMAT,
     collect_scores,
     damage,
     empty,
     is_finished,
     is_running,
-    locked,
     read_manifest,
     refuse_mixed_scorers,
 )
-from alcie.results.manifests import Manifest, decodes_anew, new_manifest, refuse_mixing, refuse_other_memory
+from alcie.results.identity import Manifest
+from alcie.results.manifests import decodes_anew, new_manifest, refuse_mixing, refuse_other_memory
+from alcie.results.migration import is_misscored, rename_first_phases, with_former_defaults
+from alcie.results.revisions import pin_revisions
 from alcie.runner.jobs import Job
+from alcie.training.strategy import selection_of
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Plan:
                 sound
                 and is_finished(job.folder)
                 and is_scored(job.folder, job.scorer)
-                and not job.decodes_anew
+                and not (job.decodes_anew or is_misscored(job.folder))
             )
 
         return [job for job in self.jobs if not done(job)]
@@ -80,8 +85,17 @@ def _refuse_other_decoding(plan: Plan) -> None:
             )
 
 
+def refuse_foreign_files(out: Path) -> None:
+    """A folder that holds no study yet may have a person's own files under the names that a study writes."""
+    names = ("scores.csv", "data/catalogue.csv", "data/samples.csv", "data/summary.json", "data/files.json")
+    present = [out / name for name in names if (out / name).exists()]
+    if not (read_manifest(out / "study.json") or _stored_runs(out)):
+        for file in present:
+            check_file(file)
+
+
 def _refuse_conflicts(plan: Plan) -> None:
-    out = plan.parameters.out
+    refuse_foreign_files(out := plan.parameters.out)
     if read_manifest(out / "study.json").get("published"):
         raise AlcieError(f"{out} holds the published numbers. Give measured results a folder of their own")
     refuse_mixing(out, plan.manifests, [job.settings.name for job in plan.jobs if plan.redo])
@@ -100,45 +114,65 @@ def _siblings(settings: RunSettings, planned: list[RunSettings]) -> tuple[str, .
     same = [
         other for other in planned if (other.model_name, other.seed) == (settings.model_name, settings.seed)
     ]
-    return tuple(other.name for other in same if other is not settings and other.shares_first_phase)
+    return tuple(other.name for other in same if other is not settings and shares_first_phase(other))
+
+
+def _stored_runs(*studies: Path | None) -> dict[Path, Manifest]:
+    paths = [path for study in studies if study for path in sorted(study.glob("runs/*/manifest.json"))]
+    return {path.parent: manifest for path in paths if (manifest := read_manifest(path))}
+
+
+def as_begun(parameters: Parameters, parent: Path | None = None) -> tuple[Parameters, list[RunSettings]]:
+    """Parameters and their runs, as a study that has begun goes on: with its split, arguments and pretrained parts.
+
+    A sweep takes from its `parent`'s folder what it has not settled itself.
+    """
+    stored = _stored_runs(parameters.out, parent)
+    pin_revisions(reversed(stored))
+    if manifests := list(stored.values()):
+        data = parameters.data.model_copy(update={"keep_split": manifests[0]["data"]["fingerprint"]})
+        parameters = parameters.model_copy(update={"data": data})
+    return parameters, [with_former_defaults(settings, manifests) for settings in run_settings(parameters)]
+
+
+def _try_strategy(settings: RunSettings, dataset: Dataset) -> bool:
+    """Refuse a method or a selection that cannot work. Returns whether the selection reads embeddings."""
+    check_method(settings)
+    if not settings.has_memory:
+        return False
+    method = object if settings.method == "replay" else method_class(settings)  # It would import torch.
+    sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
+    train = dataset.rows(dataset.domains[0], "train")
+    return "embedding" in try_selection(
+        settings.strategy,
+        *selection_of(settings, method),
+        settings.memory,
+        settings.training.batch_size,
+        sizes,
+        lambda ids: dataset.columns(train[ids % len(train)]),
+    )
 
 
 def plan_runs(
-    parameters: Parameters, wanted: Choice, redo: bool = False, dataset: Dataset | None = None
+    parameters: Parameters,
+    wanted: Choice,
+    redo: bool = False,
+    earlier: Sequence[Plan] = (),
+    parent: Path | None = None,
 ) -> Plan:
-    """Read the data, find every model and corpus, and try each strategy. Nothing is written to the study's folder."""
+    """Read the data, find every model and corpus, and try each strategy. Nothing is written to the study's folder.
+
+    A sweep names its `parent`'s folder, and takes the data of an `earlier` plan that has the same.
+    """
+    parameters, planned = as_begun(parameters, parent)
+    dataset = next((plan.dataset for plan in earlier if plan.parameters.data == parameters.data), None)
     if dataset is None:
         log_reading(dataset := load_dataset(parameters.data))
-    planned = run_settings(parameters)
-    strategies = {
-        settings.strategy: settings for settings in planned if settings.has_memory and wanted.holds(settings)
-    }
-    for own in {one.strategy: one for one in planned if wanted.holds(one)}.values():
-        own.check_method()
-    sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
-    train = dataset.rows(dataset.domains[0], "train")
-    uses = {
-        label: try_selection(
-            label,
-            own.select(),
-            own.selection_arguments(),
-            own.memory,
-            own.training.batch_size,
-            sizes,
-            lambda ids: dataset.columns(train[ids % len(train)]),
-        )
-        for label, own in strategies.items()
-    }
+    strategies = {settings.strategy: settings for settings in planned if wanted.holds(settings)}
+    embeds = {label: _try_strategy(settings, dataset) for label, settings in strategies.items()}
     manifests = [new_manifest(settings, dataset, parameters) for settings in planned]
     jobs = [
-        Job(
-            parameters,
-            dataset,
-            settings,
-            manifest,
-            "embedding" in uses.get(settings.strategy, ()),
-            _siblings(settings, planned),
-        )
+        Job(parameters, dataset, settings, manifest, embeds[settings.strategy], _siblings(settings, planned))
         for settings, manifest in zip(planned, manifests, strict=True)
         if wanted.holds(settings)
     ]
@@ -154,6 +188,7 @@ def open_study(plan: Plan) -> None:
     parameters, out = plan.parameters, plan.parameters.out
     with locked(out):
         _refuse_conflicts(plan)
+        rename_first_phases(out)
         recorded = _without_paths(parameters) | declaration_to_record(out, parameters.confirmatory)
         earlier = read_manifest(out / "study.json").get("parameters", {}).get("sweeps", {})
         recorded["sweeps"] = earlier | recorded["sweeps"]
@@ -167,7 +202,8 @@ def open_study(plan: Plan) -> None:
         save(plan.dataset, out / "data")
         record_data(out / "data")
     for job in plan.jobs:
-        if job.decodes_anew:  # Until it is scored again, it must not be compared with those that are.
+        # Until it is scored again, it must not be compared with those that are.
+        if job.decodes_anew or (not damage(job.folder) and is_misscored(job.folder)):
             (job.folder / "scoring.json").unlink(missing_ok=True)
     if plan.redo:
         for job in plan.jobs:

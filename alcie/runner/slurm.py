@@ -14,7 +14,7 @@ from alcie.base.errors import AlcieError
 from alcie.base.logs import log_to_stderr
 from alcie.config.schema import Parameters
 from alcie.runner.jobs import Job
-from alcie.runner.local import thread_count, wants_gpu
+from alcie.runner.local import pin_parts, thread_count, wants_gpu
 
 log = logging.getLogger(__name__)
 THREADS = 4
@@ -31,6 +31,7 @@ class Task(submitit.helpers.Checkpointable):
 
     def __call__(self) -> str | None:
         log_to_stderr()
+        pin_parts(self.job)
         with thread_count(self.job.parameters.launcher.threads or THREADS):
             if self.part == "features":
                 self.job.start().samples.prepare(self.job.embeds)

@@ -7,22 +7,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from alcie.base.errors import AlcieError
+from alcie.base.layout import FIRST_PHASES, run_name
 from alcie.base.logs import log_to_stderr
 from alcie.config.loading import sweep_studies, widen
-from alcie.config.runs import Choice, run_settings
+from alcie.config.runs import Choice
 from alcie.config.schema import Parameters
 from alcie.data import load_dataset
 from alcie.metrics.captions import Scorer
 from alcie.models.hub import locate
-from alcie.results.folders import run_name
-from alcie.runner.jobs import FIRST_PHASES, Job, start_run
+from alcie.runner.jobs import Job, start_run
 from alcie.runner.planning import (
     Plan,
+    as_begun,
     copy_finished,
     first_phases_first,
     merge_duplicates,
     open_study,
     plan_runs,
+    refuse_foreign_files,
 )
 
 if TYPE_CHECKING:
@@ -31,11 +33,10 @@ if TYPE_CHECKING:
 
 def plan_sweeps(parameters: Parameters, main: Plan | None = None, redo: bool = False) -> list[Plan]:
     """A study for each value of each sweep."""
-    plans: list[Plan] = []
+    plans = [main] if main else []
     for own in sweep_studies(parameters):
-        same = (plan.dataset for plan in filter(None, [main, *plans]) if plan.parameters.data == own.data)
-        plans.append(plan_runs(own, Choice(), redo, next(same, None)))
-    return plans
+        plans.append(plan_runs(own, Choice(), redo, plans, parameters.out))
+    return plans[1:] if main else plans
 
 
 def _launcher(parameters: Parameters, detach: bool) -> Callable[[list[Job]], list[str | None]]:
@@ -110,6 +111,7 @@ def run(
     if parameters.published:
         from alcie.results.published import write_published
 
+        refuse_foreign_files(parameters.out)
         write_published(parameters.out)
     else:
         carry_out(parameters, [plan_runs(parameters, Choice(models, strategies, seeds), redo)])
@@ -128,9 +130,8 @@ def start(
     chosen = ([one] if one is not None else None for one in (model, strategy, seed))
     parameters, choice = widen(parameters, *chosen)  # type: ignore[arg-type]
     log_to_stderr()
-    run = start_run(
-        parameters, next(filter(choice.holds, run_settings(parameters))), load_dataset(parameters.data)
-    )
+    parameters, planned = as_begun(parameters)
+    run = start_run(parameters, next(filter(choice.holds, planned)), load_dataset(parameters.data))
     run.samples.check_letters(run.domains)
     run.samples.prepare(texts=False)
     return run
@@ -146,6 +147,7 @@ def fetch(parameters: Parameters) -> list[str]:
     """Download every model and corpus that a study needs, and name them. The data is not read."""
     names = []
     for study in [] if parameters.published else [parameters, *sweep_studies(parameters)]:
+        as_begun(study, parameters.out)
         for parts in [
             *(model.downloads() for model in study.models.chosen().values()),
             study.embedder.downloads(),

@@ -9,7 +9,8 @@ import cloudpickle
 import pytest
 
 from alcie.base.errors import AlcieError
-from alcie.base.plugins import import_own, look_beside, send_by_value, source_digest
+from alcie.base.plugins import import_own, look_beside
+from alcie.base.sources import send_by_value, source_digest
 
 MINE = '''
 import functools, re, threading
@@ -170,7 +171,8 @@ def test_the_digest_is_the_same_after_use_and_in_another_process_and_folder(writ
     select = import_own("mine:select", "selection")
     select(batch_of([1, 2]), 1)
     write(FILES, folder=tmp_path / "moved")
-    code = "from alcie.base.plugins import *; print(source_digest(import_own('mine:select', 'selection')))"
+    code = "from alcie.base.plugins import *; from alcie.base.sources import *; "
+    code += "print(source_digest(import_own('mine:select', 'selection')))"
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     printed = subprocess.check_output(
         [sys.executable, "-P", "-c", code], cwd=tmp_path / "moved", env=environment
@@ -178,14 +180,26 @@ def test_the_digest_is_the_same_after_use_and_in_another_process_and_folder(writ
     assert printed.decode().strip() == source_digest(select)
 
 
-def test_code_imported_before_an_edit_does_not_pass_for_the_edited_code(write, forget, caplog):
+def test_code_imported_before_an_edit_is_refused(write):
     write({"mine.py": SIMPLE})
     stale = import_own("mine:select", "selection")
     write({"mine.py": SIMPLE}, "first", "second")
-    digest = source_digest(stale)
-    assert "mine.py has changed since it was imported" in caplog.text
-    forget()
-    assert source_digest(import_own("mine:select", "selection")) != digest
+    with pytest.raises(AlcieError, match="mine.py has changed since it was imported. Restart"):
+        source_digest(stale)
+
+
+def test_code_in_use_keeps_its_digest_when_its_file_is_edited(write, caplog):
+    write({"mine.py": SIMPLE})
+    before = source_digest(select := import_own("mine:select", "selection"))
+    write({"mine.py": SIMPLE}, "first", "second")
+    assert source_digest(select) == before and "its old code is in use" in caplog.text
+
+
+def test_digests_are_those_that_stored_runs_hold(write):
+    """The values are of 20d9da7."""
+    write(FILES)
+    assert source_digest(import_own("mine:select", "selection")) == "file-ea5f017f57459afd"
+    assert source_digest(import_own("mine:Scale", "method")) == "file-345dbb178916b59b"
 
 
 def test_a_function_with_no_source_file_has_a_digest():
