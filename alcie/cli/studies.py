@@ -13,7 +13,7 @@ app = typer.Typer()
 
 def verdict(folder: Path, err: bool = False) -> None:
     """The last lines: whether the captions beat the controls. The runs stand even if that cannot be said."""
-    from alcie.report import verdict_text
+    from alcie.results.verdict import verdict_text
 
     try:
         text = verdict_text(folder)
@@ -37,11 +37,12 @@ def run(
 ) -> None:
     """Train and score, resuming whatever was begun. With no choice of runs, the sweeps too."""
     from alcie.config.loading import widen
-    from alcie.runner.estimate import preview
     from alcie.runner.study import run_whole
 
     parameters, choice = widen(load(source, out, assignments), model, strategy, seed)
     if dry_run:
+        from alcie.runner.estimate import preview
+
         return typer.echo(preview(parameters, choice, redo))
     run_whole(parameters, choice, redo, detach)
     if detach:

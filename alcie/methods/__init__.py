@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from alcie.training.method import Method
 
 METHODS = {
-    "replay": "alcie.methods.replay:Replay",
+    "replay": "alcie.methods.replay:ExperienceReplay",
     "ewc": "alcie.methods.ewc:Ewc",
     "lwf": "alcie.methods.lwf:Lwf",
     "derpp": "alcie.methods.derpp:Derpp",

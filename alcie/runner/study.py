@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from alcie.base.errors import AlcieError
 from alcie.base.layout import FIRST_PHASES, run_name
 from alcie.base.logs import log_to_stderr
@@ -132,7 +134,7 @@ def start(
     log_to_stderr()
     parameters, planned = as_begun(parameters)
     run = start_run(parameters, next(filter(choice.holds, planned)), load_dataset(parameters.data))
-    run.samples.check_letters(run.domains)
+    run.samples.check_captions(np.arange(len(run.dataset.table)))
     run.samples.prepare(texts=False)
     return run
 

@@ -7,7 +7,7 @@ import torch
 import alcie
 from alcie import AlcieError, report
 from alcie.base.files import read_csv
-from alcie.methods.replay import Replay
+from alcie.methods.replay import ExperienceReplay
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.schedule import TrainingBatch
 
@@ -120,7 +120,7 @@ def test_replay_adds_the_gradient_of_the_weighted_replay_loss_4_18(small, tmp_pa
     weights = list(run.weights.values())
     expected = torch.autograd.grad(run.loss(batch) + weight * run.loss(stored), weights, allow_unused=True)
     run.backward(run.loss(batch))
-    Replay().after_batch(run, TrainingBatch(batch.rows, stored))
+    ExperienceReplay().after_batch(run, TrainingBatch(batch.rows, stored))
     torch.testing.assert_close([own.grad for own in weights], list(expected))
     assert run.log.ids.tolist() == batch.rows.tolist()  # The replayed rows are not logged.
 
