@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from alcie.base.files import read_csv, read_json
+from alcie.base.files import read_csv, read_json, write_text
 from alcie.results import exhibits
 from alcie.runner.notebooks import numbered_notebooks
 
@@ -16,7 +16,7 @@ class Skipped(Exception):
     pass
 
 
-def draw(study, number="", out=None, only="", pictures=False):
+def draw(study, number="", out=None, only="", pictures=False, **parameters):
     """The exhibits, by name, of the notebooks whose names start with `number`: those that match `only`.
 
     A cell must then not depend on what another exhibit's block defines. A figure's files are written only
@@ -32,7 +32,11 @@ def draw(study, number="", out=None, only="", pictures=False):
             drawn[found.name] = found
 
     def keep_figure(shown, folder, figure, data):
-        write_figure(shown, folder, figure, data) if pictures else shown.show()
+        if pictures:
+            write_figure(shown, folder, figure, data)
+        else:
+            write_text(folder / f"{shown.name}.md", shown.markdown(f"![]({shown.name}.png)"))
+            shown.show()
         exhibits.pyplot.close(figure)
         drawn[shown.name].figure = figure
 
@@ -63,7 +67,8 @@ def draw(study, number="", out=None, only="", pictures=False):
                 if cell["cell_type"] == "code" and is_wanted(code := "".join(cell["source"])):
                     exec(compile(code, notebook.name, "exec"), scope)
                 if "parameters" in cell["metadata"].get("tags", ()):
-                    scope |= {"study": study, "out": out}
+                    scope |= {"study": study, "out": out, **parameters}
         for name, found in drawn.items():
             found.data = read_csv(path) if (path := out / "figures" / f"{name}.csv").exists() else None
+            found.markdown = path.read_text("utf-8") if (path := path.with_suffix(".md")).exists() else None
     return {name: found for name, found in drawn.items() if re.match(only, name)}

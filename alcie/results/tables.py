@@ -113,10 +113,25 @@ def _distinct(names: dict[str, str]) -> dict[str, str]:
 def palette(results: Results) -> dict[str, str]:
     """Each strategy's colour, by the name that `named` gives it."""
     colours = strategy_colours(results.strategies)
-    return colours | {strategy_name(label): colour for label, colour in colours.items()}
+    return {strategy_name(label): colour for label, colour in colours.items()} | colours
 
 
 def listed(names: Iterable[object]) -> str:
     """Such as "a, b and c"."""
     *first, last = map(str, names)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def by_series(
+    results: Results, means: pd.DataFrame, columns: dict[str, tuple[str, str]], keys: list[str] = SERIES
+) -> pd.DataFrame:
+    """The rows of `over_seeds` as a table to show. `columns` gives each heading's value and format.
+
+    A value that no row has is left out, and the number of seeds is shown where it differs.
+    """
+    shown = {"Seeds": means["seeds"]} if means["seeds"].nunique() > 1 else {}
+    for heading, (value, form) in columns.items():
+        if means[value].notna().any():
+            shown[heading] = with_spread(means, value, form)
+    labels = pd.MultiIndex.from_frame(named(results, means)[keys].rename(columns=str.capitalize))
+    return pd.DataFrame(shown, means.index).set_axis(labels)

@@ -7,38 +7,53 @@ from typer.testing import CliRunner
 
 from alcie.base.errors import AlcieError
 from alcie.cli import app
-from alcie.runner import notebooks
 
 pytestmark = pytest.mark.slow
 
-OPENING = "import alcie\nfrom alcie import report\nparameters = alcie.notebook_parameters(globals())"
+DRAWS = """import alcie
+from alcie.results.exhibits import exhibit
+with exhibit(alcie.load_results(study, out), "%s", "Mine") as save:
+    save("%s")"""
 METADATA = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
 
 
 @pytest.fixture
-def reproduce(tmp_path, monkeypatch):
-    monkeypatch.setattr(notebooks, "bundled", lambda _: tmp_path)
-
+def reproduce(tmp_path):
     def run(**sources):
         for number, (name, source) in enumerate(sources.items(), 1):
-            cells = [new_code_cell("profile = out = None", metadata={"tags": ["parameters"]})]
+            cells = [new_code_cell("study = None\nout = None", metadata={"tags": ["parameters"]})]
             notebook = new_notebook(cells=[*cells, new_code_cell(source)], metadata=METADATA)
             nbformat.write(notebook, tmp_path / f"0{number}_{name}.ipynb")
-        return CliRunner().invoke(app, ["reproduce", "published", "--out", str(tmp_path / "my results")])
+        options = ["--out", str(tmp_path / "my results"), "--notebooks", str(tmp_path)]
+        return CliRunner().invoke(app, ["reproduce", "published", *options])
 
     return run
 
 
 def test_each_notebook_starts_clean_and_the_page_holds_what_they_drew(reproduce, tmp_path):
     result = reproduce(
-        draws=f"{OPENING}\nreport.dataset_table(alcie.load_results(parameters.out))",
-        follows="'parameters' in globals(), len(In)",
+        draws=DRAWS % ("table_9_1", "Found."),
+        follows="'save' in globals(), len(In)",
     )
     page = tmp_path / "my results/report.html"
     assert result.exit_code == 0 and str(page) in result.stdout
-    assert "Table 5.1. Dataset statistics" in page.read_text("utf-8")
+    assert "Table 9.1. Mine" in page.read_text("utf-8")
     last = nbformat.read(page.parent / "notebooks/02_follows.ipynb", 4).cells[-1]
     assert (last.outputs[0].data["text/plain"], last.execution_count) == ("(False, 4)", 3)
+
+
+def test_drawing_again_drops_what_is_stale_and_keeps_what_a_person_wrote(reproduce, tmp_path):
+    out = tmp_path / "my results"
+    reproduce(first=DRAWS % ("edited", "Old."), second=DRAWS % ("stale", "Old."))
+    theirs = {"figures/edited.md": "my words", "figures/notes.txt": "my notes", "report.html": "my page"}
+    for name, text in theirs.items():
+        (out / name).write_text(text)
+    for _ in range(2):
+        assert reproduce(first=DRAWS % ("edited", "New."), second="").exit_code == 0
+    assert sorted(path.name for path in out.glob("figures/[!.]*")) == ["README.md", "edited.md", "notes.txt"]
+    assert "New." in (out / "figures/edited.md").read_text("utf-8")
+    kept = {path.relative_to(out).as_posix(): path.read_text() for path in out.glob("edited/**/*.*")}
+    assert kept == {"edited/1/figures/edited.md": "my words", "edited/1/report.html": "my page"}
 
 
 @pytest.mark.parametrize(

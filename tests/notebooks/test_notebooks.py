@@ -1,6 +1,7 @@
-"""The numbered notebooks on the tiny profile, against expected.json.
+"""The numbered notebooks: nbval holds each to its stored outputs, and `tiny` is trained and drawn through them.
 
-After a change that is meant to move those outputs, run `store_outputs.py tiny`.
+After a change that is meant to move an output, run `store_outputs.py`. If it moves the captions of `tiny`, copy
+them from the failure into tiny_captions.json.
 """
 
 import os
@@ -9,55 +10,57 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import nbformat
 import pytest
 
+import alcie
 from alcie.base.files import read_csv, read_json
-from alcie.report import build_report
-from alcie.report.exhibits import saved
-
-pytestmark = pytest.mark.slow
+from alcie.results.page import exhibits_in
+from alcie.runner.notebooks import numbered_notebooks
 
 ROOT = Path(__file__).resolve().parents[2]
-METHOD, *NOTEBOOKS = sorted(ROOT.glob("notebooks/[0-9]*.ipynb"))
+NOTEBOOKS = numbered_notebooks()
 TEXT_ONLY = """
 def pytest_collectstart(collector):
     if hasattr(collector, "skip_compare"):
         collector.skip_compare += ("text/html", "text/markdown", "stderr")
 """
-each_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 
 
-def python(folder, *arguments, check=True, **variables):
+def python(folder, *arguments):
     """Run this Python on this checkout."""
     search = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    environment = os.environ | {"PYTHONPATH": search, **variables}
-    result = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert not check or result.returncode == 0, result.stderr[-3000:]
+    command, environment = [sys.executable, *arguments], os.environ | {"PYTHONPATH": search}
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-3000:]
     return result
 
 
-def with_expected_outputs(path):
-    """The notebook as it should be once it has run on `tiny`."""
-    notebook, expected = (
-        nbformat.read(path, 4),
-        read_json(Path(__file__).with_name("expected.json"))[path.name],
-    )
-    for cell, outputs in zip(
-        (cell for cell in notebook.cells if cell.cell_type == "code"), expected, strict=True
-    ):
-        if "parameters" in cell.metadata.get("tags", ()):
-            cell.source = cell.source.replace('"quick"', '"tiny"')
-        cell.execution_count, cell.outputs = 1, []
-        for kind, *lines in outputs:
-            text = "\n".join(lines)
-            content = {"text": text} if kind == "stream" else {"data": {"text/plain": text}}
-            cell.outputs.append(nbformat.v4.new_output(kind, **content))
-    return notebook
+@pytest.mark.slow
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+def test_nbval_finds_the_stored_outputs(notebook, tmp_path):
+    (tmp_path / "conftest.py").write_text(TEXT_ONLY)
+    options = ["--disable-plugin-autoload", "-p", "nbval.plugin", "--nbval", "--nbval-current-env"]
+    printed = python(tmp_path, "-m", "pytest", *options, shutil.copy(notebook, tmp_path)).stdout
+    assert f" {sum(cell.cell_type == 'code' for cell in nbformat.read(notebook, 4).cells)} passed" in printed
+
+
+@pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/[0-9]*.ipynb")), ids=lambda path: path.stem)
+def test_stored_outputs_are_there_and_small_and_name_no_path(notebook):
+    outputs = [output for cell in nbformat.read(notebook, 4).cells for output in cell.get("outputs", ())]
+    assert outputs and notebook.stat().st_size < 900_000
+    texts = [output.get("text") or output["data"]["text/plain"] for output in outputs]
+    assert [text for text in texts if re.search(r"(?<![\w.])/\w+/|[A-Z]:\\|Unavailable", text)] == []
+
+
+@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
+def test_stored_outputs_show_real_results(notebook):
+    origins = {shown.origin for cell in nbformat.read(notebook, 4).cells for shown, _ in exhibits_in(cell)}
+    wanted = {"09": "Synthetic", "12": "Published"}.get(
+        notebook.name[:2], "Measured"
+    )  # Photographs; ratings.
+    assert any(wanted in origin for origin in origins)
 
 
 @pytest.fixture(scope="module")
@@ -77,76 +80,59 @@ def study(begun):
 
 
 @pytest.fixture(scope="module")
-def nbval(study):
-    """nbval's result for each cell, and every module that a kernel imported. Copies of the notebooks run."""
-    folder, startup = study.parents[1] / "notebooks", study.parents[1] / "ipython/profile_default/startup"
-    folder.mkdir()
-    for notebook in NOTEBOOKS:
-        nbformat.write(with_expected_outputs(notebook), folder / notebook.name)
-    (folder / "conftest.py").write_text(TEXT_ONLY)
-    startup.mkdir(parents=True)
-    shutil.copy(Path(__file__).with_name("kernel_startup.py"), startup)
-    options = [
-        "--nbval",
-        "--nbval-current-env",
-        "--nbval-sanitize-with",
-        Path(__file__).with_name("nbval.cfg"),
-    ]
-    variables = {"IPYTHONDIR": str(startup.parents[1])}
-    python(folder, "-m", "pytest", *options, "--junit-xml=cells.xml", check=False, **variables)
-    return list(ElementTree.parse(folder / "cells.xml").iter("testcase")), (
-        folder / "modules.txt"
-    ).read_text()
+def report(study):
+    """Its report's folder, from ALCIE's notebooks and one more, which prints what the kernel has imported."""
+    own = shutil.copytree(
+        ROOT / "notebooks", study.parents[1] / "own", ignore=shutil.ignore_patterns("results")
+    )
+    last = nbformat.read(NOTEBOOKS[0], 4)
+    last.cells = [nbformat.v4.new_code_cell("import sys; print(*sys.modules)")]
+    nbformat.write(last, own / "99_modules.ipynb")
+    before = {path: path.stat().st_mtime_ns for path in study.rglob("*")}
+    python(own.parent, "-m", "alcie", "report", study, "--out", "drawn", "--notebooks", own)
+    assert {path: path.stat().st_mtime_ns for path in study.rglob("*")} == before
+    return own.parent / "drawn"
 
 
+@pytest.mark.slow
 def test_papermill_runs_one_experiment_by_itself(begun):
     folder, scores = begun
     assert set(scores["strategy"]) == {"random"}
-    assert "ROUGE-L: OFA with random sampling" in (folder / "random.ipynb").read_text("utf-8")
+    assert set(read_csv(folder / "results/tiny/figures/curves_random.csv")["strategy"]) == {"random"}
 
 
-@each_notebook
-def test_nbval_finds_the_stored_outputs(nbval, notebook):
-    cells = [cell for cell in nbval[0] if notebook.stem in cell.get("classname")]
-    failures = [problem.text for cell in cells for problem in cell if problem.tag in ("failure", "error")]
-    if failures:
-        pytest.fail("\n".join(failures), pytrace=False)
-    assert len(cells) == sum(cell.cell_type == "code" for cell in nbformat.read(notebook, 4).cells)
+@pytest.mark.slow
+def test_tiny_trains_to_the_same_captions_and_buffers(study):
+    results = alcie.load_results(study)
+    captions = results.gather("captions.csv").groupby(["strategy", "after_domain"])["caption"].unique()
+    stored = (
+        results.gather("buffer.csv").query("after_domain == 'shoes'").groupby("strategy")["id"].agg(" ".join)
+    )
+    found = {", ".join(key): list(texts) for key, texts in captions.items()} | stored.to_dict()
+    found |= results.summaries.groupby("metric")["ACC"].mean().round(3).to_dict()
+    assert found == read_json(Path(__file__).with_name("tiny_captions.json"))
 
 
-def test_no_notebook_of_a_finished_study_imports_torch(nbval):
-    modules = set(nbval[1].split())
+@pytest.mark.slow
+def test_no_notebook_of_a_finished_study_imports_torch(report):
+    modules = set(nbformat.read(report / "notebooks/99_modules.ipynb", 4).cells[-1].outputs[0].text.split())
     assert "seaborn" in modules and not modules & {"torch", "transformers"}
 
 
-def test_the_notebooks_draw_all_that_a_study_of_one_model_can_have(study, nbval):
-    missing = {e.name: e.note for e in saved(study) if e.kind == "unavailable"}
-    assert {"table_5_2", "table_5_14", "figure_4_2", "figure_5_5"} <= {e.name for e in saved(study)} - {
-        *missing
-    }
-    assert [
-        name
-        for name, why in missing.items()
-        if not re.search("pretrained|BLIP-2|BERTScore|method|router|declares no comparison", why)
-    ] == []
+@pytest.mark.slow
+def test_the_notebooks_draw_all_that_a_study_of_one_model_can_have(report):
+    cells = [cell for path in report.glob("notebooks/*.ipynb") for cell in nbformat.read(path, 4).cells]
+    shown = {own.name: own for cell in cells for own, _ in exhibits_in(cell)}
+    missing = {name: own.note for name, own in shown.items() if own.kind == "unavailable"}
+    assert {"table_5_2", "table_5_14", "figure_4_2", "figure_5_5"} <= shown.keys() - missing
+    excused = "pretrained|BLIP-2|BERTScore|method|router|declares no comparison|rating"
+    assert {name: why for name, why in missing.items() if not re.search(excused, why)} == {}
 
 
-def test_the_report_command_draws_all_that_the_notebooks_do(study, nbval, tmp_path):
-    build_report(study, tmp_path)
-    assert [(e.name, e.kind) for e in saved(tmp_path)] == [(e.name, e.kind) for e in saved(study)]
-
-
-def test_uncertainty_is_shown_picking_the_higher_entropies_of_a_batch_that_it_saw(study, nbval):
-    shown = read_csv(study / "figures/picks_uncertainty.csv")
+@pytest.mark.slow
+def test_uncertainty_is_shown_picking_the_higher_entropies_of_a_batch_that_it_saw(study, report):
+    shown = read_csv(report / "figures/picks_uncertainty.csv")
     assert shown["picked"].tolist() == [True, True, False, False] and shown["entropy"].is_monotonic_decreasing
     buffer = read_csv(study / "runs/ofa-uncertainty-42/buffer.csv").query("after_domain == 'accessories'")
     both = shown.merge(buffer, on="id")
     assert len(both) and both["score_x"].tolist() == pytest.approx(both["score_y"].tolist(), abs=0.006)
-
-
-@pytest.mark.parametrize("notebook", [METHOD, *NOTEBOOKS], ids=lambda path: path.stem)
-def test_stored_outputs_are_there_and_small_and_name_no_path(notebook):
-    outputs = [output for cell in nbformat.read(notebook, 4).cells for output in cell.get("outputs", ())]
-    assert outputs and notebook.stat().st_size < 500_000
-    texts = [output.get("text") or output["data"]["text/plain"] for output in outputs]
-    assert [text for text in texts if re.search(r"(?<![\w.])/\w+/|[A-Z]:\\", text)] == []

@@ -1,23 +1,19 @@
 import pytest
-from report.simulated import write_study
+from bs4 import BeautifulSoup
+from report.simulated import HOSTILE_CAPTION, HOSTILE_DOMAINS, write_study
 
-from alcie.report import build_report, write_published
-from alcie.report.experiments import THESIS_STRATEGIES
+from alcie.runner.notebooks import build_report
 
 
 @pytest.fixture(scope="session")
-def whole_study(tmp_path_factory):
-    """A simulated study with the thesis's models, strategies and metrics, drawn."""
-    folder = tmp_path_factory.mktemp("whole")
-    metrics = ("bleu4", "rouge_l", "meteor", "bertscore_f1")
-    build_report(write_study(folder, THESIS_STRATEGIES, ("ofa", "blip2"), metrics=metrics))
+def reported(tmp_path_factory):
+    """A simulated study whose names and captions are full of markup, drawn as `alcie report` draws it."""
+    folder = tmp_path_factory.mktemp("reported")
+    own = {"domains": HOSTILE_DOMAINS, "caption": HOSTILE_CAPTION}
+    build_report(write_study(folder, ["none", "random"], ["ofa", "blip2"], metrics=["bleu4"], **own))
     return folder
 
 
 @pytest.fixture(scope="session")
-def published_study(tmp_path_factory):
-    """The thesis's printed numbers, drawn."""
-    folder = tmp_path_factory.mktemp("published")
-    write_published(folder)
-    build_report(folder)
-    return folder
+def page(reported):
+    return BeautifulSoup((reported / "report.html").read_text("utf-8"), "html.parser")

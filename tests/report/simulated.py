@@ -7,6 +7,8 @@ from PIL import Image
 from alcie.base.files import write_csv, write_json
 
 DOMAINS = ["bags", "shoes", "tops"]
+HOSTILE_DOMAINS = ["=SUM(A1) & 5% $\\oops{$", "<script>x</script>|", "007", "dresses", "outerwear", "tops"]
+HOSTILE_CAPTION = r"=1+1 <script>alert(1)</script> a|b &amp; 50% $x^{2$ \input{x} **b** [l](u) #1 ~_"
 FLOOR, FRESH = 0.2, 0.6
 KEPT = {"none": 0.1, "random": 0.5, "random_unbounded": 0.6, "balanced_replay": 0.9}
 TRAINING = {"learning_rate": 1e-3, "batch_size": 8, "betas": [0.9, 0.98], "weight_decay": 0.0, "epochs": 2}
