@@ -12,12 +12,14 @@ import pandas as pd
 
 from alcie.base.bundled import bundled
 from alcie.base.errors import AlcieError
+from alcie.base.layout import UNTRAINED
 from alcie.metrics import continual
 from alcie.metrics.continual import Matrix
 from alcie.metrics.traits import TRAITS, caption_traits
 from alcie.results import published
 from alcie.results.damage import check_data, check_run
-from alcie.results.folders import UNTRAINED, read_manifest, refuse_mixed_scorers
+from alcie.results.folders import read_manifest, refuse_mixed_scorers
+from alcie.results.migration import migrate, migrate_table
 from alcie.results.packed import Files, unpack
 from alcie.results.theme import in_order, model_name
 from alcie.results.updates import by_domain, update_notes
@@ -65,7 +67,7 @@ class ScoredRun:
 
     def table(self, file: str) -> pd.DataFrame:
         """One of its CSV files, with one phase a domain."""
-        return by_domain(self.files.read(file), self.manifest)
+        return by_domain(migrate_table(self.folder / file, self.files.read(file)), self.manifest)
 
 
 @dataclass(frozen=True, repr=False)
@@ -259,7 +261,11 @@ def _is_study(files: Files) -> bool:
 
 
 def _manifest(files: Files, name: str) -> dict[str, Any]:
-    return files.read(name) if files.folder / name in files.packed else read_manifest(files.folder / name)
+    return (
+        migrate(files.read(name))
+        if files.folder / name in files.packed
+        else read_manifest(files.folder / name)
+    )
 
 
 def _scores(table: pd.DataFrame, folder: Path) -> pd.DataFrame:

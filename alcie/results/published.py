@@ -7,7 +7,8 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json, write_csv, write_json
-from alcie.results.folders import FORMAT, read_manifest
+from alcie.base.layout import FORMAT
+from alcie.results.folders import read_manifest
 
 _FOLDER = Path(__file__).with_name("thesis")
 SOURCE = (
