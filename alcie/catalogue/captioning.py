@@ -12,10 +12,11 @@ from PIL.Image import Image
 from alcie.base.errors import AlcieError
 from alcie.base.validation import validate
 from alcie.config.loading import load_parameters
-from alcie.config.runs import stored_settings
 from alcie.config.schema import Parameters
 from alcie.data.images import inspect, open_image
+from alcie.models.hub import pin
 from alcie.results.folders import finished_manifest, only_run, require_files
+from alcie.results.trust import trusted_settings
 
 if TYPE_CHECKING:
     from alcie.catalogue.restored import Restored
@@ -47,7 +48,9 @@ def checked(images: Picture | Iterable[Picture]) -> list[str | bytes | Image]:
 class Trained:
     """What `alcie.load` gives. The run's folder is only read."""
 
-    def __init__(self, run: str | Path, overrides: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, run: str | Path, overrides: Mapping[str, Any] | None = None, trust_code: bool = False
+    ) -> None:
         self.folder, overrides = only_run(Path(run)), overrides or {}
         self.manifest = manifest = finished_manifest(self.folder)
         if other := [
@@ -55,7 +58,7 @@ class Trained:
         ]:
             raise AlcieError(f"'{other[0]}' is the run's own; only decoding.*, device and cache can be set")
         require_files(self.folder, "model.safetensors")
-        self.settings = stored_settings(manifest)
+        self.settings = trusted_settings(self.folder, manifest, trust_code)
         own = {"models": {manifest["model"]: self.settings.model}, "decoding": self.settings.decoding}
         self.parameters = load_parameters(validate(Parameters, own), overrides)
 
@@ -89,33 +92,31 @@ class Trained:
 
     def caption(self, images: Picture | Iterable[Picture]) -> list[str]:
         """A caption for each image: a path, a file's bytes or a PIL image."""
-        found, size = checked(images), self.parameters.decoding.batch_size
-        batches = (found[start : start + size] for start in range(0, len(found), size))
-        return [
-            text
-            for batch in batches
-            for text, _ in self.model.each(batch, lambda inputs, _: self.model.write(inputs))
-        ]
+        found = checked(images)
+        pin(self.manifest["revisions"])  # The embedder is loaded on first use, perhaps after another run's.
+        return self.model.caption(found)
 
     def review(self, images: Picture | Iterable[Picture], claims: Iterable[str] = ()) -> pd.DataFrame:
         """Each image's `caption`, its `confidence` from 0 to 1, and in `review` why a person should check it.
 
+        `suggested` repeats the caption, so that `learn` can tell which rows a person has corrected since.
         `claims` are words or phrases that a photograph cannot show, besides the built-in ones.
         """
         found = checked(images)
+        pin(self.manifest["revisions"])
         return self.reviewer.review(found, [claims] if isinstance(claims, str) else claims)
 
 
-def load(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Trained:
+def load(run: str | Path, overrides: Mapping[str, Any] | None = None, *, trust_code: bool = False) -> Trained:
     """The finished run in the folder `run`, with its model loaded once for all calls of `caption` and `review`.
 
-    `overrides` may set `decoding.*`, `device` and `cache`.
+    `overrides` may set `decoding.*`, `device` and `cache`. Code that the run names is run only with `trust_code`.
     """
-    trained = Trained(run, overrides)
+    trained = Trained(run, overrides, trust_code)
     _ = trained.model
     return trained
 
 
-def caption(run: str | Path, images: Picture | Iterable[Picture]) -> list[str]:
+def caption(run: str | Path, images: Picture | Iterable[Picture], *, trust_code: bool = False) -> list[str]:
     """A caption for each image, from the finished run in the folder `run`. For several calls, see `load`."""
-    return Trained(run).caption(images)
+    return Trained(run, None, trust_code).caption(images)

@@ -1,6 +1,5 @@
 """A finished run as a folder that needs no ALCIE, with its model card."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -9,51 +8,49 @@ import yaml
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json
+from alcie.base.targets import target_folder
 from alcie.config.hf import HfSettings
 from alcie.config.models import Decoding
-from alcie.config.runs import stored_settings
+from alcie.methods import method_class
 from alcie.methods.experts import Experts
 from alcie.models.devices import Device
 from alcie.models.hf.captioner import Hf
 from alcie.models.hf.export import save, save_router
 from alcie.models.weights import set_weights
-from alcie.report.formats import Grid, markdown_text, to_markdown
 from alcie.results.folders import finished_manifest, only_run
-from alcie.results.manifests import Manifest
+from alcie.results.formats import Grid, markdown_text, to_markdown
+from alcie.results.identity import Manifest
+from alcie.results.trust import trusted_settings
 from alcie.results.updates import last_phase
 from alcie.training.method import Method
 from alcie.training.model import Model
 
 
-def export(run: str | Path, out: str | Path) -> Path:
-    """Write the finished run in the folder `run` to the new folder `out`, for plain transformers and peft."""
+def export(run: str | Path, out: str | Path, *, trust_code: bool = False) -> Path:
+    """Write the finished run in the folder `run` to the folder `out`, for plain transformers and peft."""
     run, out = only_run(Path(run)), Path(out)
     manifest = finished_manifest(run)
-    settings, instead = stored_settings(manifest), f"`alcie caption {run} IMAGE...` captions with it as it is"
+    settings = trusted_settings(run, manifest, trust_code)
+    instead = f"`alcie caption {run} IMAGE...` captions with it as it is"
     if not isinstance(settings.model, HfSettings):
         raise AlcieError(
             f"{run} is of the kind '{settings.model.kind or settings.model_name}', which transformers cannot load. "
             f"Only the kind 'hf' can be exported, as the profile `catalogue` trains it. {instead}"
         )
-    method = type(settings.build_method())
+    method = method_class(settings)
     if method.caption is not Method.caption or method.route not in (Method.route, Experts.route):
         raise AlcieError(
             f"The strategy '{settings.strategy}' chooses its weights while it captions, so no one adapter "
             f"writes its captions. {instead}"
         )
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise AlcieError(f"{out} is not an empty folder. Name a new one")
-    model = Model(settings, Device())
-    model.restore(run, manifest)
-    decoding = settings.decoding.model_copy(update={"max_new_tokens": manifest["max_new_tokens"]})
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".export", dir=out.parent) as scratch:
-        _save(model, decoding, Path(scratch))
-        card = model_card(run, manifest, settings.model, (Path(scratch) / "caption.py").read_text("utf-8"))
-        (Path(scratch) / "README.md").write_text(card, encoding="utf-8")
-        out.mkdir(exist_ok=True)
-        for path in Path(scratch).iterdir():
-            path.rename(out / path.name)
+    with target_folder(out) as folder:
+        model = Model(settings, Device())
+        model.restore(run, manifest)
+        _save(
+            model, settings.decoding.model_copy(update={"max_new_tokens": manifest["max_new_tokens"]}), folder
+        )
+        card = model_card(run, manifest, settings.model, (folder / "caption.py").read_text("utf-8"))
+        (folder / "README.md").write_text(card, encoding="utf-8")
     return out
 
 

@@ -1,24 +1,22 @@
-"""Taking a domain out of a finished run of `experts`."""
+"""`alcie forget`: taking a domain out of a finished run of `experts`."""
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from alcie.base.errors import AlcieError
+from alcie.base.files import read_csv
 from alcie.base.validation import validate
 from alcie.catalogue.captioning import Trained
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
-from alcie.metrics.captions import Scorer
+from alcie.methods import build_method
 from alcie.results.held import stored_data
-from alcie.results.manifests import Manifest
-from alcie.results.run_files import read_state
-from alcie.runner.jobs import score, start_run
-from alcie.training.state import State
+from alcie.results.identity import Manifest
+from alcie.results.trust import trusted_settings
+from alcie.runner.jobs import Job
+from alcie.runner.parents import Parent, check_out
 
 
 def _domain(trained: Trained, name: str) -> str:
@@ -37,83 +35,76 @@ def _domain(trained: Trained, name: str) -> str:
     return domain
 
 
-def _without(state: State, phases: set[str], rows: pd.Index) -> State:
-    """A history with only `rows`, numbered anew, and without `phases`. Its last phase is left to be captioned."""
-    place = {row: at for at, row in enumerate(rows)}
-    left = [phase for phase in state.phases if phase["after_domain"] not in phases]
-    dropped = phases | {left[-1]["after_domain"]}
-    losses = {after: loss for after, loss in state.general.get("losses", {}).items() if after not in phases}
-    return replace(
-        state,
-        phase=len(left),
-        phases=left,
-        captions=[
-            [split, after, place[row], *rest]
-            for split, after, row, *rest in state.captions
-            if row in place and after not in dropped
-        ],
-        buffers=[
-            [after, place[row], *rest]
-            for after, row, *rest in state.buffers
-            if row in place and after not in phases
-        ],
-        general=state.general and state.general | {"losses": losses},
-    )
+def _manifest(stored: Manifest, dataset: Dataset, domain: str) -> Manifest:
+    """The parent's, for a run that has yet to be written and does not name the domain."""
+    settings = dict(stored["data"]["settings"])
+    if settings.get("order"):
+        settings["order"] = [name for name in settings["order"] if name.casefold() != domain.casefold()]
+    if isinstance(settings.get("domains"), dict):
+        settings["domains"] = {name: own for name, own in settings["domains"].items() if name != domain}
+    data = {"domains": list(dataset.domains), "fingerprint": dataset.fingerprint, "settings": settings}
+    kept = {key: value for key, value in stored.items() if key not in ("updates", "last_phase", "files")}
+    return kept | {"data": stored["data"] | data, "finished": False}
 
 
-def _manifest(stored: Manifest, dataset: Dataset, state: State) -> Manifest:
-    phases = [phase["after_domain"] for phase in state.phases]
-    manifest = {key: value for key, value in stored.items() if key not in ("updates", "last_phase")}
-    if updates := {name: grown for name, grown in stored.get("updates", {}).items() if name in phases}:
-        manifest |= {"updates": updates, "last_phase": phases[-1]}
-    parent = {key: stored[key] for key in ("model", "strategy", "seed")}
-    return manifest | {
-        "data": stored["data"] | {"domains": list(dataset.domains), "fingerprint": dataset.fingerprint},
-        "taught": parent | {"data": stored["data"]["fingerprint"]},
+def _traces(trained: Trained, domain: str) -> list[str]:
+    """A sentence for each way in which other experts' weights have learned from the domain."""
+    from alcie.methods.experts import Experts
+    from alcie.models.weights import read_tensors
+
+    method, updates = build_method(trained.settings), trained.manifest.get("updates", {})
+    assert isinstance(method, Experts)
+    method.restore(read_tensors(trained.folder / "method.safetensors"), "cpu")
+    phases = read_csv(trained.folder / "phases.csv")["after_domain"].tolist()
+    since = phases[phases.index(domain) + 1 :]
+    started = [name for name in since if name not in updates and method.start != "fresh"]
+    replayed = [own for name in since for own in updates.get(name, [name]) if own != domain]
+    ways = {
+        "started from its weights": [name for name in started if domain in method.origins(name)],
+        "may have started from its weights": [name for name in started if not method.origins(name)],
+        "replayed its stored samples": replayed if trained.settings.has_memory else [],
     }
+    return [
+        f"The expert(s) of {', '.join(map(repr, dict.fromkeys(names)))} {how}. What they learned that way stays, "
+        "until a run is trained without the domain."
+        for how, names in ways.items()
+        if names
+    ]
 
 
-def forget(run: str | Path, domain: str, out: str | Path, overrides: Mapping[str, Any] | None = None) -> Path:
-    """Make the new folder `out` a copy of the run without a domain's expert, router sums, rows and images.
+def forget(
+    run: str | Path,
+    domain: str,
+    out: str | Path,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    trust_code: bool = False,
+) -> str:
+    """Make `out` a copy of the run without a domain, and say what is gone and what stays.
 
     The other domains are captioned and scored again. `overrides` may set `device` and `cache`.
     """
     if other := (overrides or {}).keys() - {"device", "cache"}:
         raise AlcieError(f"'{min(other)}' is the run's own; only device and cache can be set")
-    trained, out = Trained(run, overrides), Path(out)
-    domain, run, stored = _domain(trained, domain), trained.folder, trained.manifest
-    if out.exists() or (out.resolve().parent.parent / "study.json").is_file():
-        raise AlcieError(f"{out} exists, or is among a study's runs. Name a new folder outside them")
-    given = validate(Parameters, dict(trained.parameters) | stored["scoring"])
-    (scorer := Scorer(given.metrics, given.bertscore, given.cache, given.device, given.clipscore)).check()
-    (old, neighbours), about = stored_data(run), stored["data"]
-    table, domains = old[old["domain"] != domain], tuple(name for name in about["domains"] if name != domain)
-    dataset = Dataset(
-        table.reset_index(drop=True), domains, about["name"], about["synthetic"], about["split_by"]
+    trained, out = Trained(run, overrides, trust_code), Path(out)
+    domain, stored = _domain(trained, domain), trained.manifest
+    settings = trusted_settings(trained.folder, stored, trust_code, ["metrics"])
+    decoding = settings.decoding.model_copy(update={"max_new_tokens": stored["max_new_tokens"]})
+    old, about = stored_data(trained.folder)[0], stored["data"]
+    table = old[old["domain"] != domain].reset_index(drop=True)
+    domains = tuple(name for name in about["domains"] if name != domain)
+    dataset = Dataset(table, domains, about["name"], about["synthetic"], about["split_by"])
+    parent = Parent(trained.folder, stored)
+    check_out(out, manifest := _manifest(stored, dataset, domain) | parent.lineage(dataset))
+    parameters = validate(Parameters, dict(trained.parameters) | stored["scoring"] | {"out": out})
+    job = Job(parameters, dataset, replace(settings, decoding=decoding), manifest, parent=parent)
+    job.scorer.check()
+    job.carry_out()
+    return "\n".join(
+        [
+            f"{out} is the run without '{domain}'. Gone are its expert, its router sums, its {len(old) - len(table):,} "
+            "rows and their images, the tokens that only its captions had brought, and the captions written since.",
+            *(_traces(trained, domain) or ["No other expert's weights have learned from it."]),
+            f"{trained.folder} still holds all of it, as does any export of that run. The cache keeps its features.",
+        ]
     )
-    updates = {name for name, grown in stored.get("updates", {}).items() if domain in grown}
-    state = _without(read_state(run, old), {domain, *updates}, table.index)
-
-    from alcie.methods.experts import Experts
-    from alcie.models.weights import set_weights
-    from alcie.runner.finishing import finish
-    from alcie.training.checkpoints import Checkpoint
-
-    model = start_run(given, trained.settings, dataset)
-    model.restore(run, stored)
-    assert isinstance(model.method, Experts)
-    model.method.remove(domain)
-    set_weights(
-        model.captioner, model.method.expert(domains[-1]), "of an expert"
-    )  # It may hold the removed one.
-    model.decoding = model.decoding.model_copy(update={"max_new_tokens": stored["max_new_tokens"]})
-    model.resume(Checkpoint(None, model, state=state))
-    model.samples.prepare(texts=False)
-    model.caption(state.phases[-1]["after_domain"], domains)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".forget", dir=out.parent) as scratch:
-        (folder := Path(scratch) / "run").mkdir()
-        finish(model, folder, _manifest(stored, dataset, state), neighbours, folder / "held")
-        score(folder, scorer)
-        folder.rename(out)
-    return out

@@ -1,119 +1,118 @@
-"""Teaching a finished run what is new in a table. torch is imported only once the arguments have been checked."""
+"""`alcie learn`: a run learns what is new in a table. torch is imported only once the arguments are checked."""
 
 import logging
 from collections.abc import Mapping
-from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.base.files import drop_scratch, read_csv, write_json
+from alcie.base.files import read_csv
+from alcie.base.layout import UNTRAINED
 from alcie.base.logs import log_to_stderr
-from alcie.catalogue.teaching import Teaching, plan_teaching
-from alcie.metrics.captions import Scorer
-from alcie.results.folders import (
-    CHECKPOINT,
-    UNTRAINED,
-    finished_manifest,
-    is_finished,
-    locked,
-    only_run,
-    read_manifest,
-    require_files,
-)
-from alcie.results.held import stored_data
-from alcie.results.manifests import Manifest, difference, refuse
-from alcie.results.run_files import read_state
-from alcie.results.updates import last_phase
-from alcie.runner.estimate import preview_teaching
-from alcie.runner.jobs import score
-
-if TYPE_CHECKING:
-    from alcie.catalogue.taught import Taught
+from alcie.base.validation import validate
+from alcie.catalogue.captioning import Trained
+from alcie.catalogue.new_rows import Growth, read_growth
+from alcie.config.loading import load_parameters
+from alcie.config.runs import RunSettings
+from alcie.config.schema import Parameters
+from alcie.methods import method_class
+from alcie.metrics.captions import still_found
+from alcie.results.folders import is_finished, require_files
+from alcie.results.identity import Manifest
+from alcie.results.manifests import new_manifest
+from alcie.results.trust import trusted_settings
+from alcie.results.updates import last_phase, update_names
+from alcie.runner.jobs import Job
+from alcie.runner.parents import Parent, check_out
+from alcie.training.updates import Update
 
 log = logging.getLogger(__name__)
+SETTABLE = (
+    *(f"training.{key}" for key in ("epochs", "learning_rate", "batch_size")),
+    *("memory.capacity", "metrics", "device", "cache", "tracker"),
+)
 NEAR_FLOOR = 0.2
 """A domain has fallen to its floor if it keeps no more than this share of its lead over the floor."""
+_CARRIED = ("lowercase", "split_by", "split_seed", "columns", "reader", "domains", "clusters")
+"""Of the run's `data`. Its bounds chose among other rows."""
 
 
-def _check_out(out: Path, manifest: Manifest | None = None) -> None:
-    """`out` must be new, empty, or this same command's run, cut short or finished."""
-    if out.resolve().parent.name == "runs" and (out.resolve().parents[1] / "study.json").is_file():
-        raise AlcieError(
-            f"{out} is among a study's runs, which all share their data. Name a folder outside it"
-        )
-    stored = read_manifest(out / "manifest.json")
-    if not stored and (out.is_file() or any(out.glob("[!.]*"))):
-        raise AlcieError(f"{out} is not empty. Name a new folder")
-    if stored and (stored["finished"] or (out / CHECKPOINT).is_file()):
-        if "taught" not in stored or (manifest and stored["taught"] != manifest["taught"]):
-            raise AlcieError(f"{out} holds another run. Name a new folder")
-        if manifest and (change := difference(stored, manifest)):
-            raise refuse(out, change)
+def _domain(stored: Manifest, name: str) -> str:
+    """The name that `--domain` gives, in the run's own spelling if it knows it."""
+    if not (name := " ".join(name.split())):
+        raise AlcieError("the domain's name is empty")
+    if name == UNTRAINED or name in stored.get("updates", ()):
+        meaning = "no training" if name == UNTRAINED else "an update"
+        raise AlcieError(f"'{name}' stands for {meaning} in a run's files. Name the domain otherwise")
+    return next((own for own in stored["data"]["domains"] if own.casefold() == name.casefold()), name)
+
+
+def _parameters(
+    stored: Manifest, settings: RunSettings, file: Path, domain: str | None, overrides: Mapping[str, Any]
+) -> Parameters:
+    if other := [key for key in overrides if not key.startswith("data.") and key not in SETTABLE]:
+        raise AlcieError(f"'{other[0]}' is the run's own; only data.*, {', '.join(SETTABLE)} can be set")
+    if moot := overrides.keys() & {"data.path", "data.order", *(["data.domains"] if domain else [])}:
+        raise AlcieError(f"'{min(moot)}' cannot be set: --data and --domain say what is learned")
+    if "memory.capacity" in overrides and not settings.has_memory:
+        raise AlcieError(f"memory.capacity cannot be set: the strategy '{settings.strategy}' keeps no memory")
+    data = stored["data"]["settings"]
+    values = {
+        "models": {stored["model"]: settings.model},
+        "data": {key: data[key] for key in _CARRIED if key in data} | {"path": file},
+        "training": settings.training,
+        # A capacity given as a share of the training data does not grow by itself.
+        "memory": dict(settings.memory) | {"capacity": stored["capacity"]},
+        **stored["scoring"],
+    }
+    if "metrics" in overrides:
+        values["metrics"] = overrides["metrics"]
+    else:
+        values["metrics"] = still_found(values["metrics"])
+    return load_parameters(validate(Parameters, values), overrides)
+
+
+def _updates(growth: Growth, stored: Manifest, settings: RunSettings) -> tuple[Update, ...]:
+    """One update, or one a domain if the method keeps domains apart."""
+    parts, domains = [growth.updated], growth.dataset.table["domain"].to_numpy()[growth.updated]
+    if settings.method != "replay" and method_class(settings).keeps_domains_apart:
+        parts = [growth.updated[domains == domain] for domain in growth.dataset.domains]
+    return tuple(map(Update, update_names(stored), filter(len, parts)))
 
 
 def _plan(
     run: str | Path,
-    data: str | Path,
+    file: Path,
     domain: str | None,
     out: Path | None,
-    overrides: Mapping[str, Any] | None,
-) -> Teaching:
+    overrides: Mapping[str, Any],
+    trust_code: bool,
+) -> tuple[Job, Parent, Growth]:
     log_to_stderr()
-    stored, domain = finished_manifest(run := only_run(Path(run))), domain and " ".join(domain.split())
-    if domain == "":
-        raise AlcieError("the domain's name is empty")
-    if domain == UNTRAINED or domain in stored.get("updates", ()):
-        meaning = "no training" if domain == UNTRAINED else "an update"
-        raise AlcieError(f"'{domain}' stands for {meaning} in a run's files. Name the domain otherwise")
-    if out:
-        _check_out(out)
-    require_files(run, "held.csv", "model.safetensors", "captions.csv", "buffer.csv", "phases.csv")
-    return plan_teaching(run, stored, Path(data), domain, overrides or {})
-
-
-def _start(teaching: Teaching, cache: Path | None) -> "Taught":
-    from alcie.catalogue.taught import Staged, Taught
-    from alcie.models.devices import choose_device
-
-    staged = Staged.of(teaching.dataset, teaching.updates, len(teaching.stored["data"]["domains"]))
-    device = choose_device(teaching.parameters.device, teaching.settings.training.precision)
-    model = Taught(teaching.settings, staged, device, cache, teaching.parameters.bertscore)
-    model.restore(teaching.run, teaching.stored)
-    return model
-
-
-def _teach(teaching: Teaching, out: Path, manifest: Manifest, until_scored: ExitStack) -> None:
-    from alcie.runner.finishing import finish
-    from alcie.training.loop import Phase, train
-    from alcie.training.tracking import Tracker
-
-    log.info("%s", teaching.describe())
-    if not teaching.settings.has_memory:
-        log.warning("The strategy '%s' keeps no memory, so nothing is replayed", teaching.settings.strategy)
-    model, dataset = _start(teaching, teaching.parameters.cache), teaching.dataset
-    refused = () if (out / CHECKPOINT).is_file() else (*teaching.updates, *teaching.new_domains)
-    model.samples.check_letters(refused, "Start a run with that, or leave those captions out")
-    manifest = manifest | model.device.describe()
-    write_json(out / "manifest.json", manifest)
-    model.samples.prepare(texts=False)
-    (old, neighbours), known = stored_data(teaching.run), len(teaching.stored["data"]["domains"])
-    state = read_state(teaching.run, old)
-    # The last phase that the run has captions the new held-out images, which gives their scores before learning.
-    phases = [Phase((phase["after_domain"],), dataset.domains) for phase in state.phases]
-    phases += [Phase((name,), dataset.domains[:known]) for name in teaching.updates]
-    phases += [
-        Phase((name,), dataset.domains[: known + at]) for at, name in enumerate(teaching.new_domains, 1)
+    trained = Trained(
+        run, {key: overrides[key] for key in overrides.keys() & {"device", "cache"}}, trust_code
+    )
+    stored = trained.manifest
+    inherited = [
+        part for part, key in (("metrics", "metrics"), ("reader", "data.reader")) if key not in overrides
     ]
-    tracker = until_scored.enter_context(Tracker(teaching.parameters.tracker, out, out))
-    tracker.follow(model, state)
-    train(model, phases, out, teaching.parameters.checkpoint_seconds, state)
-    model.dataset = model.samples.dataset = dataset  # type: ignore[assignment]
-    grown = tuple(dataset.table["domain"][teaching.known :].unique())
-    finish(model, out, manifest, model.samples.neighbours(grown) | neighbours, out / "held")
-    tracker.let_go()
+    settings = trusted_settings(trained.folder, stored, trust_code, ["selection", *inherited])
+    domain = None if domain is None else _domain(stored, domain)
+    if out:
+        check_out(out)
+    require_files(trained.folder, "held.csv", "captions.csv", "buffer.csv", "phases.csv")
+    parameters = _parameters(stored, settings, file, domain, overrides)
+    settings = replace(settings, training=parameters.training, memory=parameters.memory)
+    growth = read_growth(trained, parameters.data, domain, overrides)
+    parent = Parent(trained.folder, stored, _updates(growth, stored, settings))
+    manifest = new_manifest(settings, growth.dataset, parameters) | parent.lineage(growth.dataset)
+    if out:
+        check_out(out, manifest)  # Before the lock, which would leave its file in someone else's folder.
+        parameters = parameters.model_copy(update={"out": out})
+    return Job(parameters, growth.dataset, settings, manifest, parent=parent), parent, growth
 
 
 def _before_and_after(out: Path, phases: tuple[str, str]) -> pd.DataFrame:
@@ -153,42 +152,49 @@ def learn(
     domain: str | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
+    *,
+    trust_code: bool = False,
 ) -> pd.DataFrame:
-    """Teach the run in the folder `run` what is new in the table `data`, and make `out` the new run's folder.
+    """Have the run in the folder `run` learn what is new in the table `data`, and make `out` the new run's folder.
 
     With `domain`, new or known, every row belongs to it. Without, each row's category decides.
     Returns each domain's test scores before and after. `overrides` may set `data.*` keys, `training.epochs`,
     `training.learning_rate`, `training.batch_size`, `memory.capacity`, `metrics`, `device`, `cache` and `tracker`.
+    Code that the run names is run only with `trust_code`.
     """
     if out is None:
         raise AlcieError("Name the new run's folder with --out. The old run is only read")
-    teaching = _plan(run, data, domain, out := Path(out), overrides)
-    given = teaching.parameters
-    scorer = Scorer(given.metrics, given.bertscore, given.cache, given.device, given.clipscore)
-    scorer.check()
-    manifest = teaching.manifest()
-    _check_out(out, manifest)  # Before the lock, which would leave its file in someone else's folder.
-    with locked(out), ExitStack() as until_scored:
-        drop_scratch(out)
-        _check_out(out, manifest)
-        if not is_finished(out):
-            _teach(teaching, out, manifest, until_scored)
-        log.info("%s: scoring", out.name)
-        score(out, scorer)
-    scores = _before_and_after(out, (last_phase(teaching.stored), last_phase(manifest)))
-    if fallen := losses(scores, read_csv(out / "controls.csv"), teaching.stored["data"]["domains"]):
+    job, parent, growth = _plan(run, Path(data), domain, out := Path(out), overrides or {}, trust_code)
+    job.scorer.check()
+    if not is_finished(out):
+        log.info("%s", growth.describe())
+        if not job.settings.has_memory:
+            log.warning("The strategy '%s' keeps no memory, so nothing is replayed", job.settings.strategy)
+    job.carry_out()
+    scores = _before_and_after(out, (last_phase(parent.manifest), last_phase(job.manifest)))
+    if fallen := losses(scores, read_csv(out / "controls.csv"), parent.domains):
         remedy = "fewer training.epochs, or a run with the strategy steady_replay or a larger memory.capacity"
-        log.warning("%s. %s is as it was. Try %s", ". ".join(fallen), teaching.run, remedy)
+        log.warning("%s. %s is as it was. Try %s", ". ".join(fallen), parent.folder, remedy)
     return scores
 
 
 def preview(
-    run: str | Path, data: str | Path, domain: str | None, out: Path | None, overrides: Mapping[str, Any]
+    run: str | Path,
+    data: str | Path,
+    domain: str | None,
+    out: Path | None,
+    overrides: Mapping[str, Any],
+    *,
+    trust_code: bool = False,
 ) -> str:
-    """The text of `alcie learn --dry-run`. No run is written."""
-    teaching = _plan(run, data, domain, out, overrides)
-    if out:
-        _check_out(out, teaching.manifest())
-        if is_finished(out):
-            return f"{out} has learned this already."
-    return "\n".join([teaching.describe(), *preview_teaching(teaching, _start(teaching, None))])
+    """The text of `alcie learn --dry-run`. Nothing is written, not even to the cache."""
+    from alcie.runner.estimate import learning_costs
+
+    job, parent, growth = _plan(run, Path(data), domain, out, overrides, trust_code)
+    if out and is_finished(out):
+        return f"{out} has learned this already."
+    model = replace(job, parameters=job.parameters.model_copy(update={"cache": None})).start()
+    costs = learning_costs(
+        model, job.parameters, parent.lessons(job.dataset), len(parent.domains), growth.known
+    )
+    return "\n".join([growth.describe(), *costs])

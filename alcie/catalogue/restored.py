@@ -1,12 +1,14 @@
 """A finished run's model, on images that are in no dataset."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from PIL.Image import Image
 
+from alcie.data.images import open_image
 from alcie.models.captioner import Caption, Inputs
 from alcie.models.embedders import Embeddings
 from alcie.models.encoding import open_inputs
@@ -15,25 +17,46 @@ from alcie.training.model import Model
 Result = TypeVar("Result")
 UNSEEN = 1e-4
 """The probability of a token outside the seen vocabulary. A text may be cut into other pieces than wrote it."""
+_PIXELS = 16_000_000
+
+
+def opened(images: Iterable[Any], size: int) -> Iterator[list[Image]]:
+    """Open images in batches of `size`, or fewer once they hold `_PIXELS`, so that memory stays flat."""
+    batch: list[Image] = []
+    for image in images:
+        batch.append(open_image(image))
+        if len(batch) == size or sum(one.width * one.height for one in batch) >= _PIXELS:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 class Restored(Model):
-    """An image is whatever `open_image` takes."""
+    """It captions images, and says how sure it is."""
 
     embeddings: Embeddings
 
     @torch.no_grad()
-    def each(self, images: Sequence[Any], work: Callable[[Inputs, np.ndarray], list[Result]]) -> list[Result]:
-        """A result an image. `work` gets the inputs and places of some, under the weights that the method chose."""
+    def each(self, images: list[Image], work: Callable[[Inputs, list[Image]], list[Result]]) -> list[Result]:
+        """A result an image. `work` gets some of them with their inputs, under the weights that the method chose."""
 
         def at(places: np.ndarray) -> list[Result]:
-            return work(open_inputs([images[place] for place in places], self.captioner, self.device), places)
+            some: list[Any] = [images[place] for place in places]
+            return work(open_inputs(some, self.captioner, self.device), some)
 
         return self.method.route(self, len(images), lambda: self.embeddings.of_others(images), at)
 
     def write(self, inputs: Inputs) -> list[Caption]:
         """The method's captions, each on one line."""
         return [Caption(" ".join(text.split()), cut) for text, cut in self.method.caption(self, inputs)]
+
+    def caption(self, images: Iterable[Any]) -> list[str]:
+        """The text for each of any number of images, as `open_image` takes them."""
+        batches = opened(images, self.decoding.batch_size)
+        return [
+            text for batch in batches for text, _ in self.each(batch, lambda inputs, _: self.write(inputs))
+        ]
 
     def confidence(self, inputs: Inputs, texts: Sequence[str]) -> list[float]:
         """The geometric mean of the probabilities of each text's tokens, its end included."""

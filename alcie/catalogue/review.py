@@ -13,14 +13,13 @@ from PIL.Image import Image
 
 from alcie.base.bars import counted
 from alcie.catalogue.claims import claim_finder
-from alcie.catalogue.restored import Restored
-from alcie.data.images import open_image
+from alcie.catalogue.restored import Restored, opened
 from alcie.data.splits import lots
-from alcie.metrics.text import repetitive
-from alcie.models.captioner import Caption, Inputs
+from alcie.models.captioner import Caption
 from alcie.models.embedders import Embeddings, unit
 from alcie.models.encoding import as_input, image_features
 from alcie.models.features import Features
+from alcie.models.loops import repetitive
 from alcie.results.held import stored_data
 
 LOW = 0.2
@@ -94,7 +93,10 @@ class Reviewer:
     def _rate_held(self, rows: np.ndarray) -> list[tuple[Caption, float]]:
         model, features = self._model, self._features
         if features is None:
-            return model.each(self._table["image"].iloc[rows].tolist(), lambda inputs, _: model.rate(inputs))
+            batches = opened(self._table["image"].iloc[rows], len(rows))
+            return [
+                one for batch in batches for one in model.each(batch, lambda inputs, _: model.rate(inputs))
+            ]
         return model.method.route(
             model,
             len(rows),
@@ -107,28 +109,22 @@ class Reviewer:
         return min(_BATCH, self._model.decoding.batch_size)
 
     def _batches(self, images: Sequence[Any], title: str) -> Iterator[list[Image]]:
-        parts = [images[start : start + self._size] for start in range(0, len(images), self._size)]
-        for part in counted(parts, title, len(images)):
-            yield [open_image(image) for image in part]
+        return counted(opened(images, self._size), title, len(images))
 
     def _judge(self, batch: list[Image]) -> list[tuple[Caption, float, float]]:
         """Each image's caption, its confidence, and the image's likeness to the closest known one."""
 
-        def work(inputs: Any, places: np.ndarray) -> list[tuple[Caption, float, float]]:
+        def work(inputs: Any, images: list[Image]) -> list[tuple[Caption, float, float]]:
             # A captioner that has the embedder's tower has done that work already.
             shared = self._features and self._features.recipe == self._embeddings.images.recipe
-            own = (
-                inputs[:, 0].cpu().numpy()
-                if shared
-                else self._embeddings.of_others([batch[at] for at in places])
-            )
+            own = inputs[:, 0].cpu().numpy() if shared else self._embeddings.of_others(images)
             closest = (unit(own) @ self._known.T).max(1)
             return [(*rated, near) for rated, near in zip(self._model.rate(inputs), closest, strict=True)]
 
         return self._model.each(batch, work)
 
     def review(self, images: Sequence[Any], claims: Iterable[str] = ()) -> pd.DataFrame:
-        """A row an image: `caption`, `confidence`, and `review`, which is empty where nothing was found."""
+        """A row an image: `caption`, `confidence`, `review` (empty where nothing was found) and `suggested`."""
         claims_in, far, low, rows = claim_finder(claims), self.least_similarity, self.least_confidence, []
         for batch in self._batches(images, "images to caption"):
             for image, ((text, truncated), sure, similar) in zip(batch, self._judge(batch), strict=True):
@@ -142,28 +138,11 @@ class Reviewer:
                     "low confidence": sure < low,
                 }
                 rows.append((text, sure, "; ".join(reason for reason, found in reasons.items() if found)))
-        return pd.DataFrame(rows, columns=["caption", "confidence", "review"])
+        table = pd.DataFrame(rows, columns=["caption", "confidence", "review"])
+        return table.assign(suggested=table["caption"])
 
     def domains(self, images: Sequence[Any]) -> list[str]:
         """The domain of the known image that each is most like."""
         batches = map(self._embeddings.of_others, self._batches(images, "images to give a domain"))
         closest = [row for own in batches for row in (unit(own) @ self._known.T).argmax(1)]
         return self._table["domain"].iloc[closest].tolist()
-
-    def unedited(self, rows: pd.DataFrame) -> np.ndarray:
-        """Which rows of a captions file, with `image`, `caption` and `confidence`, are still the run's own.
-
-        Those are the captions that it writes again and, whatever the decoding was, those that their confidence fits.
-        """
-        same: list[bool] = []
-
-        def work(inputs: Inputs, places: np.ndarray) -> list[bool]:
-            given = rows.iloc[len(same) + places]
-            gaps = (given["confidence"] - self._model.confidence(inputs, given["caption"].tolist())).abs()
-            written = [text.casefold() for text, _ in self._model.write(inputs)]
-            fits = (gaps <= 10**-DECIMALS) & (given["confidence"] > 0)
-            return list(fits | (given["caption"].str.casefold() == written))
-
-        for batch in self._batches(rows["image"].tolist(), "captions to compare with the run's"):
-            same += self._model.each(batch, work)
-        return np.array(same, dtype=bool)

@@ -1,10 +1,8 @@
 """`alcie caption`: from files and folders of images to lines, a table or a gallery."""
 
-import base64
 import io
 import logging
 import os
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -15,16 +13,17 @@ import pandas as pd
 from tqdm import tqdm
 
 from alcie.base.errors import AlcieError
-from alcie.base.files import read_csv, write_csv, write_text
-from alcie.catalogue.additions import REVIEWED
+from alcie.base.files import csv_text, read_csv
+from alcie.base.targets import check_file, write_targets
 from alcie.catalogue.captioning import Trained
 from alcie.data.images import BadImage, inspect, open_image
 from alcie.data.paths import IMAGE_SUFFIXES
 from alcie.results.folders import require_files
+from alcie.results.formats import data_uri
 from alcie.results.updates import last_phase
 
 log = logging.getLogger(__name__)
-COLUMNS = ["image", "caption", *REVIEWED]
+COLUMNS = ["image", "caption", "confidence", "review", "suggested"]
 _UNREAD = (".heic", ".heif", ".jxl", ".jfif", ".psd", ".dng", ".cr2", ".nef", ".svg")
 """Files in a folder that are images to their owner: any that cannot be read is named, not passed over."""
 _PAGES = (".html", ".htm")
@@ -68,20 +67,6 @@ def find_images(paths: Sequence[Path], strict: bool) -> tuple[list[Path], int]:
     return readable, len(bad)
 
 
-def check_target(file: Path) -> None:
-    """Refuse a file that could not be written, or that is someone's own table."""
-    if file.suffix.lower() not in (".csv", *_PAGES):
-        raise AlcieError(f"--to takes a name that ends in .csv or .html, not {file}")
-    parent = next(folder for folder in file.absolute().parents if folder.exists())
-    if file.is_dir() or not (parent.is_dir() and os.access(parent, os.W_OK)):
-        raise AlcieError(f"{file} cannot be written. Name another file")
-    if file.suffix.lower() == ".csv" and file.is_file():
-        with file.open("rb") as start:
-            heading = start.readline(1000).replace(b"\0", b"")
-        if heading and not all(name.encode() in heading for name in COLUMNS):
-            raise AlcieError(f"{file} exists, and is not a file of captions to check. Name another")
-
-
 def read_claims(file: Path) -> list[str]:
     """A word or phrase a line."""
     try:
@@ -90,17 +75,14 @@ def read_claims(file: Path) -> list[str]:
         raise AlcieError(f"{file} is not UTF-8 text. Save it so, with a word or phrase a line") from None
 
 
-def _write_table(file: Path, table: pd.DataFrame) -> None:
-    """Paths start from the file, as in any catalogue. The file that it replaces may hold corrections."""
+def _table(file: Path, table: pd.DataFrame) -> str:
+    """Paths start from the file, as in any catalogue."""
     beside = file.parent.resolve()
     paths = [
         path if path.is_absolute() else Path(os.path.relpath(path.parent.resolve() / path.name, beside))
         for path in table["image"]
     ]
-    if file.is_file():
-        shutil.copyfile(file, kept := file.with_name(f"{file.name}.bak"))
-        log.info("The earlier %s is kept as %s", file.name, kept.name)
-    write_csv(file, table.assign(image=[_printable(path) for path in paths]))
+    return csv_text(table.assign(image=[_printable(path) for path in paths]))
 
 
 def _printable(path: Path) -> str:
@@ -111,7 +93,7 @@ def _thumbnail(path: Path) -> str:
     image, content = open_image(path.absolute()), io.BytesIO()
     image.thumbnail((_SIDE, _SIDE))
     image.save(content, "JPEG", quality=80)
-    return base64.b64encode(content.getvalue()).decode()
+    return data_uri(content.getvalue(), "image/jpeg")
 
 
 def _reasons(table: pd.DataFrame) -> Counter[str]:
@@ -124,7 +106,7 @@ def doubtful_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.lexsort((table["confidence"], -reasons))]
 
 
-def _write_gallery(file: Path, table: pd.DataFrame, run: str, caution: str) -> None:
+def _gallery(table: pd.DataFrame, run: str, caution: str) -> str:
     rows = doubtful_first(
         table.assign(name=table["image"].map(_printable), picture=table["image"].map(_thumbnail))
     )
@@ -132,7 +114,7 @@ def _write_gallery(file: Path, table: pd.DataFrame, run: str, caution: str) -> N
     source = Path(__file__).with_name("gallery.html").read_text(encoding="utf-8")
     page = jinja2.Template(source, autoescape=True, trim_blocks=True)
     reasons = _reasons(table).most_common()
-    write_text(file, page.render(run=run, caution=caution, doubted=doubted, others=others, reasons=reasons))
+    return page.render(run=run, caution=caution, doubted=doubted, others=others, reasons=reasons)
 
 
 def _caution(trained: Trained) -> str:
@@ -156,16 +138,20 @@ def write_sheets(
 ) -> int:
     """Caption and review the images into each of `files`. Returns how many images were skipped."""
     for file in files:
-        check_target(file)
+        if file.suffix.lower() not in (".csv", *_PAGES):
+            raise AlcieError(f"--to takes a name that ends in .csv or .html, not {file}")
+        check_file(file)
     require_files(trained.folder, "held.csv")
     images, skipped = find_images(paths, strict=False)
     table = trained.reviewer.review([str(path.absolute()) for path in images], claims)
     table, caution = table.assign(image=images)[COLUMNS], _caution(trained)
-    for file in files:
-        if file.suffix.lower() in _PAGES:
-            _write_gallery(file, table, trained.folder.resolve().name, caution)
-        else:
-            _write_table(file, table)
+    name = trained.folder.resolve().name
+    write_targets(
+        {
+            file: _gallery(table, name, caution) if file.suffix.lower() in _PAGES else _table(file, table)
+            for file in files
+        }
+    )
     reasons = ", ".join(f"{reason}: {count:,}" for reason, count in _reasons(table).most_common())
     counts = f"{len(table):,} captions, {(table['review'] != '').sum():,} to check"
     log.info("%s%s%s", counts, reasons and f" ({reasons})", f"; {skipped:,} skipped" if skipped else "")

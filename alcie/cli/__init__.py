@@ -7,7 +7,7 @@ import typer
 
 from alcie.base.errors import explain
 from alcie.base.logs import log_to_stderr
-from alcie.cli import captioner, data, export, forget, ratings, reports, score, studies
+from alcie.cli import catalogue, data, ratings, reports, studies
 
 app = typer.Typer(
     help="Continual image captioning with an episodic memory.",
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (reports, studies, data, score, captioner, forget, export):
+for commands in (reports, studies, data, catalogue):
     app.add_typer(commands.app)
 app.add_typer(ratings.app, name="study")
 

@@ -1,43 +1,40 @@
-"""A job: one run of a study, taken from wherever it stands to its scores, in whichever process."""
+"""A job: one run, taken from wherever it stands to its scores. Nothing else writes a run's folder."""
 
 import logging
 import shutil
 import traceback
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from alcie.base.errors import Damaged, explain
-from alcie.base.files import drop_scratch, read_json, write_json, write_text
+from alcie.base.files import drop_scratch, read_json, write_csv, write_json, write_text
+from alcie.base.layout import CHECKPOINT, FIRST_PHASES, locked, shown_name
 from alcie.config.metrics import BertScore, ClipScore
 from alcie.config.runs import RunSettings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
+from alcie.data.paths import image_root
+from alcie.methods import shares_first_phase
 from alcie.metrics.captions import Found, Scorer, find_metric
 from alcie.metrics.scoring import score_run
+from alcie.results import run_files
 from alcie.results.damage import check_scores, record_scores
-from alcie.results.folders import (
-    CHECKPOINT,
-    collect_scores,
-    damage,
-    empty,
-    finished_manifest,
-    is_finished,
-    locked,
-    read_manifest,
-    shown_name,
-)
-from alcie.results.held import link, stored_data
-from alcie.results.manifests import Manifest, decodes_anew, difference, first_phase_name, refuse_mixing
-from alcie.runner.anew import caption_anew
+from alcie.results.folders import collect_scores, damage, empty, finished_manifest, is_finished, read_manifest
+from alcie.results.held import link, store_data, stored_data
+from alcie.results.identity import Manifest, decoding_of, difference, first_phase_name
+from alcie.results.manifests import decodes_anew, refuse_mixing
+from alcie.results.updates import last_phase
+from alcie.runner.parents import Parent, check_out
 
 if TYPE_CHECKING:
     from alcie.training.run import Run
 
 log = logging.getLogger(__name__)
-FIRST_PHASES = ".first_phases"
 
 
 @lru_cache(maxsize=1)
@@ -79,12 +76,14 @@ class Job:
     dataset: Dataset
     settings: RunSettings
     manifest: Manifest
-    embeds: bool
+    embeds: bool = False
     """Whether its selection reads embeddings."""
-    siblings: tuple[str, ...]
+    siblings: tuple[str, ...] = ()
     """The study's other runs with the same first phase."""
     duplicates: tuple["Job", ...] = ()
     """The same run in other sweeps, which take this one's files when it is done."""
+    parent: Parent | None = None
+    """The finished run that it goes on from. Such a run is in no study, and `parameters.out` is its folder."""
     metrics: tuple[Found, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -93,7 +92,7 @@ class Job:
     @property
     def folder(self) -> Path:
         """The run's folder."""
-        return self.parameters.out / "runs" / self.settings.name
+        return self.parameters.out if self.parent else self.parameters.out / "runs" / self.settings.name
 
     @property
     def first_phase(self) -> Path:
@@ -116,26 +115,39 @@ class Job:
         return decodes_anew(self.folder, self.manifest)
 
     def start(self) -> "Run":
-        """Load the model."""
-        return start_run(self.parameters, self.settings, self.dataset)
+        """Load the model, with what it inherits."""
+        from alcie.methods.experts import Experts
+
+        run = start_run(self.parameters, self.settings, self.dataset)
+        if self.parent:
+            run.restore(self.parent.folder, self.parent.manifest)
+            for domain in self.parent.removed(self.dataset):
+                assert isinstance(run.method, Experts)
+                run.method.remove(run, domain)
+        return run
+
+    def carry_out(self, source: Path | None = None) -> None:
+        """Do whatever is left, or take it from the finished run in `source`."""
+        with locked(self.folder), ExitStack() as until_scored:
+            if source:
+                self.take(source)
+            (self.folder / "error.txt").unlink(missing_ok=True)
+            drop_scratch(self.folder)
+            if not is_finished(self.folder):
+                self._train(until_scored)
+            else:  # Perhaps by another command, since this job was planned.
+                self._refuse_others(self.manifest)
+                if self.decodes_anew:
+                    self._caption_anew()
+            (self.folder / CHECKPOINT).unlink(missing_ok=True)
+            score(self.folder, self.scorer)
+        if not self.parent:
+            collect_scores(self.parameters.out)
 
     def __call__(self, source: Path | None = None) -> str | None:
-        """Carry the job out. Returns what went wrong, which is also left in the run's `error.txt`."""
+        """`carry_out` for a launcher. Returns what went wrong, which is also left in the run's `error.txt`."""
         try:
-            with locked(self.folder), ExitStack() as until_scored:
-                if source:
-                    self.take(source)
-                (self.folder / "error.txt").unlink(missing_ok=True)
-                drop_scratch(self.folder)
-                if is_finished(self.folder):  # Perhaps by another command, since this job was planned.
-                    refuse_mixing(self.parameters.out, [self.manifest])
-                    if self.decodes_anew:
-                        caption_anew(self.folder, self.manifest, self.start)
-                else:
-                    self._train(until_scored)
-                (self.folder / CHECKPOINT).unlink(missing_ok=True)
-                score(self.folder, self.scorer)
-            collect_scores(self.parameters.out)
+            self.carry_out(source)
         except Exception as error:
             message = explain(error) or f"{error!r} (see {self.folder / 'error.txt'})"
             self.fail(f"{message}\n\n{traceback.format_exc()}")
@@ -173,6 +185,7 @@ class Job:
 
         with locked(self.folder):
             run = self.start()
+            self._check(run)
             run.samples.prepare(self.embeds)
             path = self._first_checkpoint(self.manifest | run.device.describe())
             first_phase(run, phases_of(run), path, self.folder, self.parameters.checkpoint_seconds)
@@ -181,43 +194,113 @@ class Job:
     def needs_first_phase(self) -> bool:
         """Whether it would begin with a first phase that others need too."""
         begun = is_finished(self.folder) or (self.folder / CHECKPOINT).is_file()
-        return not begun and self.settings.shares_first_phase and self._siblings_left()
+        return not begun and shares_first_phase(self.settings) and self._siblings_left()
 
     def _first_checkpoint(self, manifest: Manifest) -> Path:
         return self.parameters.out / FIRST_PHASES / first_phase_name(manifest) / CHECKPOINT
 
+    def _refuse_others(self, manifest: Manifest) -> None:
+        if self.parent:
+            check_out(self.folder, manifest)
+        else:
+            refuse_mixing(self.parameters.out, [manifest])
+
+    def _check(self, run: "Run") -> None:
+        """Refuse what would spoil training. Work that has begun goes on as it began."""
+        fresh, nothing = not (self.folder / CHECKPOINT).is_file(), np.array([], int)
+        if self.parent:
+            rows = np.concatenate([nothing, *self.parent.lessons(self.dataset)]) if fresh else nothing
+            return run.samples.check_captions(rows, "Start a run with that, or leave those captions out")
+        if fresh:
+            run.general.check()
+        return run.samples.check_captions(
+            nothing if self._model_has_begun() else run.samples.rows(run.domains, "train")
+        )
+
+    def _open_folder(self, manifest: Manifest) -> None:
+        """Another command may have started a run since this one was planned."""
+        folder, data = self.folder, self.parameters.data
+        with nullcontext() if self.parent else locked(self.parameters.out):
+            if not (self.parent or (folder / CHECKPOINT).is_file()):
+                (folder / "manifest.json").unlink(missing_ok=True)
+            self._refuse_others(manifest)
+            write_json(folder / "manifest.json", manifest)
+        if data.image_root and data.path:
+            run_files.write_image_root(
+                folder, image_root(data, data.path if data.path.is_dir() else data.path.parent)
+            )
+        elif self.parent and (root := run_files.read_image_root(self.parent.folder)):
+            run_files.write_image_root(folder, root)
+
     def _train(self, until_scored: ExitStack) -> None:
-        from alcie.runner.finishing import finish
         from alcie.training.loop import first_phase, phases_of, train
         from alcie.training.tracking import Tracker
 
-        run, folder, out = self.start(), self.folder, self.parameters.out
-        manifest, fresh = self.manifest | run.device.describe(), not (folder / CHECKPOINT).is_file()
-        if fresh:
-            run.general.check()
-        run.samples.check_letters(() if self._model_has_begun() else run.domains)
-        log.info(
-            "%s: training on %s, %s thread(s)", shown_name(folder), manifest["device"], manifest["threads"]
+        run, folder, parent, every = (
+            self.start(),
+            self.folder,
+            self.parent,
+            self.parameters.checkpoint_seconds,
         )
-        with locked(out):  # Another command may have started a run since this one was planned.
-            if fresh:
-                (folder / "manifest.json").unlink(missing_ok=True)
-            refuse_mixing(out, [manifest])
-            write_json(folder / "manifest.json", manifest)
+        self._check(run)
+        manifest = run.device.describe() | self.manifest  # One that trains nothing keeps its parent's device.
+        if not parent or parent.lessons(self.dataset):
+            log.info(
+                "%s: training on %s, %s thread(s)",
+                shown_name(folder),
+                manifest["device"],
+                manifest["threads"],
+            )
+        self._open_folder(manifest)
         run.samples.prepare(self.embeds)
-        neighbours = run.samples.neighbours(run.domains)
-        phases, every = phases_of(run), self.parameters.checkpoint_seconds
-        first = self._first_checkpoint(manifest)
-        shares = fresh and self.settings.shares_first_phase and (first.is_file() or self._siblings_left())
-        tracker = until_scored.enter_context(Tracker(self.parameters.tracker, out, folder))
-        tracker.follow(run)
-        if state := first_phase(run, phases, first, folder, every) if shares else None:
+        neighbours, first = self._neighbours(run), self._first_checkpoint(manifest)
+        state = parent.state(self.dataset) if parent else None
+        phases = parent.phases(self.dataset, state) if parent and state else phases_of(run)
+        tracker = until_scored.enter_context(Tracker(self.parameters.tracker, self.parameters.out, folder))
+        tracker.follow(run, state)
+        fresh = not (parent or (folder / CHECKPOINT).is_file())
+        if fresh and shares_first_phase(self.settings) and (first.is_file() or self._siblings_left()):
+            state = first_phase(run, phases, first, folder, every)
             tracker.catch_up()
         train(run, phases, folder, every, state)
-        finish(run, folder, manifest, neighbours, out / "data" / "held")
+        self._finish(run, manifest, neighbours)
         tracker.let_go()
         if not self._siblings_left():
             shutil.rmtree(first.parent, ignore_errors=True)
+
+    def _neighbours(self, run: "Run") -> dict[str, list[str]]:
+        """Each held-out image's nearest training images. A parent's were found when it had all of its own."""
+        known, table = stored_data(self.parent.folder)[1] if self.parent else {}, self.dataset.table
+        lacking = table["domain"][(table["split"] != "train") & ~table["id"].isin(known)]
+        return run.samples.neighbours(tuple(lacking.unique())) | known
+
+    def _finish(self, run: "Run", manifest: Manifest, neighbours: dict[str, list[str]]) -> None:
+        folder, table, state = self.folder, self.dataset.table, run.state
+        run_files.write_results(folder, table, state, run.samples.charged(state))
+        run.save(folder)
+        for name, own in run.method.tables(run).items():
+            write_csv(folder / name, own)
+        kept = [*(row for row, *_ in run.buffer), *state.example.get("ids", [])]
+        store = folder / "held" if self.parent else self.parameters.out / "data" / "held"
+        store_data(folder, table, kept, neighbours, store)
+        run_files.mark_finished(folder, manifest | {"max_new_tokens": run.decoding.max_new_tokens})
+
+    def _caption_anew(self) -> None:
+        """Bring a finished run to another decoding. Only its last weights are stored, so only its last phase can be."""
+        trained = run_files.set_captions_aside(self.folder)
+        if decoding_of(trained) == decoding_of(self.manifest):
+            return run_files.take_captions_back(self.folder)
+        log.warning(
+            "%s: captioning anew with its last weights. Earlier phases cannot be, so forgetting is not scored until "
+            "decoding is as it was, or the run is trained again with --redo",
+            shown_name(self.folder),
+        )
+        run = self.start()
+        run.restore(self.folder, trained)
+        run.caption(last_phase(trained), run.domains)
+        parameters = trained["parameters"] | {"decoding": self.manifest["parameters"]["decoding"]}
+        manifest = trained | {"parameters": parameters, "max_new_tokens": run.decoding.max_new_tokens}
+        return run_files.replace_captions(self.folder, self.dataset.table, run.state, manifest)
 
     def _model_has_begun(self) -> bool:
         """Whether the study holds work of this model already, so that it must go on as it began."""

@@ -37,7 +37,9 @@ def changed(before, after):
     """The experts and router sums that differ between two runs."""
     old, new = (read_tensors(run / "method.safetensors") for run in (before, after))
     same = {key for key in old.keys() & new.keys() if torch.equal(old[key], new[key])}
-    return {"/".join(key.split("/")[1:3]) for key in (old.keys() | new.keys()) - same}
+    return {
+        "/".join(key.split("/")[1:3]) for key in (old.keys() | new.keys()) - same if "/origins/" not in key
+    }
 
 
 def test_new_images_are_routed_as_the_runs_own_were(experts):
@@ -51,7 +53,7 @@ def test_teaching_and_forgetting_touch_only_their_own_domains(experts, swatches,
     grown = {f"{part}/{domain}" for part in ("expert", "router") for domain in ("red", "green", "yellow")}
     assert changed(experts, taught) == grown
 
-    left = forget(taught, " Red", tmp_path / "left")
+    forget(taught, " Red", left := tmp_path / "left")
     assert changed(taught, left) == {"expert/red", "router/red"}
     manifest, held = read_json(left / "manifest.json"), read_csv(left / "held.csv")
     assert manifest["data"]["domains"] == ["green", "blue/navy", "yellow"]
@@ -63,13 +65,16 @@ def test_teaching_and_forgetting_touch_only_their_own_domains(experts, swatches,
 
 
 def test_forgetting_the_last_domain_leaves_none_of_its_weights(experts, tmp_path):
-    left = forget(experts, "blue/navy", tmp_path / "left")
+    forget(experts, "blue/navy", left := tmp_path / "left")
     kept = read_tensors(experts / "method.safetensors")
     assert torch.equal(
         read_tensors(left / "model.safetensors")["head.bias"], kept["kept/expert/green/head.bias"]
     )
     assert held_out(left)[1] == held_out(experts)[1][:2]
-    for domain, out, cause in (("blue/navy", "other", "only red, green"), ("red", "left", "exists")):
+    for domain, out, cause in (
+        ("blue/navy", "other", "only red, green"),
+        ("red", "left", "holds another run"),
+    ):
         with pytest.raises(AlcieError, match=cause):
             forget(left, domain, tmp_path / out)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from PIL import Image
 
 from alcie.base import files
 from alcie.base.errors import AlcieError
@@ -121,3 +122,13 @@ def test_a_missing_newer_or_damaged_database_is_refused(study, tmp_path):
 def test_nothing_imports_torch():
     code = "import sys, alcie.cli; from alcie.ratings import analysis, stimuli, web; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_participant_is_shown_no_tag_of_a_photograph(results, tmp_path):
+    out, tags = results(), Image.Exif()
+    tags[0x013B] = "Ada Author"
+    for file in tmp_path.glob("*.png"):
+        Image.open(file).copy().save(file, "JPEG", exif=tags, comment="Ada Author", xmp=b"Ada Author")
+    stimuli.build(out)
+    shown = [file.read_bytes() for file in (database.folder(out) / "images").iterdir()]
+    assert shown and not [content for content in shown if b"Ada Author" in content]

@@ -43,7 +43,7 @@ def test_wrong_arguments(study, refused, tmp_path):
     assert "the run's own" in refused("caption", run, image, "--set", "training.epochs=1")
     assert "decoding.beams" in refused("caption", run, image, "--set", "decoding.beams=0")
     assert ".csv or .html" in refused("caption", run, image, "--to", tmp_path / "captions.xlsx")
-    assert "not a file of captions" in refused("caption", run, image, "--to", study.copies / "shop.csv")
+    assert "not as ALCIE wrote it" in refused("caption", run, image, "--to", study.copies / "shop.csv")
     assert "No image can be read" in refused("caption", run, tmp_path / "a.png", "--to", tmp_path / "a.csv")
     assert "needs --to" in refused("caption", run, image, "--claims", image)
     assert "not UTF-8" in refused("caption", run, image, "--claims", image, "--to", tmp_path / "a.csv")

@@ -99,7 +99,7 @@ def test_a_folder_becomes_a_table_and_a_gallery(study, command, tmp_path, monkey
     status, _, error = command(*arguments)
     assert status == 1 and error.count("Skipped") == 2 and "broken.jpg" in error and "phone.heic" in error
     table = read_csv(tmp_path / "out/captions.csv", text=("review",))
-    assert list(table) == ["image", "caption", "confidence", "review"]
+    assert list(table) == ["image", "caption", "confidence", "review", "suggested"]
     assert list(table["image"]) == [f"../{name}" for name in names]
     assert list(table["caption"]) == alcie.caption(study.runs[model], names)
 
@@ -107,10 +107,6 @@ def test_a_folder_becomes_a_table_and_a_gallery(study, command, tmp_path, monkey
     assert sorted(card.img["alt"] for card in cards) == names and all(len(card("img")) == 1 for card in cards)
     reasons = [len(card.select(".reason")) for card in cards]
     assert reasons == sorted(reasons, reverse=True) and reasons[0] > 0
-
-    (tmp_path / "out/captions.csv").write_text(edited := "image,caption,confidence,review\na.png,my work,,\n")
-    assert command("caption", study.runs[model], names[0], "--to", "out/captions.csv")[0] == 0
-    assert (tmp_path / "out/captions.csv.bak").read_text() == edited
 
 
 @slow

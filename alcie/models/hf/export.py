@@ -52,6 +52,7 @@ def save(captioner: Hf, decoding: Decoding, folder: Path) -> None:
     if settings.lora:
         config = captioner.network.peft_config["default"]
         config.base_model_name_or_path, config.revision = base, revision
+        config.rank_pattern, config.alpha_pattern = captioner.widened()
         captioner.network.save_pretrained(folder, save_embedding_layers=False)
     else:
         model.save_pretrained(folder)
