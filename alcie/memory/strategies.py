@@ -1,13 +1,16 @@
 """The selection strategies. Each returns the ids it chooses, and a score for every sample of the batch."""
 
+import warnings
 from typing import Any, Literal
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
 
+from alcie.base.timing import timed
 from alcie.memory.batch import Batch, top
-from alcie.memory.clustering import kmeans
 
 Choice = tuple[np.ndarray, np.ndarray]
+_SMALL = 64
 
 
 def _share(name: str, value: float) -> float:
@@ -41,6 +44,24 @@ def uncertainty(batch: Batch, k: int, reduce: Literal["mean", "sum"] = "mean", s
     skipped = top(scores, round(_share("skip", skip) * len(scores)))
     scores[skipped] = -1
     return batch.top(scores, min(k, len(scores) - len(skipped))), scores
+
+
+@timed("clustering")
+def kmeans(points: np.ndarray, k: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's cluster, and that cluster's centre (3.61). Identical points may leave fewer than k."""
+    first: dict[bytes, int] = {}
+    duplicates = np.array([first.setdefault(point.tobytes(), len(first)) for point in points])
+    if k >= len(first):
+        return duplicates, points
+    if len(points) <= _SMALL:
+        # On a batch, scikit-learn spends several times longer on set-up and threads than SciPy does in all.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # An empty cluster is allowed.
+            centres, clusters = kmeans2(points, k, iter=10, minit="++", rng=rng)
+        return clusters, centres[clusters]
+    from sklearn.cluster import KMeans
+
+    fitted = KMeans(k, n_init=1, random_state=rng.integers(2**31)).fit(points)
+    return fitted.labels_, fitted.cluster_centers_[fitted.labels_]
 
 
 def best_of_each(clusters: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
 from alcie.config.models import Embedder
 from alcie.models.hub import loading, locate, revision
-from alcie.models.packing import available, pack
 from alcie.models.towers import Tower, load_part, load_strictly
 
 
@@ -49,9 +48,7 @@ def clip_settings(name: str) -> Embedder:
 
 def clip_key(settings: Embedder) -> str:
     """Names the weights and preprocessing."""
-    if settings.kind == "transformers":
-        return f"transformers {revision(settings.clip)}" + " packed" * available()
-    return f"openclip {revision(settings.clip)}"
+    return f"{settings.kind} {revision(settings.clip)}"
 
 
 def text_key(settings: Embedder) -> str:
@@ -74,7 +71,6 @@ def _from_transformers(name: str, key: str) -> Clip:
     model = load_strictly(transformers.AutoModel, name)
     if not (hasattr(model, "get_image_features") and hasattr(model, "get_text_features")):
         raise AlcieError(f"The model '{name}' does not embed both images and texts, as CLIP and SigLIP do")
-    pack(model.requires_grad_(False))
     images = load_part(transformers.AutoImageProcessor, name)
     # From tokenizer.json, since SigLIP's own class needs sentencepiece.
     tokenizer = load_part(transformers.PreTrainedTokenizerFast, name)

@@ -1,4 +1,8 @@
-"""Frozen linear layers through oneDNN, whose float32 product with prepared weights beats torch's default."""
+"""Frozen linear layers through oneDNN, for the compact BLIP-2 and the small embedder.
+
+Its float32 product with prepared weights beats torch's default on some processors. It also rounds differently, and
+training amplifies that, so on those with AVX-512 a study repeats its captions only with it.
+"""
 
 from functools import cache, cached_property
 from typing import Any
@@ -11,7 +15,7 @@ _PACKED = ("forwards", "backwards")
 
 @cache
 def available() -> bool:
-    """Whether packing was measured to pay on this kind of processor, and torch's private operators still work."""
+    """Whether the processor has AVX-512, and torch's private operators still work."""
     if not torch.backends.mkldnn.is_available() or torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     inputs, weight = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(4, 3)
@@ -75,12 +79,3 @@ def pack(model: nn.Module) -> None:
     for module in model.modules() if available() else ():
         if type(module) is nn.Linear and not module.weight.requires_grad:
             module.__class__ = PackedLinear
-
-
-def unpack(model: nn.Module) -> None:
-    """Undo `pack`."""
-    for module in model.modules():
-        if isinstance(module, PackedLinear):
-            module.__class__ = nn.Linear  # type: ignore[assignment]
-            for key in _PACKED:
-                module.__dict__.pop(key, None)

@@ -70,7 +70,7 @@ class SiglipTower(Tower):
 
 def tower_key(name: str, size: tuple[int, int]) -> str:
     """Names the weights, preprocessing and kind of product of `small_tower`."""
-    return f"tower {revision(name)} bicubic {size[0]}x{size[1]}" + " packed" * available()
+    return f"tower {revision(name)} bicubic {size[0]}x{size[1]}" + (" packed" if available() else "")
 
 
 def small_tower(name: str, size: tuple[int, int]) -> Tower:

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 
 from alcie.memory import strategies
 from alcie.memory.batch import top
-from alcie.memory.clustering import kmeans
+from alcie.memory.strategies import kmeans
 
 
 def test_ties_go_to_the_lower_id():

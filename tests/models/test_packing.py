@@ -45,14 +45,6 @@ def test_layers_that_have_been_used_can_be_copied(layers, duplicate):
     assert torch.equal(torch.autograd.grad(twin(inputs).sum(), inputs)[0], gradient)
 
 
-@ONEDNN
-def test_an_unpacked_layer_keeps_no_packed_weight(layers):
-    plain, packed = layers
-    packed(torch.randn(4, 24, requires_grad=True)).sum().backward()
-    packing.unpack(packed)
-    assert vars(packed[0]).keys() == vars(plain[0]).keys()
-
-
 def test_other_precisions_and_trained_layers_take_the_plain_product(layers, monkeypatch):
     monkeypatch.setattr(packing, "_multiply", None)
     inputs = torch.randn(4, 24)
@@ -64,12 +56,10 @@ def test_other_precisions_and_trained_layers_take_the_plain_product(layers, monk
     assert torch.equal(*(each[0].weight.grad for each in layers))
 
 
-def test_unpacking_and_other_processors_leave_plain_layers(layers, monkeypatch):
-    plain, packed = layers
-    packing.unpack(packed)
+def test_other_processors_leave_plain_layers(layers, monkeypatch):
     monkeypatch.setattr(packing, "available", lambda: False)
-    packing.pack(plain)
-    assert type(plain[0]) is type(packed[0]) is nn.Linear
+    packing.pack(layers[0])
+    assert type(layers[0][0]) is nn.Linear
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "electra"])

@@ -12,7 +12,7 @@ from alcie.config.models import Decoding
 from alcie.models.ofa import checkpoint
 from alcie.models.ofa.config import END, PAD, START, OfaConfig
 from alcie.models.ofa.generation import search
-from alcie.models.ofa.positions import patch_rows, token_rows
+from alcie.models.ofa.layers import patch_rows, token_rows
 
 
 def assert_close(ours, theirs):

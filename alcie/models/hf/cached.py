@@ -4,19 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from PIL import Image
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from alcie.config.models import Decoding
-from alcie.models.captioner import Caption, Prediction, pad_tokens
-from alcie.models.hf import llama
-from alcie.models.hf.captioner import Hf, head_of, tower_of
+from alcie.models.captioner import Caption, Prediction
+from alcie.models.hf.captioner import Hf, tower_of
 
 TILED = ("idefics3", "smolvlm")
 _CACHED = (*TILED, "llava", "paligemma", "blip", "blip-2", "git")
-_CAUSAL = (*TILED, "llava")
 _PROBES = ((48, 48), (30, 90), (700, 400))
 
 
@@ -30,12 +27,6 @@ def can_cache(plain: Hf) -> bool:
     probes = [plain.process([Image.new("RGB", size)]) for size in _PROBES]
     shapes = {(probe["pixel_values"].shape, probe["input_ids"].shape) for probe in probes}
     return len(shapes) == 1 and isinstance(getattr(model.config, "vision_feature_layer", -1), int)
-
-
-def is_llama(model: Any) -> bool:
-    """Whether `llama` computes what the model's own layers do."""
-    text = model.config.get_text_config()
-    return model.config.model_type in _CAUSAL and text.model_type == "llama" and not text.attention_dropout
 
 
 class CachedHf(Hf):
@@ -77,36 +68,3 @@ class CachedHf(Hf):
     def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
         with self._seeing(features) as inputs:
             return super().generate(inputs, decoding)
-
-
-class LlamaHf(CachedHf):
-    """The same results where the language model is a Llama, as in SmolVLM and LLaVA, with no wasted token."""
-
-    def _prompts(self, features: Tensor) -> tuple[Tensor, Tensor, int]:
-        """The prompt's ids, its embeddings for each image, and how many of these come before the image."""
-        model = self.model
-        with self._seeing(features) as inputs:
-            seen = model.get_image_features(
-                pixel_values=inputs["pixel_values"], return_dict=True
-            ).pooler_output
-        ids = inputs["input_ids"][0]
-        places = (ids == model.config.image_token_id).nonzero()[:, 0]
-        words = model.get_input_embeddings()(ids).expand(len(features), -1, -1)
-        return ids, words.index_copy(1, places, torch.stack(list(seen)).to(words.dtype)), int(places[0])
-
-    def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
-        _, prompts, shared = self._prompts(features)
-        padded, real, lengths = pad_tokens(tokens, self.prompt.end, prompts.device)
-        inputs = torch.cat([prompts, self.model.get_input_embeddings()(padded[:, :-1])], 1)
-        sizes = [len(ids) for ids in tokens]
-        hidden = llama.teacher_forced(self.model.get_decoder(), inputs, shared, sizes)
-        return Prediction(head_of(self.model)(hidden), padded.flatten()[real], lengths)
-
-    @torch.no_grad()
-    def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
-        if decoding.beams > 1:
-            return super().generate(features, decoding)
-        language, head = self.model.get_decoder(), head_of(self.model)
-        return self._captions(
-            llama.greedy(language, head, *self._prompts(features), self.prompt.end, decoding)
-        )

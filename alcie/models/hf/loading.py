@@ -1,4 +1,4 @@
-"""From settings to a captioner: the checkpoint, its adapters, and the fastest path that its architecture allows."""
+"""From settings to a captioner: the checkpoint, its adapters, and cached features where its architecture allows."""
 
 import hashlib
 import json
@@ -11,14 +11,10 @@ from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor,
 
 from alcie.base.errors import AlcieError
 from alcie.config.hf import HfSettings, Lora
-from alcie.models.hf.cached import TILED, CachedHf, LlamaHf, can_cache, is_llama
+from alcie.models.hf.cached import TILED, CachedHf, can_cache
 from alcie.models.hf.captioner import Hf, head_of, tower_of
 from alcie.models.hub import loading, locate, revision
-from alcie.models.packing import available, pack
 from alcie.models.towers import check_tokenizer, load_part, load_strictly
-
-_PACKED_UP_TO = 600_000_000
-"""Weights. Packing keeps two more copies of them, for which a larger model leaves no room."""
 
 
 def build(settings: HfSettings) -> Hf:
@@ -26,17 +22,13 @@ def build(settings: HfSettings) -> Hf:
     model, processor = load(settings)
     tower_of(model).requires_grad_(not settings.freeze_tower)
     network = _adapt(model, settings.lora) if settings.lora else model
-    packed = model.num_parameters() <= _PACKED_UP_TO
-    if packed:
-        pack(model)
     captioner = Hf(settings, network, processor)
     with loading(settings.checkpoint):
         cached = can_cache(captioner)
     if cached:
-        captioner = (LlamaHf if is_llama(model) else CachedHf)(settings, network, processor)
+        captioner = CachedHf(settings, network, processor)
         pixels = hashlib.sha256(processor.image_processor.to_json_string().encode()).hexdigest()
         captioner.feature_key = f"hf {revision(settings.checkpoint)} {pixels} {settings.frozen_precision}"
-        captioner.feature_key += " packed" * (packed and available())
     return captioner.train()
 
 

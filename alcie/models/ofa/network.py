@@ -11,8 +11,14 @@ from torch.utils.checkpoint import checkpoint
 from torchvision.models.resnet import Bottleneck, ResNet
 
 from alcie.models.ofa.config import PAD, OfaConfig
-from alcie.models.ofa.layers import DecoderLayer, EncoderLayer, KeysValues
-from alcie.models.ofa.positions import absolute_bias, patch_rows, token_rows
+from alcie.models.ofa.layers import (
+    DecoderLayer,
+    EncoderLayer,
+    KeysValues,
+    absolute_bias,
+    patch_rows,
+    token_rows,
+)
 
 STRIDE = 16
 _CHANNELS = 1024
