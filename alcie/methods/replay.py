@@ -24,6 +24,3 @@ class ExperienceReplay(Method):
         if len(batch.replayed) and run.settings.replay.mode == "periodic":
             with timed("replay"):
                 run.backward(run.loss(batch.replayed), run.settings.replay.weight)
-
-
-Replay = ExperienceReplay

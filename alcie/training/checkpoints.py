@@ -13,9 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from alcie.base.files import parse_json
+from alcie.base.layout import FORMAT, check_format
 from alcie.base.timing import timed
 from alcie.models.weights import read_tensors, set_weights, trained_weights, write_tensors
-from alcie.results.folders import FORMAT, check_format
 from alcie.training.model import Model
 from alcie.training.optimiser import Optimiser
 from alcie.training.state import State
@@ -46,7 +47,7 @@ class Checkpoint:
         if not (self.path and self.path.is_file()):
             return
         tensors = read_tensors(self.path, "Copy it again, or delete it to train this much again")
-        record = json.loads(tensors["state"].numpy().tobytes())
+        record = parse_json(tensors["state"].numpy().tobytes(), self.path)
         check_format(record.pop("format"), self.path)
         weights, self.best, self._moments, method = (
             {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}

@@ -11,6 +11,7 @@ import torch
 from PIL import Image, ImageDraw
 
 from alcie.base.errors import AlcieError
+from alcie.base.layout import UNTRAINED
 from alcie.base.timing import timed
 from alcie.config.models import Decoding, General
 from alcie.data.images import open_image
@@ -18,7 +19,6 @@ from alcie.models.captioner import Inputs
 from alcie.models.devices import Device
 from alcie.models.encoding import image_inputs
 from alcie.models.losses import token_losses
-from alcie.results.folders import UNTRAINED
 from alcie.training.state import State
 
 log = logging.getLogger(__name__)

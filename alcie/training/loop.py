@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from alcie.base.layout import CHECKPOINT, UNTRAINED, locked
 from alcie.base.timing import recording, timed
-from alcie.results.folders import CHECKPOINT, UNTRAINED, locked
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.method import Method
 from alcie.training.progress import Progress

@@ -1,5 +1,6 @@
 """A captioner with its method: all that captioning needs, during a run or after it."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,19 @@ from alcie.config.models import ModelSettings
 from alcie.config.runs import RunSettings
 from alcie.models.captioner import Caption, Captioner, Inputs
 from alcie.models.devices import Device
+from alcie.models.kinds import build
 from alcie.models.loops import cut_loops
 from alcie.models.weights import halve_frozen, read_tensors, set_weights, trained_weights, write_tensors
 from alcie.training.method import Method
+
+BuildMethod = Callable[[RunSettings], Method]
+"""Called once the captioner is built, so that a method's own new weights follow the seed too."""
 
 
 def build_captioner(settings: ModelSettings, seed: int, device: Device) -> Captioner:
     """A fresh captioner on the device."""
     device.seed(seed)
-    captioner = settings.build()
+    captioner = build(settings)
     if device.half:
         halve_frozen(captioner, device.half)
     return captioner.to(device.name)
@@ -28,10 +33,10 @@ def build_captioner(settings: ModelSettings, seed: int, device: Device) -> Capti
 class Model:
     """Fresh, until `restore` gives it what a finished run has learned."""
 
-    def __init__(self, settings: RunSettings, device: Device) -> None:
+    def __init__(self, settings: RunSettings, device: Device, build_method: Any = None) -> None:
         self.settings, self.device, self.decoding = settings, device, settings.decoding
         self.captioner = build_captioner(settings.model, settings.seed, device).eval()
-        self.method: Method = settings.build_method().to(device.name)
+        self.method: Method = (build_method or RunSettings.build_method)(settings).to(device.name)
         self.method.prepare(self)
 
     @property

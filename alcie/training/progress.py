@@ -10,7 +10,7 @@ from typing import Any
 
 from alcie.base.bars import QUIET_SECONDS, Bar, time_left
 from alcie.base.files import write_json
-from alcie.results.folders import shown_name
+from alcie.base.layout import shown_name
 from alcie.training.state import State
 
 log = logging.getLogger(__name__)

@@ -27,11 +27,12 @@ from alcie.models.losses import caption_means, token_entropies, token_losses
 from alcie.models.weights import evaluating, fixed_statistics, set_weights, trained_weights
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.general import GeneralAbility
-from alcie.training.model import Model
+from alcie.training.model import BuildMethod, Model
 from alcie.training.optimiser import Optimiser
 from alcie.training.samples import Samples
 from alcie.training.schedule import Schedule, Stream, TrainingBatch, plan_phase, stream
 from alcie.training.state import State
+from alcie.training.strategy import selection_of
 from alcie.training.updates import Update, fitting
 
 Rows = Sequence[int] | np.ndarray
@@ -48,8 +49,10 @@ class Run(Model):
         cache: Path | None = None,
         bertscore: BertScore | None = None,
         clipscore: ClipScore | None = None,
+        *,
+        build_method: BuildMethod | None = None,
     ) -> None:
-        super().__init__(settings, device)
+        super().__init__(settings, device, build_method)
         self.dataset, self.domains = dataset, dataset.domains
         self._bertscore, self._clipscore = bertscore or BertScore(), clipscore
         self.samples = Samples(dataset, self.captioner, settings, device, cache)
@@ -68,7 +71,9 @@ class Run(Model):
         self._within_batch = False
         self.update: Update | None = None
         """Set while a phase is an update, which trains on its own rows under its own name."""
-        self.buffer = Buffer(self.settings.capacity(self.dataset), self.settings.memory.policy == "balanced")
+        self.buffer = Buffer(
+            self.settings.capacity(self.dataset.table), self.settings.memory.policy == "balanced"
+        )
         stored = [own for after, *own in self.state.buffers if after == self.state.phases[-1]["after_domain"]]
         for entry in fitting(stored, self.buffer.capacity):
             self.buffer.offer(*entry)
@@ -215,7 +220,8 @@ class Run(Model):
         if select is None:
             if not settings.has_memory:
                 return
-            select, arguments = settings.select(), settings.selection_arguments() | arguments
+            select, own = selection_of(settings, type(self.method))
+            arguments = own | arguments
         selector = Selector(
             settings.strategy,
             select,

@@ -12,7 +12,7 @@ from statistics import fmean
 import pandas as pd
 
 from alcie.base.files import read_csv, write_text
-from alcie.results.folders import UNTRAINED, shown_name
+from alcie.base.layout import UNTRAINED, shown_name
 from alcie.training.run import Run
 from alcie.training.state import State
 from alcie.training.trackers import CLIENTS, Client, Entry, Point

@@ -8,6 +8,7 @@ from PIL import Image
 from tiny_vlms import write_vlm
 
 from alcie.config.hf import HfSettings
+from alcie.models import kinds
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +24,7 @@ def build(checkpoint):
     @torch.no_grad()
     def build(name, **settings):
         torch.manual_seed(0)
-        captioner = HfSettings(checkpoint=checkpoint(name), **settings).build().eval()
+        captioner = kinds.build(HfSettings(checkpoint=checkpoint(name), **settings)).eval()
         for key, weight in captioner.named_parameters():
             if "lora_B" in key:
                 weight.normal_(std=0.05)

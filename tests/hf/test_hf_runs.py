@@ -20,6 +20,7 @@ from alcie.base.files import read_csv, read_json
 from alcie.catalogue.exporting import export
 from alcie.config.models import Decoding
 from alcie.data.drawn import draw, drawn_rows
+from alcie.models import kinds
 from alcie.models.hf.export import save
 from alcie.models.losses import token_losses
 from alcie.training.checkpoints import Checkpoint
@@ -100,7 +101,7 @@ def test_a_run_that_is_stopped_ends_as_one_that_is_not(study, out, model, monkey
 @torch.no_grad()
 def test_general_ability_is_the_loss_on_the_untrained_models_words(study, out):
     folder, settings = out / "runs/smol-none-42", study("whole").models.chosen()["smol"]
-    fresh = settings.model_copy(update={"prompt": settings.general.prompt}).build().eval()
+    fresh = kinds.build(settings.model_copy(update={"prompt": settings.general.prompt})).eval()
     features = fresh.encode(fresh.preprocess([draw_scene(0), draw_scene(1)]))
     said = fresh.generate(features, Decoding(max_new_tokens=4))
     assert [each["text"] for each in read_json(folder / "general.json")["descriptions"]] == [

@@ -6,8 +6,9 @@ from tiny_checkpoints import edit_json, edit_tensors, write_t5
 
 from alcie.base.errors import AlcieError
 from alcie.config.hf import HfSettings
+from alcie.config.kinds import model_settings
+from alcie.models import kinds
 from alcie.models.hf.captioner import tower_of
-from alcie.models.kinds import model_settings
 from alcie.models.losses import token_losses
 from alcie.models.weights import trained_weights
 
@@ -81,21 +82,21 @@ def test_full_training_in_bf16_is_refused():
 
 def test_a_foreign_or_incomplete_checkpoint_is_refused(checkpoint, tmp_path):
     with pytest.raises(AlcieError, match="cannot caption"):
-        HfSettings(checkpoint=str(write_t5(tmp_path / "t5"))).build()
+        kinds.build(HfSettings(checkpoint=str(write_t5(tmp_path / "t5"))))
     folder = shutil.copytree(checkpoint("smolvlm"), tmp_path / "cut")
     edit_tensors(folder / "model.safetensors", lambda tensors: tensors.pop("lm_head.weight"))
     with pytest.raises(AlcieError, match="missing: lm_head.weight"):
-        HfSettings(checkpoint=str(folder)).build()
+        kinds.build(HfSettings(checkpoint=str(folder)))
 
 
 def test_an_older_blip2_never_ignores_the_image(checkpoint, tmp_path, photos):
     folder = shutil.copytree(checkpoint("blip2_opt"), tmp_path / "old")
     edit_json(folder / "processor_config.json", lambda config: config.pop("num_query_tokens"))
-    captioner = HfSettings(checkpoint=str(folder)).build()
+    captioner = kinds.build(HfSettings(checkpoint=str(folder)))
     assert loss(captioner, photos) != loss(captioner, photos[2:])
     edit_json(folder / "config.json", lambda config: config.pop("image_token_index"))
     with pytest.raises(AlcieError, match="no image token"):
-        HfSettings(checkpoint=str(folder)).build()
+        kinds.build(HfSettings(checkpoint=str(folder)))
 
 
 OWN_CODE = """
@@ -119,7 +120,7 @@ def test_a_checkpoints_code_runs_only_when_asked_for(checkpoint, tmp_path, photo
     names = {"AutoConfig": "own.OwnConfig", "AutoModelForImageTextToText": "own.Own"}
     edit_json(folder / "config.json", lambda config: config.update(model_type="own", auto_map=names))
     with pytest.raises(AlcieError, match="trust_remote_code: true"):
-        HfSettings(checkpoint=str(folder)).build()
+        kinds.build(HfSettings(checkpoint=str(folder)))
     assert not mark.exists()
-    assert loss(HfSettings(checkpoint=str(folder), trust_remote_code=True).build(), photos).isfinite()
+    assert loss(kinds.build(HfSettings(checkpoint=str(folder), trust_remote_code=True)), photos).isfinite()
     assert mark.exists()

@@ -10,6 +10,7 @@ from alcie.base.errors import AlcieError
 from alcie.config.blip2 import Blip2Settings
 from alcie.config.models import Embedder
 from alcie.data.images import inspect
+from alcie.models import kinds
 from alcie.models.clip import clip_settings, load_clip
 from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings
@@ -52,7 +53,7 @@ def test_the_wrong_format_or_model_is_named(siglip, tmp_path):
 @pytest.mark.parametrize(("size", "patches"), [((16, 16), 16), ((24, 12), 18)])
 def test_siglip_is_a_tower_for_compact_blip2_at_any_size(siglip, photos, tmp_path, size, patches):
     settings = Blip2Settings(vision=siglip, image_size=size, language=str(write_t5(tmp_path)), width=32)
-    captioner = settings.build().eval()
+    captioner = kinds.build(settings).eval()
     pixels = captioner.preprocess(photos[:2])
     features = captioner.encode(pixels)
     assert features.shape == (2, 1 + patches, 16)

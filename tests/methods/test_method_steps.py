@@ -9,6 +9,7 @@ import torch
 import alcie
 from alcie import AlcieError
 from alcie.config.runs import run_settings
+from alcie.methods import build_method, check_method
 from alcie.methods.mir import interference
 from alcie.methods.passes import under
 from alcie.models.losses import token_losses
@@ -158,7 +159,9 @@ def test_a_new_expert_starts_from_the_nearest_and_a_known_one_from_itself(toy, t
     table.loc[table["domain"] == "blue/navy", ["image", "digest"]] = table.query("domain == 'red'")[
         ["image", "digest"]
     ].to_numpy()
-    run = teach(teach(type(run)(run.settings, run.dataset, run.device), "red"), "green")
+    run = teach(
+        teach(type(run)(run.settings, run.dataset, run.device, build_method=build_method), "red"), "green"
+    )
     for domain, source in (("blue/navy", "red"), ("green", "green")):
         run.method.before_domain(run, domain)
         torch.testing.assert_close(trained_weights(run.captioner), run.method.expert(source), rtol=0, atol=0)
@@ -184,4 +187,4 @@ def test_fresh_experts_owe_nothing_to_the_earlier_ones(after_red, toy):
 )
 def test_a_wrong_argument_is_named_before_training(toy, method, arguments, cause):
     with pytest.raises(AlcieError, match=cause):
-        run_settings(toy({"method": method, "arguments": arguments}))[0].check_method()
+        check_method(run_settings(toy({"method": method, "arguments": arguments}))[0])
