@@ -62,10 +62,6 @@ class Samples:
                 *(label, self.longest, model.max_tokens),
             )
 
-    def check_letters(self, refused: Sequence[str], advice: str | None = None) -> None:
-        """The same by domain."""
-        self.check_captions(np.flatnonzero(self.dataset.table["domain"].isin(refused)), advice)
-
     def rows(self, domains: Sequence[str], split: str) -> np.ndarray:
         """The rows of these domains in a split."""
         return np.concatenate([self.dataset.rows(domain, split) for domain in domains])
