@@ -14,6 +14,7 @@ from alcie.base.validation import validate
 from alcie.config.loading import load_parameters
 from alcie.config.schema import Parameters
 from alcie.data.images import inspect, open_image
+from alcie.methods import build_method
 from alcie.models.hub import pin
 from alcie.results.folders import finished_manifest, only_run, require_files
 from alcie.results.trust import trusted_settings
@@ -75,7 +76,7 @@ class Trained:
         device = choose_device(self.parameters.device, self.settings.training.precision)
         if device.kind == "cpu" and self.manifest["device"] != "cpu":
             device = Device()  # Most CPUs are far slower in half precision.
-        model, decoding = Restored(self.settings, device), self.parameters.decoding
+        model, decoding = Restored(self.settings, device, build_method=build_method), self.parameters.decoding
         model.restore(self.folder, self.manifest)
         limit = decoding.max_new_tokens or self.manifest["max_new_tokens"]
         model.decoding = decoding.model_copy(update={"max_new_tokens": limit})

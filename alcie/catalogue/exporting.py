@@ -11,7 +11,7 @@ from alcie.base.files import read_csv, read_json
 from alcie.base.targets import target_folder
 from alcie.config.hf import HfSettings
 from alcie.config.models import Decoding
-from alcie.methods import method_class
+from alcie.methods import build_method, method_class
 from alcie.methods.experts import Experts
 from alcie.models.devices import Device
 from alcie.models.hf.captioner import Hf
@@ -44,7 +44,7 @@ def export(run: str | Path, out: str | Path, *, trust_code: bool = False) -> Pat
             f"writes its captions. {instead}"
         )
     with target_folder(out) as folder:
-        model = Model(settings, Device())
+        model = Model(settings, Device(), build_method=build_method)
         model.restore(run, manifest)
         _save(
             model, settings.decoding.model_copy(update={"max_new_tokens": manifest["max_new_tokens"]}), folder

@@ -19,7 +19,7 @@ from alcie.config.runs import RunSettings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
 from alcie.data.paths import image_root
-from alcie.methods import shares_first_phase
+from alcie.methods import build_method, shares_first_phase
 from alcie.metrics.captions import Found, Scorer, find_metric
 from alcie.metrics.scoring import score_run
 from alcie.results import run_files
@@ -65,7 +65,15 @@ def start_run(parameters: Parameters, settings: RunSettings, dataset: Dataset) -
     from alcie.training.run import Run
 
     device = choose_device(parameters.device, settings.training.precision)
-    return Run(settings, dataset, device, parameters.cache, parameters.bertscore, parameters.clipscore)
+    return Run(
+        settings,
+        dataset,
+        device,
+        parameters.cache,
+        parameters.bertscore,
+        parameters.clipscore,
+        build_method=build_method,
+    )
 
 
 @dataclass(frozen=True)
