@@ -6,7 +6,14 @@ from typing import Any
 import pandas as pd
 
 from alcie.results.loading import RETENTIONS, Results, with_retention
-from alcie.results.theme import domain_name, in_order, metric_name, strategy_colours, strategy_name
+from alcie.results.theme import (
+    domain_name,
+    in_order,
+    metric_name,
+    model_name,
+    strategy_colours,
+    strategy_name,
+)
 
 SERIES = ["model", "strategy"]
 SPREAD = "± is the standard deviation over seeds, where there are several."
@@ -30,7 +37,7 @@ def need(table: pd.DataFrame, /, **wanted: Any) -> pd.DataFrame:
     for column, value in wanted.items():
         table = pick(table, **{column: value})
         if table.empty:
-            name = {"strategy": strategy_name, "metric": metric_name}.get(column, str)
+            name = {"model": model_name, "strategy": strategy_name, "metric": metric_name}.get(column, str)
             missing = " or ".join(map(name, value if isinstance(value, list | tuple) else [value]))
             raise Unavailable(f"the study has no scores for {missing}")
     return table
@@ -132,6 +139,9 @@ def by_series(
     shown = {"Seeds": means["seeds"]} if means["seeds"].nunique() > 1 else {}
     for heading, (value, form) in columns.items():
         if means[value].notna().any():
-            shown[heading] = with_spread(means, value, form)
+            varies = means[f"{value}_sd"].gt(1e-12).any()  # An exact count needs no ±0.
+            shown[heading] = with_spread(
+                means if varies else means.assign(**{f"{value}_sd": None}), value, form
+            )
     labels = pd.MultiIndex.from_frame(named(results, means)[keys].rename(columns=str.capitalize))
     return pd.DataFrame(shown, means.index).set_axis(labels)

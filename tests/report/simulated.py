@@ -32,7 +32,7 @@ def write_study(
     sweeps=None,
 ):
     """A domain scores FRESH when learned, then keeps KEPT of its height above FLOOR. Seed s adds s / 100."""
-    write_json(out / "study.json", {"format": 1, "name": "simulated", "parameters": {"sweeps": sweeps or {}}})
+    write_json(out / "study.json", {"format": 2, "name": "simulated", "parameters": {"sweeps": sweeps or {}}})
     counts = {"train": 20, "validation": 4, "test": 8, "products": 16, "test_captions_seen": 0.25}
     summary = {"name": "simulated numbers", "synthetic": True, "split_by": "product", "domains": domains}
     summary |= {"rows_read": 99, "categories": 5, "dropped": {"no image": 3}, "mean_caption_words": 3.0}
@@ -85,6 +85,6 @@ def write_run(out, model, strategy, seed, metrics=("rouge_l",), domains=DOMAINS,
         )
     write_json(folder / "timings.json", {"training": 10.0, "replay": 5.0 * stores, "captioning": 100.0})
     write_json(folder / "scoring.json", {"metrics": dict.fromkeys(metrics, "simulated"), "seconds": 1})
-    manifest = {"format": 1, "model": model, "strategy": strategy, "seed": seed, "finished": True}
+    manifest = {"format": 2, "model": model, "strategy": strategy, "seed": seed, "finished": True}
     write_json(folder / "manifest.json", manifest | {"parameters": PARAMETERS, "description": "simulated"})
     return folder
