@@ -33,10 +33,10 @@ def build_captioner(settings: ModelSettings, seed: int, device: Device) -> Capti
 class Model:
     """Fresh, until `restore` gives it what a finished run has learned."""
 
-    def __init__(self, settings: RunSettings, device: Device, build_method: Any = None) -> None:
+    def __init__(self, settings: RunSettings, device: Device, *, build_method: BuildMethod) -> None:
         self.settings, self.device, self.decoding = settings, device, settings.decoding
         self.captioner = build_captioner(settings.model, settings.seed, device).eval()
-        self.method: Method = (build_method or RunSettings.build_method)(settings).to(device.name)
+        self.method: Method = build_method(settings).to(device.name)
         self.method.prepare(self)
 
     @property

@@ -50,13 +50,13 @@ class Run(Model):
         bertscore: BertScore | None = None,
         clipscore: ClipScore | None = None,
         *,
-        build_method: BuildMethod | None = None,
+        build_method: BuildMethod,
     ) -> None:
-        super().__init__(settings, device, build_method)
+        super().__init__(settings, device, build_method=build_method)
         self.dataset, self.domains = dataset, dataset.domains
         self._bertscore, self._clipscore = bertscore or BertScore(), clipscore
         self.samples = Samples(dataset, self.captioner, settings, device, cache)
-        limit = settings.decoding.max_new_tokens or min(self.samples.longest, settings.model.max_tokens)
+        limit = settings.decoding.max_new_tokens or self.samples.longest
         self.decoding = settings.decoding.model_copy(update={"max_new_tokens": limit})
         self.general = GeneralAbility(getattr(settings.model, "general", None), self.captioner, device)
         self.watchers: dict[str, Callable[[str, State], None]] = {}
@@ -254,7 +254,10 @@ class Run(Model):
         self._open, self.checkpoint.best = None, {}
 
     def caption(self, after: str, domains: Sequence[str], also: str = "test") -> None:
-        """Caption the domains' held-out images, but for those that are already filed under `after`."""
+        """Caption the domains' held-out images, but for those that are already filed under `after`.
+
+        The splits are those that `evaluation` names, and `also`.
+        """
         state, size = self.state, self.decoding.batch_size
         done = {row for _, phase, row, *_ in state.captions if phase == after}
         splits = ("test", "validation") if self.settings.evaluation.validation else ("test",)

@@ -1,6 +1,5 @@
 """A dataset as one captioner takes it, so that the loop can speak of rows alone."""
 
-import logging
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +16,6 @@ from alcie.models.embedders import Embeddings
 from alcie.models.encoding import as_input, image_features, open_inputs
 from alcie.training import letters
 from alcie.training.state import State
-
-log = logging.getLogger(__name__)
 
 
 class Samples:
@@ -55,12 +52,6 @@ class Samples:
         advice = advice or f"Or reword those captions, or set models.{label}.lose_letters=true"
         letters.check_letters(self._captioner, captions, label, advice, allowed=model.lose_letters)
         letters.check_lengths(captions, label, self._room)
-        if self.longest > model.max_tokens and not self._settings.decoding.max_new_tokens:
-            log.warning(
-                "models.%s learns captions of up to %d tokens, and stops writing at its max_tokens of %d. "
-                "decoding.max_new_tokens lifts that, with no new training",
-                *(label, self.longest, model.max_tokens),
-            )
 
     def rows(self, domains: Sequence[str], split: str) -> np.ndarray:
         """The rows of these domains in a split."""

@@ -64,6 +64,7 @@ def test_a_caption_longer_than_max_tokens_is_learned_whole(study, language):
     run = alcie.start(study([LONG], language))
     (targets,) = taught(run)
     assert run.captioner.detokenize([targets]) == [LONG] and len(targets) > run.settings.model.max_tokens
+    assert run.decoding.max_new_tokens == len(targets)
 
 
 def test_a_caption_beyond_the_stated_limit_is_refused_until_the_limit_is_raised(study):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import drawing
 import pandas as pd
 import pytest
 import torch
@@ -14,7 +15,6 @@ from tiny_checkpoints import write_t5
 from tiny_vlms import ARCHITECTURES, write_siglip
 
 import alcie
-from alcie import report
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json
 from alcie.catalogue.exporting import export
@@ -34,7 +34,7 @@ GENERAL = {"count": 2, "max_tokens": 4}
 def study(checkpoint, tmp_path_factory):
     """Parameters, by their folder and overrides: one cached model and one that is not, both of one kind."""
     root = tmp_path_factory.mktemp("hf")
-    small = {"kind": "hf", "max_tokens": 10, "prompt": "a", "general": GENERAL}
+    small = {"kind": "hf", "prompt": "a", "general": GENERAL}
     values = {
         "data": {"drawn_products": 8, "drawn_views": 1, "order": ["accessories", "shoes"]},
         "models": {
@@ -43,7 +43,7 @@ def study(checkpoint, tmp_path_factory):
         },
         "strategies": ["none", "hybrid"],
         "training": {"epochs": 2, "batch_size": 3, "learning_rate": 0.01},
-        "decoding": {"cut_loops": True},
+        "decoding": {"cut_loops": True, "max_new_tokens": 10},
         "evaluation": {"untrained": True},
         "replay": {"every": 3},
         "embedder": {"kind": "transformers", "clip": str(write_siglip(root / "siglip"))},
@@ -137,13 +137,11 @@ def test_a_folder_of_images_is_checked_first_and_may_be_gone_later(study, tmp_pa
 
 def test_the_report_shows_the_untrained_model_retrieval_and_general_ability(out):
     results = alcie.load_results(out)
-    drawn = [
-        draw(results) for draw in (report.pretrained_table, report.retrieval_table, report.general_figure)
-    ]
-    assert "unavailable" not in {each.kind for each in drawn}
+    drawn = drawing.draw(out, "13")
+    assert [each.kind for each in drawn.values()] == ["table", "table", "figure"]
     means, gains = (
-        read_csv(out / "figures" / f"{each.name}.csv").set_index(["model", "strategy", "metric"])
-        for each in drawn[:2]
+        drawn[name].data.set_index(["model", "strategy", "metric"])
+        for name in ("pretrained_scores", "pretrained_retrieval")
     )
     scores = results.scores.query("split == 'test' and model == 'smol' and metric == 'rouge_l'")
     untrained = scores.loc[scores["after_domain"] == "(untrained)", "score"].mean()

@@ -1,10 +1,13 @@
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from alcie.base.errors import AlcieError
 from alcie.metrics.text import words
 from alcie.models import loops
 from alcie.models.loops import cut_loops, repetitive
+from alcie.training.letters import check_letters
 
 PIECES = ["a ", "A, ", "bé ", "e\u0301", "c-", "1 ", "包", "红", "ー", "。", "น้ำ", "བོད་"]
 CAPTIONS = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
@@ -43,3 +46,15 @@ def test_loops_are_sought_in_the_words_that_the_metrics_count(caption):
 def test_only_the_tokenizers_that_spell_in_bytes_give_any_text_back(build, name):
     captioner, captions = build(name), ["A niña", "红 ق 😀"]
     assert (captioner.detokenize(captioner.tokenize(captions)) == captions) == ("blip" not in name)
+
+
+@pytest.mark.slow
+def test_a_tokenizer_with_no_capitals_is_sent_to_lower_case(build):
+    captioner = build("blip")
+    captions = pd.DataFrame(
+        {"id": "7", "caption": "A bag", "tokens": captioner.tokenize(["A bag"]), "new": True}
+    )
+    with pytest.raises(
+        AlcieError, match="That of 7, 'A bag', would be learned as 'a bag'.*data.lowercase=true"
+    ):
+        check_letters(captioner, captions, "mine", "", allowed=False)

@@ -11,7 +11,7 @@ from alcie.methods.agem import project
 from alcie.methods.derpp import logit_error
 from alcie.methods.ewc import penalty
 from alcie.methods.lwf import distillation
-from alcie.methods.merge import larger
+from alcie.methods.merge import Merge, larger
 
 
 def numbers(*values):
@@ -65,3 +65,13 @@ def test_the_routers_sums_give_what_a_fit_to_all_the_images_would():
     inputs = np.r_[weights * np.c_[unit, np.ones(len(unit))], 0.1 * np.eye(7)]
     targets = np.r_[weights * np.repeat(np.eye(3), sizes, axis=0), np.zeros((7, 3))]
     np.testing.assert_allclose(router.solve(sums, 0.01), np.linalg.lstsq(inputs, targets)[0], atol=1e-5)
+
+
+def test_merging_reads_an_adapters_changes_that_were_kept_apart_as_their_product():
+    method, down, up = Merge(), "q.lora_A.default.weight", "q.lora_B.default.weight"
+    method.kept = {
+        f"start/{down}": numbers([1, 1]),
+        f"change/{down}": numbers([0, 2]),
+        f"change/{up}": numbers([2], [-1]),
+    }
+    assert {name: own.tolist() for name, own in method._largest().items()} == {"q": [[2, 6], [-1, -3]]}

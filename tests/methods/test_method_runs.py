@@ -10,7 +10,7 @@ from tiny_ofa import write_ofa
 import alcie
 from alcie import AlcieError
 from alcie.base.files import read_csv
-from alcie.methods import METHODS
+from alcie.methods import METHODS, build_method
 from alcie.models.weights import read_tensors, trained_weights
 from alcie.training.checkpoints import Checkpoint
 
@@ -125,3 +125,14 @@ def test_a_finished_run_goes_on_from_what_its_method_kept(study, swatches, tmp_p
     before, after = (read_tensors(folder / "method.safetensors") for folder in (run, tmp_path / "taught"))
     same = [key for key in before.keys() & after.keys() if torch.equal(before[key], after[key])]
     assert 0 < len(same) < len(after)  # Old logits, or the starting weights, stay as they were.
+
+
+def test_a_begun_run_learns_what_it_has_room_for_of_a_caption_and_no_end_token(toy, monkeypatch):
+    fresh = alcie.start(toy("none"))
+    monkeypatch.setattr(type(fresh.captioner), "positions", 4)
+    run = type(fresh)(fresh.settings, fresh.dataset, fresh.device, build_method=build_method)
+    rows = run.dataset.rows("green", "train")
+    run.samples.check_captions(rows[:0])
+    assert {bytes(ids) for ids in run.samples.tokens(rows, 0)} == {b"-gre"}
+    with pytest.raises(AlcieError, match="longer than the 4 tokens"):
+        run.samples.check_captions(rows)

@@ -188,3 +188,11 @@ def test_fresh_experts_owe_nothing_to_the_earlier_ones(after_red, toy):
 def test_a_wrong_argument_is_named_before_training(toy, method, arguments, cause):
     with pytest.raises(AlcieError, match=cause):
         check_method(run_settings(toy({"method": method, "arguments": arguments}))[0])
+
+
+def test_derpp_takes_logits_again_where_a_stored_run_has_them_for_a_cut_caption(after_red):
+    run = after_red("derpp")
+    batch, own = green_batch(run), set(run.method.kept)
+    run.method.kept = {key.replace("logits/", "logits/cut"): value for key, value in run.method.kept.items()}
+    run.method.after_batch(run, batch)
+    assert set(run.method.kept) == own

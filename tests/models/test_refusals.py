@@ -169,3 +169,11 @@ def test_cuda_without_a_gpu(monkeypatch):
     assert choose_device("auto").name == "cpu"
     with pytest.raises(AlcieError, match="no GPU"):
         choose_device("cuda")
+
+
+def test_an_openclip_folder_cannot_ask_for_its_own_code(tiny, tmp_path):
+    folder = shutil.copytree(tiny["clip"], tmp_path / "clip")
+    asking = {"tokenizer_kwargs": {"trust_remote_code": True}}
+    edit_json(folder / "open_clip_config.json", lambda config: config["model_cfg"]["text_cfg"].update(asking))
+    with pytest.raises(AlcieError, match="asks to run its own code"):
+        clip.load_clip(Embedder(clip=str(folder)))

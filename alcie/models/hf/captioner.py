@@ -198,7 +198,7 @@ class Hf(Captioner):
             if tokens > room:
                 raise AlcieError(
                     f"'{self.settings.checkpoint}' has {room} positions, and the prompt with a caption may need "
-                    f"{tokens}. Lower decoding.max_new_tokens, or the model's max_tokens"
+                    f"{tokens}. Lower decoding.max_new_tokens"
                 )
 
     def _captions(self, generated: Tensor) -> list[Caption]:
