@@ -1,21 +1,20 @@
 import pandas as pd
 import pytest
+from drawing import draw
 from report.simulated import FLOOR, FRESH, write_study
 
-from alcie import load_results, report
 from alcie.base.files import read_csv, write_csv
 
 
 def scorecard(folder):
-    report.scorecard_table(load_results(folder))
-    return read_csv(folder / "figures/scorecard.csv").set_index("strategy")
+    return draw(folder, "15", only="scorecard")["scorecard"].data.set_index("strategy")
 
 
 def test_it_counts_domains_above_the_controls_and_prices_the_memory(tmp_path):
     table = scorecard(write_study(tmp_path, ("none", "random", "joint"), seeds=(0,)))
     assert table["above_controls"].to_dict() == {"none": 0, "random": 2}  # 0.24 and 0.4, against 0.3
     assert table["buffer_share"].to_dict() == {"none": 0, "random": 12 / 60}
-    assert table["relative"].to_dict() == {"none": 1, "random": 1.5}
+    assert table["replayed"].to_dict() == {"none": 0, "random": 15}
 
 
 def test_a_domain_must_beat_its_final_shuffled_captions_too(tmp_path):

@@ -3,11 +3,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from drawing import draw
 from report.simulated import write_study
 
-from alcie import load_results, report
+from alcie import load_results
 from alcie.base.errors import AlcieError
-from alcie.base.files import read_csv, write_csv
+from alcie.base.files import write_csv
 from alcie.metrics.traits import caption_traits
 from alcie.results.damage import record_data
 
@@ -55,9 +56,11 @@ def folder(tmp_path):
 def test_what_is_kept_is_redrawn_from_a_copy_without_captions(folder, tmp_path):
     script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/copy_scores.py"))
     script["copy_scores"](folder, copy := tmp_path / "copy")
-    assert "zany" not in (copy / "data/traits.csv").read_text()
-    for place, draw in ((folder, report.stored_table), (copy, report.stored_figure)):
-        found = read_csv(place / f"figures/{draw(load_results(place)).name}.csv").groupby("strategy").first()
+    assert "caption" not in load_results(copy).traits and not load_results(copy).files.has(
+        "data/catalogue.csv"
+    )
+    for place, name in ((folder, "stored_table"), (copy, "stored_figure")):
+        found = draw(place, "15", only=name)[name].data.set_index("strategy")
         assert found.loc["random", ["rare_words", "words", "outlier"]].tolist() == [0, 2, 0]
         assert found.loc["uncertainty", ["rare_words", "words", "outlier"]].tolist() == pytest.approx(
             [0.4, 3.5, 0.5]
@@ -67,7 +70,10 @@ def test_what_is_kept_is_redrawn_from_a_copy_without_captions(folder, tmp_path):
 
 def test_missing_traits_are_unavailable_and_damaged_ones_refused(folder):
     (folder / "data/catalogue.csv").unlink()
-    assert "neither the captions nor their traits" in report.stored_table(load_results(folder)).note
+    assert (
+        "neither the captions nor their traits"
+        in draw(folder, "15", only="stored_table")["stored_table"].note
+    )
     (folder / "data/traits.csv").write_text("id,domain,words\n")
-    with pytest.raises(AlcieError, match="traits.csv is damaged"):
-        report.stored_table(load_results(folder))
+    with pytest.raises(AlcieError, match="damaged"):
+        draw(folder, "15", only="stored_table")
