@@ -2,15 +2,19 @@
 
 import pandas as pd
 import pytest
+from drawing import draw
 from report.simulated import DOMAINS, write_study
+from report.test_costs import name_machine
 
 import alcie
-from alcie import report
 from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.config.loading import sweep_studies
 from alcie.config.runs import run_settings
 from alcie.methods import METHODS
-from alcie.report.methods import compared
+
+
+def compared(study):
+    return draw(study, "14", only="methods_table$")["methods_table"].data
 
 
 def write_methods(out, strategies, validation=0.5, test=None, setting="a", **more):
@@ -37,28 +41,29 @@ def tuned(tmp_path_factory):
     out = tmp_path_factory.mktemp("tuned")
     write_methods(out, ("none", "experts"), sweeps={"experts": {"values": dict.fromkeys("abc", {})}})
     for value, validation, test in (("a", 0.4, 0.9), ("b", 0.6, 0.3), ("c", 0.5, 0.7)):
-        write_methods(out / "sweeps/experts" / value, ("experts",), validation, test, value)
-    return alcie.load_results(out)
+        name_machine(write_methods(out / "sweeps/experts" / value, ("experts",), validation, test, value))
+    return name_machine(out)
 
 
 def test_a_setting_is_chosen_on_validation_images_though_another_tests_better(tuned):
-    none, experts = compared(tuned)[0].to_dict("records")
+    none, experts = compared(tuned).to_dict("records")
     assert (experts["setting"], experts["tries"], experts["ACC"]) == ("b", 3, pytest.approx(0.3))
-    assert [experts[key] for key in ("images", "logits", "weights", "relative")] == [0.06, 1, 3, 1.5]
+    assert [experts[key] for key in ("images", "logits", "weights", "relative")] == [0.06, 1, 3, 1.25]
     assert (none["tries"], none["megabytes"]) == (1, 0)
 
 
 def test_captioning_time_is_for_one_caption_so_joint_training_gains_nothing_by_writing_fewer(tmp_path):
-    results = alcie.load_results(write_methods(tmp_path, ("none", "experts", "joint")))
-    times = compared(results)[0].set_index("strategy")["captioning"]
+    means = compared(name_machine(write_methods(tmp_path, ("none", "experts", "joint"))))
+    times = means.set_index("strategy").loc[["none", "joint"]]
     # Each took 100 s. A domain has 12 held-out images, and is captioned 1 + 2 + 3 times in all, or once.
-    assert times[["none", "joint"]].tolist() == pytest.approx([100_000 / 72, 100_000 / 36])
+    assert times["captioning"].tolist() == pytest.approx([100_000 / 72, 100_000 / 36])
+    assert times["relative_captioning"].tolist() == [1, 2]
 
 
 def test_captioning_time_is_left_out_where_the_images_were_not_counted(tmp_path):
     summary = write_methods(tmp_path, ("none", "experts")) / "data/summary.json"
     write_json(summary, {key: value for key, value in read_json(summary).items() if key != "per_domain"})
-    means = compared(alcie.load_results(tmp_path))[0]
+    means = compared(tmp_path)
     assert means["captioning"].isna().all() and means["training_time"].notna().all()
 
 
@@ -70,22 +75,24 @@ def test_the_studys_further_seeds_count_only_if_it_has_the_chosen_setting(own, s
         write_methods(
             tmp_path / "sweeps/experts" / value, ("experts",), validation, setting=value, seeds=(1,)
         )
-    (experts,) = compared(alcie.load_results(tmp_path))[0].to_dict("records")
+    (experts,) = compared(tmp_path).to_dict("records")
     assert (experts["setting"], experts["tries"], experts["seeds"]) == ("b", 2, seeds)
 
 
 @pytest.mark.slow
 def test_the_table_the_figure_and_the_routers_confusions_are_drawn(tuned):
-    assert (report.method_table(tuned).kind, report.method_figure(tuned).kind) == ("table", "figure")
-    routed = report.router_table(tuned)
-    assert [cell.text for cell in routed.grid.rows[0][1:]] == ["Bags", "25%", "75%", "0%"]
+    drawn = draw(tuned, "14")
+    assert [found.kind for found in drawn.values()] == ["table", "table", "figure", "table"]
+    assert "*0.375±0.007*" in drawn["methods_table"].text and "1.25" in drawn["methods_costs"].text
+    routed = drawn["methods_router"]
+    assert routed.text.splitlines()[2].split()[-4:] == ["Bags", "25%", "75%", "0%"]
     assert "75.0%" in routed.note
 
 
 def test_a_study_of_replay_alone_says_that_there_is_nothing_to_compare(tmp_path):
-    results = alcie.load_results(write_study(tmp_path, ("none", "random"), seeds=(1,)))
-    assert "other than replay" in report.method_table(results).note
-    assert "no run has a router" in report.router_table(results).note
+    drawn = draw(write_study(tmp_path, ("none", "random"), seeds=(1,)), "14")
+    assert "other than replay" in drawn["methods_table"].note
+    assert "has a router" in drawn["methods_router"].note
 
 
 def test_the_profile_gives_every_method_three_tries_of_which_one_is_the_studys_own():
