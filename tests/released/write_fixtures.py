@@ -1,16 +1,14 @@
-"""Have the released code write this folder's archives and `surface.json`.
+"""Have a release's own code write this folder's archives.
 
-    git worktree add ../released 46919ba
+    git worktree add ../released 46919ba     # or 20d9da7, which needs the inputs that the first has packed
     python tests/released/write_fixtures.py ../released
 
 The data is drawn, the pretrained parts are made up, and the ratings are scripted, so nothing here is a result.
 The files stand for what users already have: when a test of them fails, mend the code and leave them as they are.
 """
 
-import inspect
 import json
 import os
-import pkgutil
 import re
 import shutil
 import string
@@ -18,6 +16,8 @@ import sys
 import tarfile
 import tempfile
 from contextlib import chdir, suppress
+from importlib import import_module
+from itertools import product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -49,25 +49,65 @@ MINE = """\
 def longest(batch, k):
     return batch.top(batch.lengths, k), batch.lengths
 """
-# What the notebooks and docs use, beside `alcie.__all__` and `alcie.report.__all__`.
-DOCUMENTED = [
-    "alcie:Batch.top",
-    "alcie.benchmark.measure:first_domain",
-    "alcie.benchmark.measure:race",
-    "alcie.benchmark.measure:scaling",
-    "alcie.benchmark.measure:selection_shares",
-    "alcie.benchmark.measure:utilisation",
-    "alcie.benchmark.upkeep:upkeep_seconds",
-    "alcie.data:describe",
-    "alcie.data:load_dataset",
-    "alcie.data.drawn:draw",
-    "alcie.data.drawn:drawn_rows",
-    "alcie.metrics.plain:score_plainly",
-    "alcie.report:Results.gather",
-    "alcie.ratings.analysis:draw",
-    "alcie.ratings.simulation:save_simulated",
-    "alcie.ratings.simulation:simulated_ratings",
-]
+STUDY_2 = """\
+extends: study.yaml
+name: pinned
+models:
+  ofa: null
+  letters: {kind: "own.py:Kind"}
+strategies: [diversity, ewc, "own.py:longest", "own.py:Anchor"]
+metrics: [rouge_l, "own.py:exact"]
+"""
+OWN = """\
+import numpy as np
+import torch
+
+import alcie
+from alcie.models.captioner import Caption, Prediction
+
+
+def longest(batch, k, sign=1):
+    return batch.top(sign * batch.lengths, k), sign * batch.lengths
+
+
+def exact(candidates, references):
+    return [ours in theirs for ours, theirs in zip(candidates, references)]
+
+
+class Anchor(alcie.Method):
+    def after_domain(self, run, domain, log):
+        self.kept = {name: weight.detach().clone() for name, weight in run.weights.items()}
+
+    def losses(self, run, batch, prediction):
+        return [(run.weights[name] - old).square().sum() for name, old in self.kept.items()]
+
+
+class Letters(alcie.Captioner):
+    def __init__(self, length):
+        super().__init__()
+        self.head, self.length = torch.nn.Linear(3, length * 128), length
+
+    def preprocess(self, images):
+        return torch.tensor(np.stack([np.asarray(one).mean((0, 1)) / 255 for one in images])).float()
+
+    def tokenize(self, captions):
+        return [[*caption.encode()[: self.length - 1], 0] for caption in captions]
+
+    def predict(self, inputs, tokens):
+        kept = torch.cat([own[: len(ids)] for own, ids in zip(self.head(inputs).unflatten(1, (-1, 128)), tokens)])
+        return Prediction(kept, torch.tensor(sum(tokens, [])), torch.tensor([len(ids) for ids in tokens]))
+
+    def generate(self, inputs, decoding):
+        best = self.head(inputs).unflatten(1, (-1, 128)).argmax(-1).tolist()
+        return [Caption(bytes(ids).partition(bytes(1))[0].decode(), 0 not in ids) for ids in best]
+
+
+class Kind(alcie.ModelSettings):
+    length: int = 4
+
+    def build(self):
+        return Letters(self.length)
+"""
 
 
 def write_parts(parts):
@@ -112,12 +152,11 @@ def write_catalogue(domain):
     rows.assign(image=rows["id"] + ".png").to_csv(f"{domain}/shop.csv", index=False)
 
 
-def write_stopped():
-    """For each model: `diversity` one step from the end of its second phase, and `none` not begun."""
-    from alcie.checkpoints import Checkpoint
-
+def write_stopped(checkpoints, study, begun, waiting):
+    """For each model: the strategies `begun` one step from the end of their second phase, and one not begun."""
     import alcie
 
+    Checkpoint = import_module(checkpoints).Checkpoint
     poll = Checkpoint.poll
 
     def poll_then_stop(self):
@@ -125,15 +164,16 @@ def write_stopped():
         if (self.state.phase, self.state.step) == (1, 3):
             raise KeyboardInterrupt
 
-    overrides = {"out": "stopped", "strategies": ["diversity", "none"], "checkpoint_seconds": 0}
-    for model in ("blip2", "ofa"):
+    overrides = {"out": "stopped", "strategies": [*begun, waiting], "checkpoint_seconds": 0}
+    parameters = alcie.load_parameters(study, overrides)
+    for model, strategy in product(parameters.models.chosen(), parameters.strategies[:-1]):
         with patch.object(Checkpoint, "poll", poll_then_stop), suppress(KeyboardInterrupt):
-            alcie.run(alcie.load_parameters("study.yaml", overrides), models=[model])
+            alcie.run(parameters, models=[model], strategies=[strategy.label])
 
 
 def write_ratings(out):
     """One participant who finished and one who stopped, whose cookie is kept so that they can come back."""
-    from alcie.ratings import ratings, stimuli, web
+    from alcie.study import ratings, stimuli, web
 
     stimuli.build(out, strategies=["diversity", "none", "longest"], images="2")
     app = web.create_app(out)
@@ -149,8 +189,6 @@ def write_ratings(out):
     ratings.export(out, Path("exported.csv"))
     name = app.config["COOKIE"]
     Path("cookie.json").write_text(json.dumps([name, browser.get_cookie(name).value]))
-    rules = [rule for rule in app.url_map.iter_rules() if rule.endpoint != "static"]
-    return sorted(f"{method} {rule}" for rule in rules for method in rule.methods & {"GET", "POST"})
 
 
 def write_profiles(checkout):
@@ -159,37 +197,6 @@ def write_profiles(checkout):
     for file in shutil.copytree(checkout / "parameters", Path("profiles")).glob("*.yaml"):
         values = alcie.load_parameters(file).model_dump(mode="json", exclude={"cache"})
         file.with_suffix(".json").write_text(json.dumps(values))
-
-
-def functions():
-    """Each name's arguments, as they would be written in its definition."""
-    import alcie.report
-
-    def arguments(name):
-        thing = pkgutil.resolve_name(name)
-        if not inspect.isfunction(thing):
-            return None
-        signature = inspect.signature(thing)
-        bare = [one.replace(annotation=one.empty) for one in signature.parameters.values()]
-        return str(signature.replace(parameters=bare, return_annotation=signature.empty))
-
-    names = [f"{module.__name__}:{name}" for module in (alcie, alcie.report) for name in module.__all__]
-    return {name: arguments(name) for name in [*names, *DOCUMENTED]}
-
-
-def commands(command, words=()):
-    """Each command's arguments, and its flags with whether they take a value."""
-    if hasattr(command, "commands"):
-        return {
-            line: usage
-            for name, inner in command.commands.items()
-            for line, usage in commands(inner, (*words, name)).items()
-        }
-    arguments = [one.name for one in command.params if one.param_type_name == "argument"]
-    options = [one for one in command.params if one.param_type_name == "option"]
-    flags = {one.opts[0]: "flag" if one.is_flag else "many" if one.multiple else "one" for one in options}
-    required = [one.opts[0] for one in options if one.required]
-    return {" ".join(words): {"arguments": arguments, "flags": flags, "required": required}}
 
 
 def pack(name, *members):
@@ -201,15 +208,9 @@ def pack(name, *members):
             archive.add(member, filter=anonymous)
 
 
-def main(checkout):
-    sys.path[:0] = [str(checkout), str(checkout / "tests")]
-    import typer
-
+def write_format_1(checkout):
     import alcie
-    from alcie.cli import app
-    from alcie.config.memory import STRATEGIES
 
-    assert Path(alcie.__file__).is_relative_to(checkout), alcie.__file__
     write_parts(Path("parts"))
     Path("study.yaml").write_text(STUDY)
     Path("mine.py").write_text(MINE)
@@ -217,26 +218,46 @@ def main(checkout):
         write_catalogue(domain)
     write_profiles(checkout)
     finished = alcie.run(alcie.load_parameters("study.yaml", {"out": "finished"}))
-    write_stopped()
+    write_stopped("alcie.checkpoints", "study.yaml", ["diversity"], "none")
     alcie.learn(finished / "runs" / "blip2-diversity-42", "shoes/shop.csv", "shoes", "taught")
-    routes = write_ratings(finished)
+    write_ratings(finished)
+    return {
+        "inputs": ["study.yaml", "mine.py", "parts", "shoes", "tops", "profiles"],
+        "finished": ["finished", "taught", "exported.csv", "cookie.json"],
+        "stopped": ["stopped"],
+    }
+
+
+def write_format_2():
+    import alcie
+
+    with tarfile.open(HERE / "inputs.tar.xz") as archive:
+        archive.extractall(filter="data")
+    Path("study-2.yaml").write_text(STUDY_2)
+    Path("own.py").write_text(OWN)
+    finished = alcie.run(alcie.load_parameters("study-2.yaml", {"out": "finished"}))
+    write_stopped("alcie.training.checkpoints", "study-2.yaml", ["own.py:longest", "own.py:Anchor"], "ewc")
+    alcie.learn(finished / "runs" / "blip2-diversity-42", "shoes/shop.csv", "shoes", "taught")
+    alcie.learn(finished / "runs" / "blip2-diversity-42", "shoes/shop.csv", "bottoms", "updated")
+    return {
+        "inputs-2": ["study-2.yaml", "own.py"],
+        "finished-2": ["finished", "taught", "updated"],
+        "stopped-2": ["stopped"],
+    }
+
+
+def main(checkout):
+    sys.path[:0] = [str(checkout), str(checkout / "tests")]
+    import alcie
+
+    assert Path(alcie.__file__).is_relative_to(checkout), alcie.__file__
+    archives = write_format_2() if hasattr(alcie, "Method") else write_format_1(checkout)
     for file in filter(Path.is_file, Path().rglob("*")):
         if file.parts[0] not in ("cache", "__pycache__"):
             content = file.read_bytes()
             assert not any(os.fsencode(path) in content for path in (Path.cwd(), checkout, sys.prefix)), file
-
-    pack("inputs", "study.yaml", "mine.py", "parts", "shoes", "tops", "profiles")
-    pack("finished", "finished", "taught", "exported.csv", "cookie.json")
-    pack("stopped", "stopped")
-    least = {"models": {"blip2": {}, "ofa": {}}, "sweeps": {"one": {"values": {"same": {}}}}}
-    surface = {
-        "functions": functions(),
-        "commands": commands(typer.main.get_command(app)),
-        "routes": routes,
-        "strategies": list(STRATEGIES),
-        "defaults": alcie.Parameters(**least).model_dump(mode="json", exclude={"cache"}),
-    }
-    (HERE / "surface.json").write_text(json.dumps(surface, indent=1) + "\n")
+    for name, members in archives.items():
+        pack(name, *members)
 
 
 if __name__ == "__main__":

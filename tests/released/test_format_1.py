@@ -9,9 +9,8 @@ import sys
 import urllib.parse
 import urllib.request
 
-import pandas as pd
 import pytest
-from torch.optim.optimizer import register_optimizer_step_post_hook
+from stored_folders import contents, scored, table, unchanged
 
 import alcie
 from alcie.data.drawn import draw
@@ -22,30 +21,6 @@ MODELS = ("blip2", "ofa")
 STEPS = 4
 """In a phase: two epochs of two batches."""
 BUILT_IN = ["--set", "strategies=[diversity, none]"]
-
-
-@pytest.fixture
-def steps():
-    """Gains an entry at each optimiser step."""
-    taken = []
-    with register_optimizer_step_post_hook(lambda *_: taken.append(1)):
-        yield taken
-
-
-def contents(folder):
-    return {file: file.read_bytes() for file in folder.rglob("[!.]*") if file.is_file()}
-
-
-def unchanged(before):
-    return before and all(file.read_bytes() == content for file, content in before.items())
-
-
-def table(file):
-    return pd.read_csv(file, keep_default_na=False)
-
-
-def scored(out):
-    return set(table(out / "scores.csv")[["model", "strategy", "seed"]].itertuples(index=False, name=None))
 
 
 @pytest.mark.parametrize("strategies", [BUILT_IN, []], ids=["built in", "with a user's own"])
@@ -132,7 +107,9 @@ def test_a_stored_run_writes_the_captions_that_it_wrote(stored, command, name):
 )
 def test_a_stored_run_learns_one_more_domain(stored, name, domains):
     run, before = stored / name, contents(stored / name)
-    scores = alcie.learn(run, "tops/shop.csv", "tops", stored / "more").set_index("domain")
+    scores = alcie.learn(
+        run, "tops/shop.csv", "tops", stored / "more", trust_code="longest" in name
+    ).set_index("domain")
     old = (
         table(run / "scores.csv").query("split == 'test'").groupby("test_domain", sort=False)["score"].last()
     )
@@ -151,7 +128,40 @@ def test_a_taught_run_is_not_taught_again(stored, command, steps):
     assert unchanged({file: content for file, content in before.items() if file.suffix != ".json"})
 
 
-def test_a_participant_comes_back_and_every_route_answers(stored, command, surface):
+def lost(old, new, key=""):
+    """The dotted keys of `old` that `new` lacks, or holds with another value."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if old == new else [f"{key}: {old!r} is now {new!r}"]
+    return [line for name in old for line in lost(old[name], new.get(name, "(gone)"), f"{key}.{name}")]
+
+
+def test_a_copy_of_each_released_profile_means_what_it_meant(stored):
+    files = sorted((stored / "profiles").glob("*.yaml"))
+    assert len(files) == 8
+    for file in files:
+        old = json.loads(file.with_suffix(".json").read_text())
+        assert not lost(old, alcie.load_parameters(file).model_dump(mode="json")), file.name
+        assert alcie.load_parameters(file.stem).name == old["name"]
+
+
+def test_a_selection_sees_all_that_it_saw(stored):
+    seen = []
+
+    def reads_everything(batch: alcie.Batch, k, offset):
+        arrays = [batch.ids, batch.losses, batch.lengths, batch.draws, batch.entropies, batch.embeddings]
+        seen.append({len(array) for array in arrays})
+        scores = batch.rng.random(len(batch.ids)) + offset
+        return batch.top(scores, k), scores
+
+    strategy = {"label": "all", "selection": reads_everything, "arguments": {"offset": 1}}
+    parameters = alcie.load_parameters("study.yaml", {"out": stored / "new", "strategies": [strategy]})
+    assert alcie.run(parameters, models=["ofa"], strategies=["all"], seeds=[42], redo=False) == stored / "new"
+    assert seen and all(sizes == {4} for sizes in seen)
+
+
+def test_a_participant_comes_back_and_every_route_answers(stored, command):
     out = stored / "finished"
     shutil.rmtree(out / "user_study" / "images")
     strategies = [word for name in ("diversity", "none", "longest") for word in ("--strategy", name)]
@@ -183,7 +193,7 @@ def test_a_participant_comes_back_and_every_route_answers(stored, command, surfa
             assert "Page 1 of 4" in send("/consent", check(page) | {"agree": "yes"})
         finally:
             server.kill()
-    assert routes == set(surface["routes"])
+    assert routes == {"GET /", "GET /image/<int:position>", "POST /answer", "POST /consent", "POST /leave"}
     command("study", "export", out, "--to", stored / "now.csv")
     old, new = ((stored / name).read_text(encoding="utf-8") for name in ("exported.csv", "now.csv"))
     assert new.startswith(old) and new.count("\n") == old.count("\n") + 3

@@ -1,0 +1,164 @@
+"""The examples in README.md and docs/, as they stand there. One after the comment <!-- not run --> is left out.
+
+Every `alcie` command is parsed, and every YAML block loaded. A shell block that begins with `alcie init products.csv`
+is run, and so is all Python, with the profiles `catalogue` and `tiny` cut down to a few steps of a made-up model.
+"""
+
+import ast
+import re
+import shlex
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+import pytest
+import typer
+import yaml
+from PIL import Image
+from stored_folders import unpack
+
+import alcie
+from alcie.cli import app
+from alcie.cli.options import load
+from alcie.config.loading import widen
+from alcie.data.drawn import draw, drawn_rows
+
+ROOT = Path(__file__).parents[2]
+PROFILES = {path.stem for path in (ROOT / "parameters").glob("*.yaml")}
+FENCED = re.compile(r"(<!-- not run -->\s*)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+USE = re.compile(r"#\s*((?:strategies|metrics|models|data): .*)")
+"""A definition's first line may show the parameters that use it."""
+
+
+class Block(NamedTuple):
+    page: str
+    text: str
+
+
+def blocks(language):
+    return [
+        Block(page.name, text)
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+        for left_out, own, text in FENCED.findall(page.read_text(encoding="utf-8"))
+        if own == language and not left_out
+    ]
+
+
+def each(found):
+    assert found, "the docs have no such example"
+    return pytest.mark.parametrize("block", found, ids=[block.page for block in found])
+
+
+def commands(block):
+    """The arguments of each `alcie` command in a shell block."""
+    lines = re.split(r"\n|&&", block.text.replace("\\\n", " "))
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.strip().startswith("alcie ")]
+
+
+def only_defines(block):
+    kinds = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom
+    return all(isinstance(node, kinds) for node in ast.parse(block.text).body)
+
+
+def write_own_code(parameters):
+    """Each file or module that some parameters name gets the docs' definitions of that name."""
+    for source, name in re.findall(r"([\w.]+):([A-Za-z_]\w*)", parameters):
+        file = Path(source.removesuffix(".py").replace(".", "/") + ".py")
+        file.parent.mkdir(exist_ok=True)
+        defining = [
+            one.text for one in blocks("python") if only_defines(one) and re.search(rf" {name}\b", one.text)
+        ]
+        with file.open("a") as opened:
+            opened.write("\n".join(["import alcie", *defining]))
+
+
+@pytest.fixture
+def shop(workplace, monkeypatch):
+    """The working directory, with the files that the examples name."""
+    unpack(workplace, "inputs")
+    rows = drawn_rows(products=14, views=1).query("category in ['shoes', 'tops', 'dresses']")
+    files = "photos/" + rows["category"] + "/" + rows["caption"] + ".jpg"
+    for design, file in zip(rows["image"], map(Path, files), strict=True):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draw(design.removeprefix("drawn:")).convert("RGB").save(file)
+    table = rows.assign(image=files)[["image", "caption", "category"]]
+    table.query("category != 'dresses'").to_csv("products.csv", index=False)
+    table.query("category == 'dresses'").to_csv("autumn.csv", index=False)
+    shutil.copytree("tops", "new_photos", ignore=shutil.ignore_patterns("*.csv"))
+    shutil.copy(files.iloc[0], "a.jpg")
+
+    least = yaml.safe_load(Path("study.yaml").read_text()) | {
+        "strategies": ["random"],
+        "training": {"epochs": 1},
+    }
+    del least["name"], least["models"]["ofa"]
+    least["models"]["blip2"]["lose_letters"] = True
+    profiles = shutil.copytree(ROOT / "parameters", workplace / "bundled")
+    (profiles / "tiny.yaml").write_text(yaml.safe_dump(least))
+    (profiles / "catalogue.yaml").write_text(yaml.safe_dump(least | {"data": {}}))
+    monkeypatch.setattr("alcie.config.loading.bundled", lambda _: profiles)
+
+
+@each([block for block in blocks("sh") if commands(block)])
+def test_a_command_is_understood(block):
+    for words in commands(block):
+        found = typer.main.get_command(app)
+        while hasattr(found, "commands"):
+            found = found.commands[words.pop(0)]
+        given = found.make_context(found.name, words).params  # This parses them, and runs nothing.
+        if given.get("source") in PROFILES:
+            parameters = load(given["source"], given.get("out"), given.get("assignments"))
+            widen(parameters, given.get("model"), given.get("strategy"), given.get("seed"))
+
+
+@each(blocks("yaml"))
+def test_parameters_are_understood(workplace, block):
+    write_own_code(block.text)
+    base = "confirm" if "confirmatory:" in block.text else "quick"
+    Path("example.yaml").write_text(block.text + ("" if "extends:" in block.text else f"extends: {base}\n"))
+    assert alcie.load_parameters("example.yaml").models.chosen()
+
+
+@pytest.mark.slow
+@each([block for block in blocks("sh") if block.text.startswith("alcie init products.csv")])
+def test_the_commands_on_a_catalogue_work(shop, command, block):
+    for words in commands(block):
+        command(*words)
+        if words[0] == "caption" and "--to" in words:
+            sheet = pd.read_csv(file := words[words.index("--to") + 1], dtype=str, keep_default_na=False)
+            assert len(sheet) == len(list(Path("new_photos").iterdir()))
+            sheet.loc[0, "caption"] = "a corrected top"
+            sheet.to_csv(file, index=False)
+    assert alcie.load_results("results/products").runs
+
+
+@pytest.mark.slow
+@each([block for block in blocks("python") if USE.search(block.text.partition("\n")[0])])
+def test_a_users_own_code_works_where_its_comment_names_it(shop, block):
+    use = USE.search(block.text)[1]
+    write_own_code(use)
+    overrides = yaml.safe_load(use)
+    parameters = alcie.load_parameters("tiny", overrides)
+    if "models" not in overrides:  # Its captioner is left to the reader.
+        assert alcie.load_results(alcie.run(parameters)).runs
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", sorted({block.page for block in blocks("python") if not only_defines(block)})
+)
+def test_a_pages_python_runs(shop, page):
+    texts = [block.text for block in blocks("python") if block.page == page]
+    if any("results/products" in text for text in texts):
+        alcie.run(
+            alcie.load_parameters("catalogue", {"data.path": "products.csv", "out": "results/products"})
+        )
+    given = {
+        "jpeg_bytes": Path("a.jpg").read_bytes(),
+        "pil_image": Image.open("a.jpg").copy(),
+        "images": ["a.jpg"],
+    }
+    namespace = {"alcie": alcie, "__name__": "__main__", **given}
+    for text in texts:
+        exec(compile(text, page, "exec"), namespace)

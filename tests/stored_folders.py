@@ -1,0 +1,90 @@
+"""The folders that releases wrote (see released/write_fixtures.py), and the command line, in this process."""
+
+import json
+import signal
+import sys
+import tarfile
+from pathlib import Path
+from typing import NamedTuple
+
+import cloudpickle
+import pandas as pd
+import pytest
+
+from alcie.cli import main
+
+ARCHIVES = Path(__file__).with_name("released")
+
+
+class Outcome(NamedTuple):
+    status: int
+    printed: str
+    errors: str
+
+
+def unpack(folder, *names):
+    for name in names:
+        with tarfile.open(ARCHIVES / f"{name}.tar.xz") as archive:
+            archive.extractall(folder, filter="data")
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("[!.]*") if file.is_file()}
+
+
+def unchanged(before):
+    return before and all(file.read_bytes() == content for file, content in before.items())
+
+
+def table(file):
+    return pd.read_csv(file, keep_default_na=False)
+
+
+def scored(out):
+    return set(table(out / "scores.csv")[["model", "strategy", "seed"]].itertuples(index=False, name=None))
+
+
+def edit_json(path, change):
+    change(record := json.loads(path.read_text(encoding="utf-8")))
+    path.write_text(json.dumps(record), encoding="utf-8")
+
+
+@pytest.fixture
+def workplace(tmp_path, monkeypatch):
+    """An empty working directory. The code that is imported from it is forgotten afterwards."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    yield tmp_path
+    for name, module in list(sys.modules.items()):
+        if str(tmp_path) in str(getattr(module, "__dict__", {}).get("__spec__")):
+            if name in cloudpickle.list_registry_pickle_by_value():
+                cloudpickle.unregister_pickle_by_value(module)
+            del sys.modules[name]
+
+
+@pytest.fixture
+def attempt(monkeypatch, capsys):
+    """Run `alcie ...`."""
+    handler = signal.getsignal(signal.SIGTERM)
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["alcie", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capsys.readouterr())
+
+    yield run
+    signal.signal(signal.SIGTERM, handler)
+
+
+@pytest.fixture
+def command(attempt):
+    """Run `alcie ...`, which must succeed, and return what it prints."""
+
+    def run(*arguments):
+        status, printed, errors = attempt(*arguments)
+        assert status == 0, errors
+        return printed
+
+    return run
