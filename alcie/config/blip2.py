@@ -1,13 +1,10 @@
 """BLIP-2's parameters."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from alcie.config.models import ModelSettings
-
-if TYPE_CHECKING:
-    from alcie.models.captioner import Captioner
 
 
 class Blip2Settings(ModelSettings):
@@ -44,11 +41,6 @@ class Blip2Settings(ModelSettings):
         if self.vocabulary == "seen" and self.train_language:
             raise ValueError("train_language needs vocabulary: full")
         return self
-
-    def build(self) -> "Captioner":
-        from alcie.models.blip2.loading import build
-
-        return build(self)
 
     def describe(self) -> str:
         """A short phrase for table footers."""

@@ -1,14 +1,11 @@
 """The parameters of the kind `hf`."""
 
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from alcie.config.models import General, ModelSettings
 from alcie.config.settings import Settings
-
-if TYPE_CHECKING:
-    from alcie.models.captioner import Captioner
 
 
 class Lora(Settings):
@@ -48,11 +45,6 @@ class HfSettings(ModelSettings):
         if self.frozen_precision == "bf16" and self.lora is None:
             raise ValueError("frozen_precision: bf16 needs lora, since trained weights stay in float32")
         return self
-
-    def build(self) -> "Captioner":
-        from alcie.models.hf.loading import build
-
-        return build(self)
 
     def describe(self) -> str:
         """A short phrase for the footer of a table."""

@@ -1,13 +1,10 @@
 """The parameters of `models.ofa`."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from alcie.config.models import ModelSettings
-
-if TYPE_CHECKING:
-    from alcie.models.captioner import Captioner
 
 
 class OfaSettings(ModelSettings):
@@ -47,11 +44,6 @@ class OfaSettings(ModelSettings):
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
         return self
-
-    def build(self) -> "Captioner":
-        from alcie.models.ofa.captioner import build
-
-        return build(self)
 
     def describe(self) -> str:
         """A short phrase for the footer of a table."""

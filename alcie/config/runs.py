@@ -58,47 +58,15 @@ class RunSettings:
 
     def capacity(self, table: pd.DataFrame) -> int | None:
         """The buffer's capacity in samples, for a dataset with this table."""
-        table = getattr(table, "table", table)
         capacity = self.memory.capacity
         if isinstance(capacity, float):
             return max(1, int(capacity * (table["split"] == "train").sum()))
         return capacity
 
-    # Until their callers have moved to alcie.methods and alcie.training.strategy.
-    def select(self) -> Any:
-        from alcie.training.strategy import selection_of
-
-        return selection_of(self._loaded())[0]
-
-    def selection_arguments(self) -> dict[str, Any]:
-        from alcie.methods import method_class
-        from alcie.training.strategy import selection_of
-
-        return selection_of(self._loaded(), method_class(self._loaded()))[1]
-
-    def _loaded(self) -> "RunSettings":
-        return self
-
     def build_method(self) -> Any:
         from alcie.methods import build_method
 
         return build_method(self)
-
-    def check_method(self) -> None:
-        from alcie.methods import check_method
-
-        check_method(self)
-
-    def check_sources(self) -> None:
-        return
-
-    @property
-    def shares_first_phase(self) -> bool:
-        from alcie.methods import shares_first_phase
-
-        return shares_first_phase(self)
-
-    # End.
 
     def parameters(self) -> dict[str, Any]:
         """The manifest's record. A run with no memory does not depend on the memory's settings."""

@@ -4,7 +4,6 @@ import pkgutil
 
 from alcie.config.blip2 import Blip2Settings
 from alcie.config.hf import HfSettings
-from alcie.config.kinds import model_settings as model_settings
 from alcie.config.models import ModelSettings
 from alcie.config.ofa import OfaSettings
 from alcie.models.captioner import Captioner

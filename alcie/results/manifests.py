@@ -16,10 +16,10 @@ from alcie.data import Dataset
 from alcie.models.hub import revision
 from alcie.results.folders import is_running, read_manifest
 from alcie.results.identity import Manifest, decoding_of, difference, first_change
-from alcie.results.identity import first_phase_name as first_phase_name
 
 AS_TRAINED = "as_trained"
 """In a run that was captioned anew, the folder that has the captions made in training."""
+SCORING_KEYS = {"metrics", "bertscore", "clipscore"}
 _LIBRARIES = ("alcie", "torch", "torchvision", "transformers", "open_clip_torch", "numpy", "scipy", "pillow")
 
 
@@ -40,7 +40,7 @@ def new_manifest(settings: RunSettings, dataset: Dataset, parameters: Parameters
             "domains": dataset.domains,
             "settings": parameters.data.model_dump(mode="json", exclude={"path", "image_root"}),
         },
-        "scoring": parameters.model_dump(mode="json", include={"metrics", "bertscore", "clipscore"}),
+        "scoring": parameters.model_dump(mode="json", include=SCORING_KEYS),
         "capacity": settings.capacity(dataset.table) if settings.has_memory else None,
         "description": settings.model.describe(),
         "revisions": {name: revision(name, weights) for name, weights in parts},

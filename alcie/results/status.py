@@ -8,7 +8,8 @@ from pathlib import Path
 from alcie.base.bars import time_left
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
-from alcie.results.folders import CHECKPOINT, damage, is_finished, is_running, read_manifest, run_name
+from alcie.base.layout import CHECKPOINT, run_name
+from alcie.results.folders import damage, is_finished, is_running, read_manifest
 
 
 def run_status(folder: Path) -> tuple[str, str]:

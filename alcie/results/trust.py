@@ -8,11 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from alcie.base.errors import AlcieError
+from alcie.base.errors import AlcieError, Damaged
 from alcie.base.plugins import import_own, is_import_path
 from alcie.base.sources import source_digest
 from alcie.config.kinds import import_kind
 from alcie.config.runs import RunSettings, stored_settings
+from alcie.results.manifests import SCORING_KEYS
 from alcie.results.revisions import pin_revisions
 
 
@@ -47,6 +48,10 @@ def trusted_settings(
     `selection`, `metrics` and `reader`. A run that is to select again must still have the code that it was made with.
     """
     settings = stored_settings(manifest)
+    if (
+        other := manifest["scoring"].keys() - SCORING_KEYS
+    ):  # Callers take these as parameters, which may name code.
+        raise Damaged(folder / "manifest.json", f"Its scoring cannot hold '{min(other)}'. Copy it again")
     if not trust_code and (named := list(_code_named(settings, manifest, also))):
         raise AlcieError(
             f"{folder / 'manifest.json'} names code to run: {', '.join(named)}. If you wrote that code or trust "

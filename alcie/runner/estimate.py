@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -210,10 +210,3 @@ def learning_costs(
     results = pace.weight_bytes + _stored_bytes(run.dataset, [settings], inherited + work.captioned)
     images = len(table) - known_rows if parameters.cache else 0
     return _costs(_seconds(parameters, work, pace), 1, results, [pace], images)
-
-
-def preview_teaching(teaching: Any, run: Run) -> list[str]:
-    """Until `alcie learn` calls `learning_costs` itself."""
-    known = len(teaching.stored["data"]["domains"])
-    lessons = [run.samples.rows([name], "train") for name in run.domains[known:]]
-    return learning_costs(run, teaching.parameters, lessons, known, teaching.known)

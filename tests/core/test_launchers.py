@@ -10,9 +10,9 @@ import submitit
 
 import alcie
 from alcie import AlcieError
+from alcie.base.layout import locked
 from alcie.config.runs import Choice
 from alcie.config.schema import Launcher
-from alcie.results.folders import locked
 from alcie.results.status import run_status
 from alcie.runner import local
 from alcie.runner.local import Layout, layout, this_machine, worker_environment

@@ -7,6 +7,7 @@ import torch
 import alcie
 from alcie import AlcieError, report
 from alcie.base.files import read_csv
+from alcie.methods import build_method
 from alcie.methods.replay import ExperienceReplay
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.schedule import TrainingBatch
@@ -142,7 +143,12 @@ def test_replay_leaves_the_statistics_of_batchnorm_alone(small, tmp_path):
 def test_an_epoch_sees_each_image_once_with_its_captions_in_turn(small, tmp_path):
     run = alcie.start(small(tmp_path))
     table = run.dataset.table.assign(caption="red\ngreen\nblue")
-    run = type(run)(run.settings, type(run.dataset)(table, run.domains, "colours", True), run.device)
+    run = type(run)(
+        run.settings,
+        type(run.dataset)(table, run.domains, "colours", True),
+        run.device,
+        build_method=build_method,
+    )
     seen = {}
     for batch in run.batches("bottoms"):
         for row, ids in zip(batch.rows, run.samples.tokens(batch.rows, batch.epoch), strict=True):

@@ -4,8 +4,8 @@ import pytest
 
 import alcie
 from alcie.base.files import read_csv
+from alcie.base.layout import run_name, shown_name
 from alcie.config.runs import Choice
-from alcie.results.folders import run_name, shown_name
 from alcie.results.status import status
 from alcie.runner.estimate import preview, work_left
 from alcie.runner.jobs import Job

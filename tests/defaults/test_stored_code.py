@@ -100,6 +100,22 @@ def test_a_checkpoints_own_code_is_refused(attempt, command):
     assert status == 2 and "the checkpoint 'checkpoint'" in errors and "--trust-code" in errors
 
 
+@pytest.mark.parametrize(
+    "smuggled",
+    [
+        {"strategies": ["stranger.py:Code"]},
+        {"models": {"other": {"kind": "stranger.py:Code"}}},
+        {"data": {"path": "tops/shop.csv", "reader": "stranger.py:Code"}},
+    ],
+    ids=min,
+)
+def test_other_parameters_cannot_ride_along_with_the_metrics(attempt, smuggled):
+    edit_json(RUN / "manifest.json", lambda manifest: manifest["scoring"].update(smuggled))
+    status, _, errors = attempt(*COMMANDS["dry run"])
+    assert not Path("ran").exists()
+    assert status == 2 and f"scoring cannot hold '{min(smuggled)}'" in errors
+
+
 def test_looking_at_a_study_or_adding_to_it_runs_nothing(attempt):
     for what in USES:
         plant(what)

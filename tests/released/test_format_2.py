@@ -120,7 +120,7 @@ def test_a_stored_run_learns_one_more_domain(run, domains):
     old = (
         table(run / "scores.csv").query("split == 'test'").groupby(["metric", "test_domain"])["score"].last()
     )
-    assert list(scores.loc["exact"].index) == ["accessories", "bottoms", *domains, "tops"]
+    assert list(scores.loc["alike"].index) == ["accessories", "bottoms", *domains, "tops"]
     assert list(scores["before"][old.index]) == pytest.approx(list(old))
     assert unchanged(before)
 

@@ -56,7 +56,7 @@ models:
   ofa: null
   letters: {kind: "own.py:Kind"}
 strategies: [diversity, ewc, "own.py:longest", "own.py:Anchor"]
-metrics: [rouge_l, "own.py:exact"]
+metrics: [rouge_l, "own.py:alike"]
 """
 OWN = """\
 import numpy as np
@@ -70,8 +70,8 @@ def longest(batch, k, sign=1):
     return batch.top(sign * batch.lengths, k), sign * batch.lengths
 
 
-def exact(candidates, references):
-    return [ours in theirs for ours, theirs in zip(candidates, references)]
+def alike(candidates, references):
+    return [1 / (1 + abs(len(ours) - len(theirs[0]))) for ours, theirs in zip(candidates, references)]
 
 
 class Anchor(alcie.Method):
