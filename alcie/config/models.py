@@ -11,7 +11,7 @@ class Decoding(Settings):
     """How captions are generated."""
 
     max_new_tokens: PositiveInt | None = None
-    """Null: the longest training caption with its end token, up to the model's `max_tokens`."""
+    """Null: the longest training caption, with its end token."""
     beams: PositiveInt = 1
     """1 is greedy decoding."""
     no_repeat_ngram: NonNegativeInt = 0
@@ -44,8 +44,7 @@ class ModelSettings(Settings):
     kind: str | None = None
     """A built-in kind, or `file.py:Name`. Null: the label."""
     max_tokens: int = Field(default=128, ge=2)
-    """The longest caption that the model writes, unless decoding.max_new_tokens is set. Training captions are
-    learned whole."""
+    """Captions are learned whole, up to 1,024 tokens or this many if it is more. A longer one is refused."""
     lose_letters: bool = False
     """Train even where the tokenizer would alter a caption."""
     training: dict[str, Any] = {}

@@ -11,7 +11,7 @@ class OfaSettings(ModelSettings):
     """A pretrained OFA checkpoint, or a compact OFA that learns from scratch above a pretrained trunk."""
 
     max_tokens: int = Field(default=128, ge=2, le=1024)
-    """The longest caption that the model writes, unless decoding.max_new_tokens is set."""
+    """The compact model has positions for this many tokens, and for at least 256. A longer caption is refused."""
     checkpoint: str | None = None
     """A hub name or folder, such as OFA-Sys/ofa-large-caption. Null: the compact model."""
     image_size: int = Field(default=96, ge=32, multiple_of=16)

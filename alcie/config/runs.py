@@ -63,11 +63,6 @@ class RunSettings:
             return max(1, int(capacity * (table["split"] == "train").sum()))
         return capacity
 
-    def build_method(self) -> Any:
-        from alcie.methods import build_method
-
-        return build_method(self)
-
     def parameters(self) -> dict[str, Any]:
         """The manifest's record. A run with no memory does not depend on the memory's settings."""
         method = (

@@ -1,9 +1,10 @@
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
-from alcie import AlcieError, load_parameters, notebook_parameters
+from alcie import AlcieError, Parameters, load_parameters, notebook_parameters
 from alcie.config.loading import parse_assignments, sweep_studies, widen
 from alcie.config.runs import run_settings
 from alcie.config.settings import Settings
@@ -146,6 +147,27 @@ def test_a_notebook_refuses_a_parameter_that_papermill_would_only_warn_about():
     with pytest.raises(AlcieError, match="sedes"):
         notebook_parameters(namespace)
     assert notebook_parameters(namespace | {"In": ["# Parameters\nseeds = [1]\n"]}).seeds == [1]
+
+
+def test_a_notebook_with_a_study_or_with_nothing_trains_nothing():
+    cell, empty = ["# Parameters\nseeds = [1]\n"], {"profile": None, "out": None, "study": None}
+    assert notebook_parameters(empty) is None
+    assert notebook_parameters(empty | {"profile": "tiny", "study": "figures/cpu", "In": cell}) is None
+    assert notebook_parameters(empty | {"In": cell}) == load_parameters("quick", {"seeds": [1]})
+    assert notebook_parameters(empty | {"profile": "tiny"}) == load_parameters("tiny")
+
+
+def test_a_users_kind_is_imported_by_loading_and_not_by_validating(tmp_path):
+    (file := tmp_path / "widening.py").write_text(
+        "import alcie\nclass Kind(alcie.ModelSettings):\n    width: int = 8\n    max_tokens: int = 9\n"
+        "    def build(self): ...\n"
+    )
+    plain = Parameters(models={"own": {"kind": f"{file}:Kind"}})
+    assert "widening" not in sys.modules
+    own = load_parameters(plain, {"models.own.lose_letters": True}).models.own
+    assert (own.width, own.max_tokens, own.lose_letters) == (8, 9, True)
+    with pytest.raises(AlcieError, match="'models.own.widht'; did you mean 'width'"):
+        load_parameters(plain, {"models.own.widht": 4})
 
 
 def test_a_group_from_papermill_changes_only_the_keys_that_it_names():

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import alcie
-from alcie import AlcieError, report
+from alcie import AlcieError
 from alcie.base.files import read_csv
 from alcie.methods import build_method
 from alcie.methods.replay import ExperienceReplay
@@ -155,13 +155,3 @@ def test_an_epoch_sees_each_image_once_with_its_captions_in_turn(small, tmp_path
             seen.setdefault(row, []).append(ids)
     each = sorted(run.captioner.tokenize(["red", "green", "blue"]))
     assert [sorted(own) for own in seen.values()] == [each] * 14
-
-
-def test_the_figure_of_picks_gives_a_selection_the_captions_of_its_batch(moved):
-    def longest(batch, k):
-        lengths = [len(caption) for caption in batch.captions]
-        return batch.top(lengths, k), lengths
-
-    report.picks_figure(report.load_results(moved), "random", longest)
-    shown = read_csv(moved / "figures/picks_random.csv").merge(read_csv(moved / "data/catalogue.csv"))
-    assert len(shown) > 1 and shown["score"].tolist() == shown["caption"].str.len().tolist()

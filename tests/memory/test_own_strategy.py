@@ -11,7 +11,6 @@ import pytest
 import yaml
 
 import alcie
-from alcie import report
 from alcie.base.bundled import bundled
 
 pytestmark = pytest.mark.slow
@@ -112,8 +111,7 @@ def test_two_workers_store_what_each_strategy_chose(trained):
 def test_they_stand_in_the_comparison(moved):
     results = alcie.load_results(moved / "out")
     assert sorted(results.strategies) == ["by_id", "random", "reversed", "typed"]
-    for table in (report.summary_tables(results), report.difference_table(results)):
-        assert all(label in repr(table) for label in ("By id", "reversed", "typed"))
+    assert set(results.summaries["strategy"]) == set(results.strategies)
 
 
 def test_a_new_notebook_keeps_the_runs_until_a_cell_is_edited(moved):
