@@ -9,14 +9,15 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.copies import photographs
 from alcie.data.dataset import COLUMNS
 from alcie.data.domains import assign_domains, refuse_reserved, shipped_map, some
 from alcie.data.groups import connect, each_reference, tie
 from alcie.data.headers import fold
-from alcie.data.images import BadImage, Inspection
+from alcie.data.images import BadImage, Inspection, inspect
 from alcie.data.paths import folders
 from alcie.data.readers import read_source
-from alcie.data.sampling import FEW_PRODUCTS, open_images
+from alcie.data.sampling import FEW_PRODUCTS, inspected, open_images
 from alcie.data.source import FIELDS, Reading, Source, by_image, usable
 from alcie.data.splits import SPLITS, UNUSED, deal, lots, split_named
 
@@ -103,10 +104,7 @@ def _opened(table: pd.DataFrame) -> pd.DataFrame:
     open_images(table["image"], found, bad)
     for error in bad.values():
         log.warning("Skipped: %s", error)
-    table = table.drop(index=list(bad))
-    return table.assign(
-        digest=[found[row].digest for row in table.index], bytes=[found[row].size for row in table.index]
-    )
+    return inspected(table.drop(index=list(bad)), found)
 
 
 def _known_domains(categories: pd.Series, old: pd.DataFrame) -> pd.Series:
@@ -148,14 +146,29 @@ def corrected(table: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**{name: rows["digest"].map(fresh[name]) for name in ("caption", "image")})
 
 
+def with_sketches(old: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """The run's rows, where one that has no sketch takes that of the same file in `table`, or of its held copy."""
+    listed = dict(zip(table["digest"], table["sketch"], strict=True))
+    rows = old.reindex(columns=["sketch", "digest", "image"]).fillna("").itertuples(index=False)
+    return old.assign(
+        sketch=[own or listed.get(digest) or (image and inspect(image).sketch) for own, digest, image in rows]
+    )
+
+
+def _copies(new: pd.DataFrame, old: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Which photograph each new row is; and, as [new rows, splits], where the run has that photograph."""
+    ours, theirs = np.split(photographs(pd.concat([new, with_sketches(old, new)])), [len(new)])
+    return ours, np.stack([np.isin(ours, theirs[old["split"] == split]) for split in SPLITS], axis=1)
+
+
 def leaking(new: pd.DataFrame, old: pd.DataFrame) -> pd.Series:
-    """The new rows whose content or caption the run has in another split than theirs."""
+    """The rows that would bring a photograph or a caption of the run's into another split."""
     leaks = pd.Series(False, new.index)
-    references = each_reference(new["caption"])
-    for split in SPLITS:
+    references, copied = each_reference(new["caption"]), _copies(new, old)[1]
+    for at, split in enumerate(SPLITS):
         others = old[old["split"] != split]
         shared = new.index.isin(references.index[references.isin(each_reference(others["caption"]))])
-        leaks |= (shared | new["digest"].isin(others["digest"])) & (new["split"] == split)
+        leaks |= (shared | (copied.any(1) & ~copied[:, at])) & (new["split"] == split)
     return leaks
 
 
@@ -185,7 +198,8 @@ def split_new(new: pd.DataFrame, old: pd.DataFrame, data: Data, learn_all: bool)
     groups, splits = connect(pd.factorize(new["digest"])[0]), np.full(len(new), UNUSED)
     free = np.ones(len(new), dtype=bool)
     if data.split_by == "product":
-        groups, ties = connect(groups, tie(new)), _ties(new, old)
+        copies, copied = _copies(new, old)
+        groups, ties = connect(copies, tie(new)), _ties(new, old) | copied
         votes = pd.DataFrame(ties).groupby(groups).transform("sum").to_numpy()
         free, splits = ~votes.any(1), votes.argmax(1)
         torn = ties.sum(1) > ties[np.arange(len(new)), splits]

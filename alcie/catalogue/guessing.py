@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.base.files import write_text
+from alcie.base.targets import write_targets
 from alcie.config.data import Data
 from alcie.data.domains import some
 from alcie.data.headers import Wanted, fold
@@ -128,8 +128,6 @@ def _line(depth: int, key: str, value: object, comment: str = "") -> str:
 
 def write_parameters(file: Path, to: Path, images: Path | None = None) -> str:
     """Write a parameter file for a table, and return its text."""
-    if to.exists():
-        raise AlcieError(f"{to} exists already; name another file with --to")
     if images and not images.is_dir():
         raise AlcieError(f"--images is not a folder: {images}")
     lines = [
@@ -150,5 +148,5 @@ def write_parameters(file: Path, to: Path, images: Path | None = None) -> str:
             lines.append(
                 _line(1, "clusters", 4, "No column looks like a category. Remove this to use the folders.")
             )
-    write_text(to, text := "\n".join(lines) + "\n")
+    write_targets({to: (text := "\n".join(lines) + "\n")})
     return text

@@ -1,4 +1,7 @@
-"""The captions in a table's cell, without the markup, special tokens and list syntax that exports leave there."""
+"""The captions in a table's cell, without the markup, special tokens and list syntax that exports leave there.
+
+An image's references share one cell, a line each. A tidy caption holds no line break.
+"""
 
 import ast
 import html
@@ -9,8 +12,6 @@ from collections import Counter
 from collections.abc import Iterable
 
 from bs4 import BeautifulSoup
-
-from alcie.data.references import join_references
 
 LONGEST_CAPTION = 10_000
 _LONGEST_PARSED = 10 * LONGEST_CAPTION
@@ -29,6 +30,16 @@ _TOKEN = re.compile(
 _STRING = re.compile(r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\"""")
 _LIST = re.compile(rf"\[\s*(?:(?:{_STRING.pattern})\s*+,?\s*+)*+\]")  # NumPy writes no commas.
 _SUSPECT = re.compile(r"[<&\[]|seq\b")
+
+
+def join_references(captions: Iterable[str]) -> str:
+    """The cell for an image's captions."""
+    return "\n".join(captions)
+
+
+def split_references(cell: str) -> list[str]:
+    """The captions in a cell: one, in most catalogues."""
+    return cell.split("\n")
 
 
 def tidy_text(text: str) -> str:
@@ -59,7 +70,7 @@ def _plain(text: str, found: set[str]) -> str:
 
 
 def clean_cells(cells: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Each cell as plain captions, a line each (see `references`); and a sentence for each kind of thing removed.
+    """Each cell as plain captions, a line each; and a sentence for each kind of thing removed.
 
     A Python or JSON list is several captions. Any other line break is a space.
     """

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,27 +14,34 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
-from alcie.data import clusters
-from alcie.data.domains import assign_domains, category_in_caption, refuse_reserved, shipped_map
-from alcie.data.given import in_one_split, three_splits
+from alcie.data.cells import split_references
+from alcie.data.domains import (
+    CLUSTERING,
+    assign_domains,
+    category_in_caption,
+    cluster,
+    refuse_reserved,
+    shipped_map,
+)
 from alcie.data.groups import each_reference
 from alcie.data.paths import folders
 from alcie.data.readers import read_source
-from alcie.data.references import split_references
 from alcie.data.sampling import TooSmall, choose_rows
-from alcie.data.source import FIELDS, Reading, Source, by_image, usable
+from alcie.data.source import FIELDS, Reading, Source, by_image, in_one_split, three_splits, usable
 from alcie.data.splits import SPLITS
 from alcie.data.tables import cell_text
 
+log = logging.getLogger(__name__)
+
 OTHER = "other"
-COLUMNS = ["id", "image", "caption", "category", "domain", "product", "split", "digest", "bytes"]
+COLUMNS = ["id", "image", "caption", "category", "domain", "product", "split", "digest", "bytes", "sketch"]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """`table` has `COLUMNS` and one row an image, sorted by domain, split and id.
 
-    An image's references share its `caption` cell: see `alcie.data.references`.
+    An image's references share its `caption` cell: see `split_references`.
     """
 
     table: pd.DataFrame = field(repr=False)
@@ -85,9 +93,10 @@ class Dataset:
             "rows_read": self.reading.rows,
             "categories": table["category"].nunique(),
             "dropped": dict(self.reading.dropped),
+            **({} if self.reading.crossing is None else {"near_copies_across_splits": self.reading.crossing}),
             "mean_caption_words": float(table["caption"].str.count("[ \n]").add(1).sum() / len(references)),
             **(several if len(references) > len(table) else {}),
-            **({"clustered": clusters.METHOD} if self.reading.clustered else {}),
+            **({"clustered": CLUSTERING} if self.reading.clustered else {}),
             "per_domain": {
                 domain: {
                     **{split: len(self.rows(domain, split)) for split in SPLITS},
@@ -139,13 +148,13 @@ def _domain_map(source: Source, data: Data) -> dict[str, list[str]] | None:
 
 
 def _choose(
-    table: pd.DataFrame, domains: list[str], data: Data, reading: Reading, own: bool
+    table: pd.DataFrame, domains: list[str], data: Data, reading: Reading, own: bool, resaved: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows and domains to use. Unless the domains are the user's `own`, those too small give way."""
     merge = data.small_categories == "merge"
     while True:
         try:
-            return choose_rows(table, domains, data, reading), domains
+            return choose_rows(table, domains, data, reading, resaved), domains
         except TooSmall as error:
             small = list(error.reasons)
             merging = merge and small != [OTHER]
@@ -173,13 +182,7 @@ def _listed(table: pd.DataFrame, domains: list[str]) -> list[tuple[str, int, str
     return sorted(listed, key=lambda entry: -entry[1])
 
 
-def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
-    """Read, divide and check the data. With `as_domain`, all of it is one domain of that name."""
-    if as_domain is not None:
-        if not as_domain.strip():
-            raise AlcieError("the domain's name is empty")
-        data = data.model_copy(update={"domains": None, "clusters": None})
-    source = read_source(data)
+def _divide(source: Source, data: Data, as_domain: str | None, resaved: bool) -> Dataset:
     path = data.path and Path(data.path).expanduser().resolve()
     rows, file = len(source.rows) + source.dropped.total(), source.file.resolve() if source.file else path
     reading = Reading(
@@ -189,8 +192,8 @@ def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
 
     if data.clusters:
         table = table.sort_values("id")
-        table["category"] = clusters.cluster(table["caption"], data.clusters, data.split_seed)
-        reading.columns["category"] = f"(clusters: {clusters.METHOD})"
+        table["category"] = cluster(table["caption"], data.clusters, data.split_seed)
+        reading.columns["category"] = f"(clusters: {CLUSTERING})"
     if as_domain is not None:
         table["domain"], domains = as_domain, [as_domain]
     else:
@@ -201,7 +204,7 @@ def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
         placed["split"] = three_splits(placed, data.split_seed, reading)
 
     own = as_domain is not None or data.order is not None or data.domains not in ("auto", None)
-    chosen, domains = _choose(placed, domains, data, reading, own)
+    chosen, domains = _choose(placed, domains, data, reading, own, resaved)
     unlearned = "domain not in data.order" if data.order else "category too small to split"
     counts = {
         "category in no domain": len(table) - len(placed),
@@ -218,3 +221,18 @@ def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
     shipped = source.domains if isinstance(source.domains, str) else None
     name = "drawn catalogue" if path is None else shipped or path.stem
     return Dataset(chosen[COLUMNS], tuple(domains), name, synthetic, data.split_by, reading, extras)
+
+
+def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
+    """Read, divide and check the data. With `as_domain`, all of it is one domain of that name."""
+    if as_domain is not None:
+        if not as_domain.strip():
+            raise AlcieError("the domain's name is empty")
+        data = data.model_copy(update={"domains": None, "clusters": None})
+    source = read_source(data)
+    dataset = _divide(source, data, as_domain, resaved=not data.keep_split)
+    if data.keep_split and dataset.fingerprint != data.keep_split:
+        dataset = _divide(source, data, as_domain, resaved=True)
+    if bad := dataset.reading.bad_images:
+        log.warning("Skipped %d image(s), which `alcie data` lists: %s", len(bad), bad[0])
+    return dataset

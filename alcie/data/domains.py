@@ -4,12 +4,15 @@ import re
 import unicodedata
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from alcie.base.errors import AlcieError
 
 UNTRAINED = "(untrained)"
 """Stands for no domain in a run's files."""
+CLUSTERING = "k-means on the captions' TF-IDF weights"
+_CLUSTER_AXES = 50
 _SHIPPED = {
     "facad": {
         "accessories": "bag",
@@ -100,3 +103,33 @@ def refuse_reserved(domains: list[str]) -> None:
             f"a domain cannot be called {UNTRAINED!r}, which stands for no training in a run's files; "
             "rename the category, or put it under another name in data.domains"
         )
+
+
+def cluster(captions: pd.Series, count: int, seed: int) -> list[str]:
+    """Categories for a set that has none: each image's cluster, named by the three words that most set it apart."""
+    from sklearn.cluster import KMeans
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.preprocessing import normalize
+    from sklearn.utils.extmath import randomized_svd
+    from threadpoolctl import threadpool_limits
+
+    too_few = AlcieError(
+        f"the captions have too few different words for {count} clusters; lower data.clusters"
+    )
+    words = TfidfVectorizer(stop_words="english", sublinear_tf=True, max_features=20_000)
+    try:
+        weights = words.fit_transform(captions)
+    except ValueError:
+        raise too_few from None
+    with threadpool_limits(1):  # Sums in another order could move an image, and so the fingerprint.
+        axes = randomized_svd(weights, _CLUSTER_AXES, random_state=seed % 2**32)[2]
+        points = normalize(weights @ axes.T)
+        if len(np.unique(points.round(6), axis=0)) < count:
+            raise too_few
+        labels = KMeans(count, n_init=4, random_state=seed % 2**32).fit_predict(points)
+    names: list[str] = []
+    for label in range(count):
+        lift = np.asarray(weights[labels == label].mean(axis=0) - weights.mean(axis=0)).ravel()
+        name = " ".join(words.get_feature_names_out()[np.argsort(-lift, kind="stable")[:3]])
+        names.append(f"{name} {label + 1}" if name in names else name)
+    return [names[label] for label in labels]

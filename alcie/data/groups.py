@@ -6,7 +6,7 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from alcie.data.references import split_references
+from alcie.data.cells import split_references
 
 _PUNCTUATION = re.compile(r"[\s!-/:-@\[-`{-~\u2010-\u2027\u3001\u3002]+")
 
@@ -33,17 +33,20 @@ def tie(table: pd.DataFrame) -> np.ndarray:
 
 def connect(*keys: np.ndarray) -> np.ndarray:
     """For each row, the first row that any chain of equal keys leads to. A key of -1 equals nothing."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    count = len(keys[0])
     starts, ends = [], []
     for key in keys:
         rows = np.flatnonzero(key >= 0)
         _, first, same = np.unique(key[rows], return_index=True, return_inverse=True)
         starts.append(rows)
         ends.append(rows[first][same])
-    edges = np.concatenate(starts), np.concatenate(ends)
-    graph = coo_array((np.ones(len(edges[0]), dtype=bool), edges), shape=(count, count))
+    return connect_pairs(len(keys[0]), np.concatenate(starts), np.concatenate(ends))
+
+
+def connect_pairs(count: int, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """For each of `count` rows, the first row that any chain of these pairs leads to."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(starts), dtype=bool), (starts, ends)), shape=(count, count))
     labels = connected_components(graph, directed=False)[1]
     return np.unique(labels, return_index=True)[1][labels]

@@ -1,6 +1,7 @@
 """Images by locator: a file's path, `drawn:DESIGN`, or `KIND:POSITION:PATH` for one of many in a file."""
 
 import base64
+import errno
 import hashlib
 import io
 import re
@@ -21,12 +22,16 @@ from alcie.data.drawn import draw
 
 MOST_PIXELS = 120_000_000
 MOST_BYTES = 1_000_000_000
+SKETCH_SIDE = 8
 LOCATOR = re.compile(r"(drawn):(.+)()|(hdf5|base64|parquet):([\d.]+):(.+)")
 _LINK = "links are not fetched: download the images, and name their folder in data.image_root"
 # A file newer than this could change again without its times showing it.
 _SETTLED_SECONDS = 2
 # Pillow opens some other formats by starting outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
+_SEAL = b"\nALCIE copy of "
+# The most that a decoder and the conversion to RGB hold at once.
+_BYTES_A_PIXEL = 12
 
 
 class BadImage(AlcieError):
@@ -40,6 +45,8 @@ class Inspection(NamedTuple):
 
     digest: str
     size: int
+    sketch: str
+    """In hexadecimal, the brightness of 8 x 8 cells and the colour of 4 x 4, by which a resaved copy is found."""
 
 
 def _bad(locator: str, reason: str, detail: object = "") -> BadImage:
@@ -52,6 +59,8 @@ def _hdf5_row(path: str, row: int) -> Image.Image:
     import h5py
 
     with h5py.File(path, "r", locking=False) as file:
+        if file["images"].shape[2] * file["images"].shape[3] > MOST_PIXELS:
+            raise Image.DecompressionBombError
         return Image.fromarray(np.ascontiguousarray(file["images"][row].transpose(1, 2, 0)))
 
 
@@ -131,20 +140,49 @@ def reading_order(locator: str) -> tuple[str, tuple[int, ...]]:
     return match[6], tuple(map(int, re.findall(r"\d+", match[5])))
 
 
-def _load(source: str | bytes | Image.Image, *, glance: bool) -> tuple[bytes | None, Image.Image]:
-    locator = source if isinstance(source, str) else "given in memory"
+def sealed(copy: bytes, digest: str) -> bytes:
+    """A copy that goes by its original's digest. Decoders ignore the ending, and any edit of the file voids it."""
+    content = copy + _SEAL + digest.encode()
+    return content + hashlib.sha256(content).digest()
+
+
+def unsealed(content: bytes) -> tuple[bytes, str]:
+    """A file without any ending from `sealed`, and the digest that it goes by."""
+    copy_ends, digest_starts = -96 - len(_SEAL), -96
+    if content[copy_ends:digest_starts] == _SEAL:
+        copy, digest = content[:copy_ends], content[digest_starts:-32].decode("ascii", "replace")
+        if re.fullmatch("[0-9a-f]{64}", digest) and sealed(copy, digest) == content:
+            return copy, digest
+    return content, hashlib.sha256(content).hexdigest()
+
+
+def _lacks_memory(error: Exception, pixels: int) -> bool:
+    """Some decoders report memory that was refused as broken data, so the memory is asked for again."""
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return True
+    try:
+        np.empty(pixels * _BYTES_A_PIXEL, np.uint8)
+    except MemoryError:
+        return True
+    return False
+
+
+def _load(source: str | bytes | Image.Image, side: int = 0) -> tuple[bytes | None, Image.Image]:
+    """An image's bytes, if it has any, and its pixels. With `side`, a JPEG may be decoded at as little as that."""
+    locator, pixels = source if isinstance(source, str) else "given in memory", 0
     try:
         if isinstance(source, Image.Image):
             return None, _upright_rgb(source.copy())
         content = stored(source) if isinstance(source, str) else source
         if not isinstance(content, bytes):
             return None, content
+        pixels = MOST_PIXELS  # WebP's decoder takes its memory before it tells the size.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(content), formats=_FORMATS)
-        if image.width * image.height > MOST_PIXELS:
+            image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        if (pixels := image.width * image.height) > MOST_PIXELS:
             raise Image.DecompressionBombError
-        if glance:
-            image.draft(None, (1, 1))  # a JPEG is still read to its end, but decoded at an eighth of its size
+        if side and (draft := image.draft(None, (side, side))):
+            image = image.resize(image.size, box=draft[1])  # The last row and column may be part padding.
         image.load()
         return content, _upright_rgb(image)
     except BadImage:
@@ -152,11 +190,19 @@ def _load(source: str | bytes | Image.Image, *, glance: bool) -> tuple[bytes | N
     except FileNotFoundError:
         link = _LINK if "://" in locator else ""
         raise _bad(locator, "missing", link) from None
+    except PermissionError as error:
+        raise _bad(locator, "unreadable", error.strerror) from None
     except Image.DecompressionBombError:
         raise _bad(locator, "too large", f"the limit is {MOST_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
         raise _bad(locator, "damaged", f"not one of {', '.join(_FORMATS)}") from None
     except Exception as error:  # decoders raise all kinds, from SyntaxError to struct.error
+        if _lacks_memory(
+            error, pixels
+        ):  # Not a BadImage: to skip it would make the data depend on the machine.
+            raise AlcieError(
+                f"there is not enough memory to open the image {locator}; free some, or make the image smaller"
+            ) from None
         raise _bad(locator, "damaged", " ".join(str(error).split())) from error
 
 
@@ -171,23 +217,32 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    image = image.convert("RGB")
+    image.info = {}  # Pillow would write some of these tags into any file that is saved from it.
+    return image
 
 
 def open_image(locator: str | Path | bytes | Image.Image) -> Image.Image:
-    """The image in RGB, upright, with anything transparent on white."""
-    return _load(str(locator) if isinstance(locator, Path) else locator, glance=False)[1]
+    """The image in RGB, upright, with anything transparent on white, and without its tags."""
+    return _load(str(locator) if isinstance(locator, Path) else locator)[1]
+
+
+def open_reduced(locator: str, side: int) -> Image.Image:
+    """As `open_image`, but quicker: a larger image may come with as few as `side` pixels a side."""
+    return _load(locator, side)[1]
 
 
 @lru_cache(maxsize=200_000)
 def _inspect(locator: str, *_state: int) -> Inspection:
-    content, image = _load(locator, glance=True)
+    content, image = _load(locator, 8 * SKETCH_SIDE)
+    brightness, *colours = image.resize((SKETCH_SIDE, SKETCH_SIDE)).convert("YCbCr").split()
+    sketch = brightness.tobytes() + b"".join(colour.reduce(2).tobytes() for colour in colours)
     content = image.tobytes() if content is None else content
-    return Inspection(hashlib.sha256(content).hexdigest(), len(content))
+    return Inspection(unsealed(content)[1], len(content), sketch.hex())
 
 
 def inspect(locator: str) -> Inspection:
-    """Prove that an image decodes, and give the digest and size of what is stored. An unchanged file is read once."""
+    """Prove that an image decodes, and say what is stored. An unchanged file is read once."""
     with suppress(OSError, ValueError):
         state = Path(locator).stat()
         if time.time() - state.st_ctime > _SETTLED_SECONDS:

@@ -9,10 +9,12 @@ from PIL import Image
 
 from alcie.base import files
 from alcie.base.errors import AlcieError
+from alcie.base.targets import write_targets
+from alcie.data.cells import split_references
 from alcie.data.dataset import Dataset
-from alcie.data.images import LOCATOR, open_image, stored
-from alcie.data.references import split_references
+from alcie.data.images import LOCATOR, open_image
 from alcie.data.splits import SPLITS, lots
+from alcie.data.tags import untagged
 
 log = logging.getLogger(__name__)
 
@@ -51,17 +53,26 @@ def _categories(dataset: Dataset) -> list[str]:
     return lines + ([f"  and {len(listed) - MOST_LISTED:,} smaller ones"] if listed[MOST_LISTED:] else [])
 
 
-def _leaks(dataset: Dataset) -> str:
+def _leaks(dataset: Dataset) -> list[str]:
+    """What may be in two splits, and which photographs are."""
+    reading = dataset.reading
+    pairs = f"{reading.crossing or 0:,} pair(s) of images are one photograph, in two splits: {reading.crossing_ids}."
+    copies = pairs if reading.crossing else "No photograph is in two splits, as it is, resaved or resized."
     if dataset.split_by == "given":
-        return "The splits are the source's own."
+        return ["The splits are the source's own.", copies]
     if dataset.split_by == "image":
-        return "Split by image: a product's views, and so its caption, may be in both train and test."
-    if dataset.reading.names_products:
-        return "Split by product: no product, caption or image is in two splits."
-    return (
-        "No caption or image is in two splits. But no column names the product, so views or colours of one\n"
-        "product may be in both train and test. If the table has such a column, set data.columns.product."
-    )
+        return [
+            "Split by image: a product's views, and so its caption, may be in both train and test.",
+            copies,
+        ]
+    copies += " The study was begun with this split, and keeps it." if reading.crossing else ""
+    if reading.names_products:
+        return ["Split by product: no product or caption is in two splits.", copies]
+    return [
+        "No caption is in two splits. But no column names the product, so views or colours of one",
+        "product may be in both train and test. If the table has such a column, set data.columns.product.",
+        copies,
+    ]
 
 
 def describe(dataset: Dataset) -> str:
@@ -84,7 +95,7 @@ def describe(dataset: Dataset) -> str:
     for domain, counts in summary["per_domain"].items():
         numbers = "".join(f"{counts[key]:>12,}" for key in (*SPLITS, "products"))
         lines.append(f"{domain:<{width}}{numbers}{counts['test_captions_seen']:>20.0%}")
-    lines += ["", _leaks(dataset), f"Captions average {summary['mean_caption_words']:.1f} words."]
+    lines += ["", *_leaks(dataset), f"Captions average {summary['mean_caption_words']:.1f} words."]
     if references := summary.get("references_per_image"):
         seen = summary["test_captions_seen"]
         lines.append(
@@ -94,16 +105,12 @@ def describe(dataset: Dataset) -> str:
 
 
 def _unpack(locator: str, folder: Path, digest: str) -> Path:
-    """Give an image that has no file of its own a file, losing nothing."""
-    content = stored(locator)
-    suffix = (Image.open(io.BytesIO(content)).format or "") if isinstance(content, bytes) else "png"
-    file = folder / f"{digest[:20]}.{suffix.lower()}"
+    """Give an image that has no file of its own a file, which keeps its pixels and loses its tags."""
+    content = untagged(locator)
+    file = folder / f"{digest[:20]}.{(Image.open(io.BytesIO(content)).format or '').lower()}"
     if not file.exists():
         with files.atomic(file) as scratch:
-            if isinstance(content, bytes):
-                scratch.write_bytes(content)
-            else:
-                content.save(scratch, compress_level=3)
+            scratch.write_bytes(content)
     return file
 
 
@@ -115,17 +122,14 @@ def export(dataset: Dataset, file: Path) -> None:
     if file.resolve() == dataset.reading.path:
         raise AlcieError(f"{file} is the catalogue itself; export to another file")
     folder = file.with_name(f"{file.stem}_images")
-    try:
-        images = [
-            f"{folder.name}/{_unpack(image, folder, digest).name}" if LOCATOR.fullmatch(image) else image
-            for image, digest in zip(dataset.table["image"], dataset.table["digest"], strict=True)
-        ]
-        rows = dataset.table[EXPORTED].assign(
-            image=images, caption=dataset.table["caption"].map(split_references)
-        )
-        files.write_csv(file, rows.explode("caption"))
-    except OSError as error:
-        raise AlcieError(f"cannot write {file}: {error.strerror}") from error
+    images = [
+        f"{folder.name}/{_unpack(image, folder, digest).name}" if LOCATOR.fullmatch(image) else image
+        for image, digest in zip(dataset.table["image"], dataset.table["digest"], strict=True)
+    ]
+    rows = dataset.table[EXPORTED].assign(
+        image=images, caption=dataset.table["caption"].map(split_references)
+    )
+    write_targets({file: files.csv_text(rows.explode("caption"))})
 
 
 def _samples(dataset: Dataset) -> pd.DataFrame:

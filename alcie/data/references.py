@@ -1,13 +1,5 @@
-"""An image's references share one cell of a table, a line each. A tidy caption holds no line break."""
+"""The earlier place of `split_references`."""
 
-from collections.abc import Iterable
+from alcie.data.cells import split_references
 
-
-def join_references(captions: Iterable[str]) -> str:
-    """The cell for an image's captions."""
-    return "\n".join(captions)
-
-
-def split_references(cell: str) -> list[str]:
-    """The captions in a cell: one, in most catalogues."""
-    return cell.split("\n")
+__all__ = ["split_references"]

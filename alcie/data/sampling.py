@@ -1,6 +1,5 @@
 """Choose a study's rows: deal the splits, open the chosen images, and deal again if any had to go."""
 
-import logging
 from collections import Counter
 
 import numpy as np
@@ -9,14 +8,13 @@ from tqdm import tqdm
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.cells import split_references
+from alcie.data.copies import crossing_pairs, photographs
 from alcie.data.domains import some
 from alcie.data.groups import connect, each_reference, normalise, tie
 from alcie.data.images import BadImage, Inspection, inspect, reading_order
-from alcie.data.references import split_references
 from alcie.data.source import Reading
 from alcie.data.splits import SPLITS, UNUSED, Bounds, deal, keep, lots, targets
-
-log = logging.getLogger(__name__)
 
 FEW_BAD_IMAGES = 5
 BAD_IMAGE_SHARE = 0.05
@@ -53,6 +51,12 @@ def open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int, 
                     f"too many images are missing or damaged ({len(bad):,} of the first "
                     f"{len(bad) + len(found):,} opened): {next(iter(bad.values()))}{advice}"
                 ) from None
+
+
+def inspected(rows: pd.DataFrame, found: dict[int, Inspection]) -> pd.DataFrame:
+    """`rows` with the `digest`, `bytes` and `sketch` that `open_images` found."""
+    seen = [found[row] for row in rows.index.tolist()]
+    return rows.join(pd.DataFrame(seen, rows.index, ["digest", "bytes", "sketch"]))
 
 
 def _why_tied(rows: pd.DataFrame, copies: np.ndarray) -> str:
@@ -118,18 +122,23 @@ def _refuse_unsplittable(
         )
 
 
-def _note_copies(chosen: pd.DataFrame, reading: Reading) -> None:
-    """The source's splits stay as they were published, leaks and all."""
-    for column, what in (("digest", "is identical to one"), ("product", "shows a product that is also")):
-        if (shared := chosen.groupby(column)["split"].transform("nunique") > 1).any():
-            names = some(chosen["id"][shared].tolist(), most=6)
+def _note_leaks(chosen: pd.DataFrame, copies: np.ndarray, reading: Reading, given: bool) -> None:
+    """Count the copies that cross splits. The source's splits stay as they were published, leaks and all."""
+    ids, splits = chosen["id"], chosen["split"]
+    copied = splits.groupby(copies).transform("nunique") > 1
+    reading.crossing = crossing_pairs(copies, splits.to_numpy())
+    reading.crossing_ids = some(ids[copied].iloc[copies[copied].argsort(kind="stable")].tolist(), most=6)
+    shown = splits.groupby(chosen["product"]).transform("nunique") > 1
+    for shared, what in ((copied, "is a copy of one"), (shown, "shows a product that is also")):
+        if given and shared.any():
+            names = some(ids[shared].tolist(), most=6)
             reading.notes.append(f"Each of {shared.sum():,} images {what} in another split: {names}")
 
 
 def _settle_copies(
     copies: np.ndarray, groups: np.ndarray, domains: np.ndarray, splits: np.ndarray, spare: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Where identical images lie in different splits: the new groups, and the rows to set aside.
+    """Where copies of a photograph lie in different splits: the new groups, and the rows to set aside.
 
     The later split's group is set aside if its domain has rows to spare, which leaves earlier splits as
     they were. Otherwise the groups become one.
@@ -152,9 +161,12 @@ def _spare(domains: np.ndarray, usable: np.ndarray, bounds: Bounds) -> np.ndarra
     return np.array([count - sum(targets(count, bounds)) for count in counts])
 
 
-def choose_rows(table: pd.DataFrame, learned: list[str], data: Data, reading: Reading) -> pd.DataFrame:
-    """The rows of the `learned` domains to use, with `split`, `digest` and `bytes`. `reading` counts the others.
+def choose_rows(
+    table: pd.DataFrame, learned: list[str], data: Data, reading: Reading, resaved: bool
+) -> pd.DataFrame:
+    """The rows of the `learned` domains to use, with `split` and what was `inspected`. `reading` counts the others.
 
+    Identical files stay in one split and, with `resaved`, so do copies that were resaved or resized.
     `table` is sorted by id, with a RangeIndex. Rows outside the `learned` domains are never opened, but they
     still tie groups together, so that leaving a domain out moves no other.
     """
@@ -176,7 +188,8 @@ def choose_rows(table: pd.DataFrame, learned: list[str], data: Data, reading: Re
         _refuse_unsplittable(table, members, groups, copies, splits, data.split_by)
         used = np.flatnonzero(splits != UNUSED)
         open_images(table["image"].iloc[used[copies[used] < 0]], found, bad)
-        copies[list(found)] = pd.factorize(pd.Series([seen.digest for seen in found.values()]))[0]
+        opened = inspected(table.iloc[list(found)], found)
+        copies[opened.index] = photographs(opened) if resaved else pd.factorize(opened["digest"])[0]
         if usable[list(bad)].any():
             usable[list(bad)] = False
             continue
@@ -187,19 +200,12 @@ def choose_rows(table: pd.DataFrame, learned: list[str], data: Data, reading: Re
             break
         groups, usable = merged, usable & ~aside
 
-    if bad:
-        log.warning("Skipped %d image(s), which `alcie data` lists: %s", len(bad), next(iter(bad.values())))
     dropped = Counter(f"image {error.reason}" for error in bad.values())
     aside_rows = int(wanted.sum() - usable.sum()) - len(bad)
-    dropped["product has an image identical to one in another split"] = aside_rows
+    dropped["product has a copy of an image in another split"] = aside_rows
     dropped["beyond the per-domain bounds"] = int(usable.sum()) - len(used)
     reading.dropped += dropped
     reading.bad_images = tuple(str(bad[row]) for row in sorted(bad))
-    chosen = table.iloc[used].assign(
-        split=np.array(SPLITS)[splits[used]],
-        digest=[found[row].digest for row in used.tolist()],
-        bytes=[found[row].size for row in used.tolist()],
-    )
-    if data.split_by == "given":
-        _note_copies(chosen, reading)
+    chosen = opened.loc[used].assign(split=np.array(SPLITS)[splits[used]])
+    _note_leaks(chosen, copies[used] if resaved else photographs(chosen), reading, data.split_by == "given")
     return chosen

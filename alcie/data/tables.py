@@ -3,38 +3,27 @@
 import csv
 import io
 import json
-import logging
 import re
+import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
+from contextlib import closing
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import unprotect
+from alcie.data.documents import check_rows, check_unpacked, json_records, opening, read_text, reading
 from alcie.data.domains import some
 from alcie.data.headers import HEADER_WITHIN, Wanted, fold, lacking, likeness, locate, under_header
 
-log = logging.getLogger(__name__)
-
-MOST_ROWS = 5_000_000
-MOST_TEXT_BYTES = 2_000_000_000
+MOST_CELLS = 50_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".parquet")
 _OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".gz", ".pkl", ".pickle")
-# Numbers stay as they were written, and NaN is an empty cell.
-_AS_WRITTEN: dict[str, Any] = {
-    "parse_int": str,
-    "parse_float": str,
-    "parse_constant": lambda _: None,
-    "strict": False,
-}
-_JSON = json.JSONDecoder(**_AS_WRITTEN)
 Parsed = tuple[pd.DataFrame, Counter[str]]
 
 csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))
@@ -51,79 +40,12 @@ class Table(NamedTuple):
     """Every column that has a heading, as it was parsed."""
 
 
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Turn whatever a parser makes of a broken file into one line that names the file."""
-    if not path.is_file():
-        raise AlcieError(f"{path} is a folder, not a file" if path.is_dir() else f"{path} does not exist")
-    try:
-        yield
-    except (AlcieError, MemoryError):
-        raise
-    except KeyError as error:
-        raise AlcieError(f"{path} cannot be read: an entry lacks {error}") from error
-    except Exception as error:  # parsers raise all kinds, from TypeError to zlib.error
-        raise AlcieError(f"{path} cannot be read: {' '.join(str(error).split())[:200]}") from error
-
-
-def check_rows(path: Path, rows: int, unit: str = "rows") -> None:
-    """Refuse a source past the limit."""
-    if rows > MOST_ROWS:
-        raise AlcieError(f"{path} has more than {MOST_ROWS:,} {unit}, which is the limit")
-
-
-def opening(file: Path) -> str:
-    """The ASCII at a file's start, by which its layout is recognised. Without its zeros, UTF-16 is ASCII too."""
-    with file.open("rb") as start:
-        return start.read(10_000).replace(b"\0", b"").decode("ascii", "ignore")
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """A file's text: in the encoding given, or that of its byte-order mark, or UTF-8, or Windows-1252."""
-    if path.stat().st_size > MOST_TEXT_BYTES:
-        raise AlcieError(f"{path} is over {MOST_TEXT_BYTES:,} bytes, the limit for text; save it as Parquet")
-    content = path.read_bytes()
-    if path.suffix.lower() != ".json":  # An indented list has many lines to a row.
-        check_rows(path, max(map(content.count, (b"\n", b"\r"))) - 1, "lines")
-    if encoding:
-        return content.decode(encoding).lstrip("\ufeff")
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    if not (used := text.original_encoding or "utf-8").startswith("utf"):
-        log.warning("%s was read as %s; if its letters look wrong, save it as UTF-8", path, used)
-    return (text.unicode_markup or "").lstrip("\ufeff")
-
-
-def json_records(path: Path, encoding: str | None = None) -> list[dict[str, Any]]:
-    """The objects of a JSON list, or of JSON Lines."""
-    text, records = read_text(path, encoding), []
-    whole = text.lstrip().startswith("[")
-    for line, part in enumerate([text] if whole else re.split("(?:\r\n?|\n)\ufeff?", text)):
-        try:
-            records += _JSON.decode(part if whole else f"[{part}]")
-        except json.JSONDecodeError as error:
-            raise AlcieError(f"{path}, line {line + error.lineno}: not valid JSON ({error.msg})") from None
-    if not all(isinstance(record, dict) for record in records):
-        raise AlcieError(f"{path}: expected JSON objects, one a row")
-    return records
-
-
-def read_document(
-    path: Path, lists: list[str], shrink: Callable[[Any], Any] | None = None, encoding: str | None = None
-) -> dict[str, Any]:
-    """A JSON object that must have `lists`. `shrink` replaces each object in it as soon as that is parsed."""
-    document = json.loads(read_text(path, encoding), object_hook=shrink, **_AS_WRITTEN)
-    for key in lists:
-        if not isinstance(document, dict) or not isinstance(document.get(key), list):
-            raise AlcieError(f"{path} has no list {key!r}")
-    return document
-
-
 def first_rows(path: Path) -> list[list[str]]:
     """Roughly the cells at the top of a text or a workbook, by which its layout is recognised."""
     with reading(path):
         if _PARSERS.get(path.suffix.lower()) is _workbook and path.stat().st_size:
-            sheets = pd.read_excel(path, None, header=None, nrows=HEADER_WITHIN, dtype=str, na_filter=False)
-            return [row for sheet in sheets.values() for row in sheet.to_numpy().tolist()]
+            with _opened_workbook(path) as book:
+                return list(_top_rows(book).values())
         lines = [] if path.suffix.lower() in _PARSERS else opening(path).splitlines()
         return [re.split('[,\t;|"]', line) for line in lines[:HEADER_WITHIN]]
 
@@ -191,29 +113,74 @@ def _shown(cell: Any) -> str:
     value: Any = None if cell.data_type == "e" else cell.value
     if type(value) in (int, float) and set(zeros := cell.number_format or "") == {"0"} and value % 1 == 0:
         return cell_text(value).zfill(len(zeros))
-    return cell_text(value).replace(
-        "_x000D_", "\r"
-    )  # how Excel stores the first half of a Windows line break
+    return cell_text(value).replace("_x000D_", "\r")  # Excel's first half of a Windows line break.
+
+
+def _opened_workbook(path: Path) -> closing[Any]:
+    from openpyxl import load_workbook
+
+    with zipfile.ZipFile(path) as parts:  # No part is unpacked past the size that it declares.
+        check_unpacked(
+            path, sum(part.file_size for part in parts.infolist() if "/media/" not in part.filename)
+        )
+    return closing(load_workbook(path, read_only=True, data_only=True))
+
+
+def _top_rows(book: Any) -> dict[tuple[str, int], list[str]]:
+    """The rows that could be the header, by visible sheet and position."""
+    rows = {}
+    for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+        sheet.reset_dimensions()  # some writers record them wrongly
+        for start, row in enumerate(islice(sheet.iter_rows(), HEADER_WITHIN)):
+            rows[sheet.title, start] = list(map(_shown, row))
+    return rows
 
 
 def _workbook(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
     """The one visible sheet that has the wanted columns."""
-    from openpyxl import load_workbook
-
-    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
-        headers = {}
-        for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
-            sheet.reset_dimensions()  # some writers record them wrongly
-            for start, row in enumerate(islice(sheet.iter_rows(), HEADER_WITHIN)):
-                headers[sheet.title, start] = list(map(_shown, row))
+    with _opened_workbook(path) as book:
+        headers = _top_rows(book)
         full = dict.fromkeys(title for (title, _), header in headers.items() if not lacking(header, wanted))
         if len(full) > 1:
             raise AlcieError(f"{path} has the columns on several sheets ({some([*full])}); hide all but one")
         if not headers:
             return pd.DataFrame(), Counter()
         title, start = max(headers, key=lambda place: likeness(headers[place], wanted))
-        rows = [list(map(_shown, row)) for row in islice(book[title].iter_rows(), start, None)]
+        width, rows = len(headers[title, start]), []
+        # A file does not hold its empty rows and cells, so its size is no bound on them.
+        for above, row in enumerate(book[title].iter_rows(min_row=start + 1, max_col=width)):
+            check_rows(path, above)
+            if above * width > MOST_CELLS:
+                raise AlcieError(
+                    f"{path} has more than {MOST_CELLS:,} cells, which is the limit; save it as CSV"
+                )
+            rows.append(list(map(_shown, row)))
     return under_header(path, rows, start, wanted)
+
+
+def _check_parquet(path: Path, metadata: Any, headings: list[str]) -> None:
+    """Parquet stores a repeated text once, so the texts are measured as they would be in the rows."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+    inside = tuple(f"{heading}." for heading in headings)
+    chunks = [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(inside)]
+    check_unpacked(path, sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in chunks))
+    size = 0
+    with pq.ParquetFile(path, read_dictionary=list({chunk.path_in_schema for chunk in chunks})) as file:
+        for group in range(metadata.num_row_groups):
+            parts = [part for column in file.read_row_group(group, headings) for part in column.chunks]
+            while parts:
+                if pa.types.is_struct((part := parts.pop()).type):
+                    parts += part.flatten()
+                elif pa.types.is_nested(part.type):
+                    parts.append(part.values)
+                elif pa.types.is_dictionary(part.type):
+                    size += pc.sum(pc.binary_length(part.dictionary).take(part.indices)).as_py() or 0
+            check_unpacked(path, size)
 
 
 def _parquet(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
@@ -227,10 +194,16 @@ def _parquet(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         about = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
         positions, where = locate(path, schema.names, wanted), path.absolute()
-        for at, (heading, kind) in enumerate(zip(schema.names, map(str, schema.types), strict=True)):
-            if at not in positions.values() and re.match("struct|map|[a-z_]*(list|binary)", kind):
-                continue
-            if at == positions.get("image") and "binary" in kind:
+        kinds = {
+            at: kind
+            for at, kind in enumerate(map(str, schema.types))
+            if at in positions.values() or not re.match("struct|map|[a-z_]*(list|binary)", kind)
+        }
+        embedded = [at for at, kind in kinds.items() if at == positions.get("image") and "binary" in kind]
+        _check_parquet(path, file.metadata, [schema.names[at] for at in kinds if at not in embedded])
+        for at in kinds:
+            heading = schema.names[at]
+            if at in embedded:
                 column = [f"parquet:{at}.{g}.{row}:{where}" for g, n in enumerate(sizes) for row in range(n)]
             else:
                 column = file.read([heading]).column(0).to_pylist()

@@ -14,7 +14,7 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.base.plugins import import_own, send_by_value, source_digest
 from alcie.config.metrics import BUILT_IN, BertScore, ClipScore, listed, metric_name
-from alcie.data.references import split_references
+from alcie.data.cells import split_references
 from alcie.metrics.seam import EXTRAS, Metric, Scores, Targets, as_scores, extras
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from alcie.base.errors import AlcieError
-from alcie.base.files import read_csv, read_json, write_text
-from alcie.data.references import split_references
-from alcie.data.tables import reading
+from alcie.base.files import read_csv, read_json
+from alcie.base.targets import write_targets
+from alcie.data.cells import split_references
+from alcie.data.documents import reading
 
 log = logging.getLogger(__name__)
 
@@ -74,9 +75,5 @@ def write_coco(run: Path, out: Path) -> list[Path]:
     }
     # Escaped to ASCII, since pycocotools opens them in the system's encoding.
     files = {out / "results.json": json.dumps(results), out / "annotations.json": json.dumps(annotations)}
-    for path, content in files.items():
-        if path.exists() and path.read_text(errors="replace") != content:
-            raise AlcieError(f"{path} exists, and holds something else. Delete it, or name another --out")
-    for path, content in files.items():
-        write_text(path, content)
+    write_targets(files)
     return list(files)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from alcie.data.references import split_references
+from alcie.data.cells import split_references
 from alcie.metrics.captions import Scorer
 from alcie.metrics.consensus import most_agreed
 from alcie.metrics.seam import Images, Targets, extras, joined

@@ -11,8 +11,7 @@ from typing import Any
 from alcie.base.errors import AlcieError
 from alcie.config.metrics import CIDERS, COCO, METRICS, BertScore
 from alcie.data import read_table
-from alcie.data.cells import LONGEST_CAPTION, clean_cells
-from alcie.data.references import split_references
+from alcie.data.cells import LONGEST_CAPTION, clean_cells, split_references
 from alcie.metrics.bertscore import baseline_file
 from alcie.metrics.captions import Scorer
 from alcie.metrics.coco_files import read_coco

@@ -1,17 +1,19 @@
 """What a run keeps of its data, so that it can be scored and taught further once the photographs are gone."""
 
-import hashlib
 import json
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import atomic, read_csv, write_csv
-from alcie.data.images import stored
+from alcie.data.images import BadImage, inspect
+from alcie.data.tags import untagged
 
 
 def link(source: str | Path, target: str | Path) -> None:
@@ -23,22 +25,42 @@ def link(source: str | Path, target: str | Path) -> None:
             shutil.copyfile(source, scratch)
 
 
+def _write(file: Path, content: bytes) -> None:
+    with atomic(file) as scratch:
+        scratch.write_bytes(content)
+
+
 def _keep(locator: str, digest: str, file: Path) -> None:
-    content = stored(locator)
-    found = hashlib.sha256(content if isinstance(content, bytes) else content.tobytes()).hexdigest()
+    try:
+        found = inspect(locator).digest
+    except BadImage as error:
+        change = "gone" if error.reason == "missing" else "changed"
+        raise AlcieError(f"The image {locator} has {change} since the study started") from None
     if digest not in (found, Path(locator).name):  # Bare pixels are held as a PNG, under their own digest.
         raise AlcieError(f"The image {locator} has changed since the study started")
-    with atomic(file) as scratch:
-        if isinstance(content, bytes):
-            scratch.write_bytes(content)
-        else:
-            content.save(scratch, "PNG", compress_level=1)
+    _write(file, untagged(locator))
+
+
+def strip_held(study: Path) -> None:
+    """Take the tags out of the images that a study holds. Its runs go on sharing one copy of each."""
+    names: dict[int, list[Path]] = defaultdict(list)
+    for pattern in ("data/held/[!.]*", "data/samples/[!.]*", "runs/*/held/[!.]*"):
+        for file in study.glob(pattern):
+            names[file.stat().st_ino].append(file)
+    for first, *others in names.values():
+        content = first.read_bytes()
+        with suppress(BadImage):  # A damaged copy is named by whatever needs it.
+            if (bare := untagged(content)) != content:
+                _write(first, bare)
+                for file in others:
+                    with atomic(file) as scratch:
+                        link(first, scratch)
 
 
 def store_data(
     folder: Path, table: pd.DataFrame, buffered: list[int], neighbours: Mapping[str, list[str]], store: Path
 ) -> None:
-    """Keep every row's text, and the images of the `buffered`, validation and test rows.
+    """Keep every row's text, and the images of the `buffered`, validation and test rows, without their tags.
 
     A study's runs share one copy of each image, in `store`.
     """
@@ -47,10 +69,7 @@ def store_data(
     (folder / "held").mkdir(exist_ok=True)
     for locator, digest in table.loc[kept & ~drawn, ["image", "digest"]].itertuples(index=False):
         if not (store / digest).is_file():
-            try:
-                _keep(locator, digest, store / digest)
-            except FileNotFoundError:
-                raise AlcieError(f"The image {locator} has gone since the study started") from None
+            _keep(locator, digest, store / digest)
         if not (folder / "held" / digest).is_file():
             link(store / digest, folder / "held" / digest)
     images = table["image"].where(drawn, "held/" + table["digest"]).where(kept, "")
@@ -60,10 +79,11 @@ def store_data(
 
 
 def stored_data(folder: Path) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """The run's rows, with images where it holds them; and each held-out id's nearest training ids (format 1: one)."""
+    """The run's rows, with images where it holds them; and each held-out id's nearest training ids."""
     if not (folder / "held.csv").is_file():
         raise AlcieError(f"{folder} has no held.csv, so it holds scores alone")
-    table = read_csv(folder / "held.csv", text=("digest", "neighbour", "further"))
+    table = read_csv(folder / "held.csv", text=("digest", "sketch", "neighbour", "further"))
+    table["sketch"] = table.get("sketch", "")
     filed = table["image"].str.startswith("held/")
     table["image"] = table["image"].mask(filed, f"{folder.resolve() / 'held'}{os.sep}" + table["digest"])
     rows = table[table["neighbour"] != ""].reindex(columns=["id", "neighbour", "further"], fill_value="[]")

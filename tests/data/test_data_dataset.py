@@ -10,7 +10,7 @@ from data.shops import HEADER, as_text, by_id, load, picture, refusal, shop_rows
 
 from alcie.base import files
 from alcie.base.errors import AlcieError
-from alcie.data import Data, describe, export, load_dataset, save, tables
+from alcie.data import Data, describe, documents, export, load_dataset, save
 
 
 def test_every_dropped_row_is_counted_with_its_reason(tmp_path):
@@ -96,13 +96,13 @@ def test_the_caption_limit_is_exact(shop, rows):
 
 @pytest.mark.parametrize("ending", [b"\n", b"\r\n", b"\r"])
 def test_too_many_lines_are_refused_before_any_is_parsed(tmp_path, ending):
-    (tmp_path / "a.csv").write_bytes((b"x" + ending) * (tables.MOST_ROWS + 2))
+    (tmp_path / "a.csv").write_bytes((b"x" + ending) * (documents.MOST_ROWS + 2))
     assert "more than 5,000,000 lines" in refusal(tmp_path / "a.csv")
 
 
 def test_too_many_bytes_of_text_are_refused_unread(tmp_path):
     with (tmp_path / "a.csv").open("wb") as file:
-        file.truncate(tables.MOST_TEXT_BYTES + 1)
+        file.truncate(documents.MOST_TEXT_BYTES + 1)
     assert "save it as Parquet" in refusal(tmp_path / "a.csv")
 
 
@@ -113,9 +113,9 @@ def test_the_row_limit_holds_in_every_format(shop, rows, monkeypatch, suffix):
         table.to_json(file, orient="records")
     else:
         (table.to_excel if suffix == "xlsx" else table.to_parquet)(file, index=False)
-    monkeypatch.setattr(tables, "MOST_ROWS", 12)
+    monkeypatch.setattr(documents, "MOST_ROWS", 12)
     assert len(load(file).table) == 12
-    monkeypatch.setattr(tables, "MOST_ROWS", 11)
+    monkeypatch.setattr(documents, "MOST_ROWS", 11)
     assert "more than 11 rows" in refusal(file)
 
 

@@ -161,7 +161,7 @@ def test_woocommerces_variations_and_links(tmp_path):
 
 
 def test_products_are_vouched_for_only_where_a_column_names_them(shop, rows):
-    assert "no product, caption or image is in two splits" in describe(load(shop))
+    assert "no product or caption is in two splits" in describe(load(shop))
     text = describe(
         load(write_table(shop, [row[:4] for row in rows], ["id", "image", "caption", "category"]))
     )

@@ -11,7 +11,7 @@ from data.shops import by_id, colour, load, picture, refusal, shop_rows, write_s
 import alcie
 from alcie.base import files
 from alcie.data import SPLITS, describe, export, load_dataset, open_image, save
-from alcie.data.references import split_references
+from alcie.data.cells import split_references
 
 
 def contents(dataset):
@@ -159,7 +159,7 @@ def test_an_image_in_two_splits_stays_a_test_image_and_a_copy_is_named(tmp_path)
     assert "3 dropped: image is also in a later split ('5')" in describe(dataset)
     assert "1 image(s) repeat an id, and get #2 and so on: '2'" in describe(dataset)
     (tmp_path / "imgs" / SET[0]["file"]).write_bytes(picture(5))
-    assert "identical to one in another split: '0', '5'" in describe(load(tmp_path, split_by="given"))
+    assert "a copy of one in another split: '0', '5'" in describe(load(tmp_path, split_by="given"))
 
 
 def test_lone_texts_and_images_and_stray_lines_are_named(tmp_path):

@@ -145,7 +145,8 @@ def test_init_finds_the_columns_and_the_images(tmp_path, files, cut, pattern):
         "data": {"path": str(table), "columns": COLUMNS | {"image": pattern}},
     }
     assert "31 read, 24 used" in CliRunner().invoke(app, ["data", str(tmp_path / "mine.yaml")]).stdout
-    assert "exists already" in str(init(table, "--to", tmp_path / "mine.yaml"))
+    (tmp_path / "mine.yaml").write_text("extends: catalogue  # My own.")
+    assert "is not as ALCIE wrote it" in str(init(table, "--to", tmp_path / "mine.yaml"))
 
 
 def test_init_asks_for_images_that_it_cannot_find(tmp_path):

@@ -105,7 +105,7 @@ def test_parquet_shards_with_embedded_images(clean, tmp_path, cell, monkeypatch)
     pq.write_table(table[:7], folder / "train-0.parquet", row_group_size=3)
     pq.write_table(table[7:], folder / "train-1.parquet", row_group_size=3)
     assert load(folder.parent).fingerprint == clean.fingerprint
-    assert len(reads) == 5  # each row group once
+    assert sum(len(read) == 2 for read in reads) == 5  # each row group's images once
 
 
 def test_parquet_class_numbers_get_their_names(clean, tmp_path):

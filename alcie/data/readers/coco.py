@@ -9,10 +9,11 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.documents import check_rows, opening, read_document, reading
 from alcie.data.paths import find_images, matching, place_images, tables_in
 from alcie.data.source import Source
 from alcie.data.splits import split_named
-from alcie.data.tables import cell_text, check_rows, opening, read_document, reading
+from alcie.data.tables import cell_text
 
 _START = re.compile(r'\s*\{\s*"(info|licenses|images|annotations|type)"\s*:')
 _ANOTHER = re.compile(r'"sentences"\s*:|[}\]"]\}\s*\n\s*\{')  # Karpathy's, or JSON Lines

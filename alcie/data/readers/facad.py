@@ -11,12 +11,13 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
 from alcie.config.data import Data
+from alcie.data.documents import check_rows, json_records, reading
 from alcie.data.groups import normalise
 from alcie.data.headers import Wanted
 from alcie.data.paths import image_root, matching
 from alcie.data.sampling import tolerated
 from alcie.data.source import FIELDS, Source
-from alcie.data.tables import check_rows, json_records, read_columns, reading
+from alcie.data.tables import read_columns
 
 META = "meta_all*.json"
 _MARKERS = ("<start>", "<end>", "<pad>")

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.documents import opening
 from alcie.data.headers import fold
 from alcie.data.paths import image_root, matching
 from alcie.data.readers.table import read_rows
 from alcie.data.source import Source
-from alcie.data.tables import opening
 
 HEADINGS = {"id": ["id"], "caption": ["productDisplayName"], "category": ["articleType"]}
 

@@ -7,11 +7,11 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.documents import opening, read_text, reading
 from alcie.data.domains import some
 from alcie.data.paths import find_images, matching, place_images, tables_in
 from alcie.data.source import Source
 from alcie.data.splits import split_named
-from alcie.data.tables import opening, read_text, reading
 
 # A spreadsheet may have saved it with another separator, and with quotes.
 _LINE = re.compile(r'"?([^\t#"]+)#\d+"?(?:[\s,;]+(.*))?$')

@@ -8,11 +8,12 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.documents import check_rows, opening, read_document, reading
 from alcie.data.domains import some
 from alcie.data.paths import find_images, matching, place_images, tables_in
 from alcie.data.readers.coco import categorise
 from alcie.data.source import Source
-from alcie.data.tables import cell_text, check_rows, opening, read_document, reading
+from alcie.data.tables import cell_text
 
 _START = re.compile(r'\s*\{.*"images"\s*:\s*\[.*"sentences"\s*:', re.S)
 # UCM-Captions names its files 1.tif to 2100.tif: a hundred of each of these, in this order.

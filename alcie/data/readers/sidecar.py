@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from alcie.config.data import Data
+from alcie.data.documents import check_rows, read_text, reading
 from alcie.data.paths import IMAGE_SUFFIXES, place_images, tables_in
 from alcie.data.source import Source
-from alcie.data.tables import check_rows, read_text, reading
 
 
 def _pairs(root: Path) -> list[tuple[str, Path | None]]:

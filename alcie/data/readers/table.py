@@ -9,12 +9,13 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.documents import check_rows
 from alcie.data.domains import some
 from alcie.data.headers import Wanted
 from alcie.data.paths import image_root, place_images, tables_in
 from alcie.data.source import Source
 from alcie.data.splits import split_named
-from alcie.data.tables import Table, check_rows, read_columns
+from alcie.data.tables import Table, read_columns
 
 USUAL_HEADINGS = {
     "image": ["image", "image_path", "image_file", "file_name", "image_name"],
