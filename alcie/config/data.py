@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
-from alcie.config.settings import Settings, added
+from alcie.config.settings import Settings
 
 MOST_PRODUCTS = 162
 """The distinct products that can be drawn of every domain."""
@@ -25,7 +25,7 @@ class Columns(Settings):
     """Rows with one value here stay in one split."""
     id: str | None = None
     """A name for each row. With no such column, the image's path is its name."""
-    split: str | None = added(None)
+    split: str | None = None
     """Train, validation or test, for `split_by: given`."""
 
 
@@ -36,7 +36,7 @@ class Data(Settings):
 
     path: Path | None = None
     """A table, or a folder in a known layout."""
-    reader: str | None = added(None)
+    reader: str | None = None
     """The layout's name, or your own reader as `file.py:Name`. Null: recognised from the files."""
     drawn_products: int | None = Field(default=None, ge=3, le=MOST_PRODUCTS)
     """Products a domain of the drawn catalogue, which is used only where `path` is null."""
@@ -44,16 +44,16 @@ class Data(Settings):
     """Images of each drawn product."""
     columns: Columns = Columns()
     """The table's columns."""
-    image_root: Path | None = added(None)
+    image_root: Path | None = None
     """The folder that image paths start from. Null: the source's own."""
     encoding: str | None = None
     """A text table's encoding, if it is not Unicode or Windows-1252."""
     domains: dict[str, list[str]] | Literal["auto", "facad", "fashion-products"] | None = "auto"
     """Domain: categories, in order, or a shipped map. Null: each category is a domain.
     `auto`: the shipped map where the layout has one, and otherwise as null."""
-    clusters: int | None = added(None, ge=2, le=100)
+    clusters: int | None = Field(default=None, ge=2, le=100)
     """Make so many categories by clustering the captions, for a set that has none."""
-    small_categories: Literal["drop", "merge"] = added("drop")
+    small_categories: Literal["drop", "merge"] = "drop"
     """Where each category is a domain, those too small to split are left out, or become the domain `other`."""
     order: list[str] | None = Field(default=None, min_length=1)
     """Learn only these domains, in this order. Their splits stay as they were."""
@@ -62,7 +62,7 @@ class Data(Settings):
     `given` keeps the source's own splits."""
     split_seed: NonNegativeInt = 0
     """The seed of the split, the same for every run."""
-    keep_split: str | None = added(None, pattern="^[0-9a-f]{16}$")
+    keep_split: str | None = Field(default=None, pattern="^[0-9a-f]{16}$")
     """The fingerprint of a study that was split without regard to resaved or resized copies. The data and settings
     of that study keep its split, and any others are split as usual."""
     train_per_domain: PositiveInt | None = None

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from alcie.base.errors import AlcieError
+from alcie.base.layout import UNTRAINED
 
-UNTRAINED = "(untrained)"
-"""Stands for no domain in a run's files."""
 CLUSTERING = "k-means on the captions' TF-IDF weights"
 _CLUSTER_AXES = 50
 _SHIPPED = {

@@ -14,7 +14,8 @@ import numpy as np
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
 from alcie.config.metrics import BertScore
-from alcie.metrics.seam import Metric, References, model_identity
+from alcie.metrics.captions import Metric, model_identity
+from alcie.metrics.seam import References
 from alcie.models.hub import loading, locate
 
 if TYPE_CHECKING:

@@ -12,10 +12,12 @@ from typing import Any
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.base.plugins import import_own, send_by_value, source_digest
+from alcie.base.plugins import import_own
+from alcie.base.sources import send_by_value, source_digest
 from alcie.config.metrics import BUILT_IN, BertScore, ClipScore, listed, metric_name
 from alcie.data.cells import split_references
-from alcie.metrics.seam import EXTRAS, Metric, Scores, Targets, as_scores, extras
+from alcie.metrics.seam import EXTRAS, Scores, Targets, as_scores, extras
+from alcie.models.hub import revision
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +56,34 @@ def still_found(metrics: Iterable[str]) -> list[str]:
         except AlcieError as error:
             log.warning("%s. It is left out", error)
     return found or ["rouge_l"]
+
+
+class Metric:
+    """The base of a metric that holds a model or a corpus. A scorer makes one of each, and calls it."""
+
+    costly = False
+    """Whether the search for the constant caption must be kept short."""
+
+    def __init__(self, scorer: "Scorer") -> None:
+        self.scorer = scorer
+
+    @property
+    def identity(self) -> str:
+        """Its model, which fills the braces in its description."""
+        return ""
+
+    def fetch(self) -> list[str]:
+        """Download what it needs, and name that. Loads no model."""
+        return []
+
+    def prepare(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Hear the (candidate, reference) pairs of calls to come, so that they can fill whole batches."""
+
+
+def model_identity(model: str) -> str:
+    """A model and its revision. A folder goes by its last name, so that it may move."""
+    name = Path(model).name if Path(model).expanduser().is_dir() else model
+    return f"{name} (revision {revision(model)[:12]})"
 
 
 class Scorer:

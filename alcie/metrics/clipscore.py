@@ -8,7 +8,8 @@ import numpy as np
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
-from alcie.metrics.seam import Images, Metric, References, model_identity
+from alcie.metrics.captions import Metric, model_identity
+from alcie.metrics.seam import Images, References
 from alcie.models.hub import loading, locate
 
 if TYPE_CHECKING:
@@ -24,8 +25,12 @@ class ClipScore(Metric):
 
     @property
     def identity(self) -> str:
-        """The model and its revision."""
-        return model_identity(self.scorer.clipscore.model)
+        """The model and its revision; and for SigLIP 2, whose tokenizer leaves it to us, that texts are lower-cased."""
+        name = self.scorer.clipscore.model
+        file = locate(name) / "tokenizer_config.json"
+        tokenizer = read_json(file) if file.is_file() else {}
+        lowered = tokenizer.get("do_lower_case") and "Gemma" in tokenizer.get("tokenizer_class", "")
+        return model_identity(name) + (", in lower case" if lowered else "")
 
     @cached_property
     def _encoder(self) -> "JointEncoder":

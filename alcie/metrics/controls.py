@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import chain
 from statistics import fmean
@@ -13,9 +13,8 @@ import pandas as pd
 
 from alcie.data.cells import split_references
 from alcie.metrics.captions import Scorer
-from alcie.metrics.consensus import most_agreed
 from alcie.metrics.seam import Images, Targets, extras, joined
-from alcie.metrics.text import words
+from alcie.metrics.text import most_agreed, words
 
 CONSENSUS = (1, 3, 5, 10, 20)
 """The numbers of neighbours tried for the consensus. A run stores the last."""
@@ -43,26 +42,42 @@ class Cell(NamedTuple):
     targets: Targets
 
 
-def control_rows(scorer: Scorer, metric: str, cells: Sequence[Cell]) -> list[tuple]:
+class Scored(NamedTuple):
+    """One metric's scores of some controls."""
+
+    domains: list[tuple]
     """Rows of controls.csv."""
-    pairs = (
-        pair
-        for cell in cells
-        for draw in cell.draws
-        for pair in zip(draw, cell.targets.references, strict=True)
+    whole: list[tuple]
+    """Rows of whole.csv."""
+
+
+class Retrieval(NamedTuple):
+    """The nearest neighbour and the consensus, on one metric."""
+
+    scored: Scored
+    items: dict[tuple, float]
+    """Each image's score, by split, control, domain, id and product."""
+    k: int | None
+
+
+def mean_scores(scorer: Scorer, metric: str, cells: Sequence[Cell]) -> list[float]:
+    """Each cell's corpus score, as the mean of its draws."""
+    draws = [(draw, cell.targets.references) for cell in cells for draw in cell.draws]
+    scorer.prepare(metric, (pair for draw in draws for pair in zip(*draw, strict=True)))
+    return [fmean(scorer.measure(metric, draw, cell.targets)[0] for draw in cell.draws) for cell in cells]
+
+
+def control_rows(scorer: Scorer, metric: str, cells: Sequence[Cell], wholes: Sequence[Cell]) -> Scored:
+    """The scores of `cells`, which are domains, and of `wholes`, which are `pooled`."""
+    domains = zip(cells, mean_scores(scorer, metric, cells), strict=True)
+    splits = zip(wholes, mean_scores(scorer, metric, wholes), strict=True)
+    return Scored(
+        [
+            (split, metric, control, after, domain, score)
+            for (split, control, after, domain, *_), score in domains
+        ],
+        [(cell.split, metric, cell.control, score) for cell, score in splits],
     )
-    scorer.prepare(metric, pairs)
-    return [
-        (
-            split,
-            metric,
-            control,
-            after,
-            domain,
-            fmean(scorer.measure(metric, draw, targets)[0] for draw in draws),
-        )
-        for split, control, after, domain, draws, targets in cells
-    ]
 
 
 def pooled(cells: Sequence[Cell], domains: int) -> list[Cell]:
@@ -133,13 +148,15 @@ def constant_caption(scorer: Scorer, metric: str, ranked: Sequence[str], validat
 
 
 @dataclass(eq=False)
-class Dataset:
-    """A catalogue table, as the controls see it."""
+class Controls:
+    """The controls that do not depend on a model. Each is scored once, for all the runs of a study."""
 
     table: pd.DataFrame
     """Indexed by id."""
     images: pd.DataFrame
     """Each id's `image` and `digest`, in the run that is being scored."""
+    _baselines: dict[str, Scored] = field(default_factory=dict)
+    _retrievals: dict[tuple[str, frozenset], Retrieval] = field(default_factory=dict)
 
     @cached_property
     def _training(self) -> pd.DataFrame:
@@ -168,12 +185,18 @@ class Dataset:
             if ("validation", domain) in self._held_out
         }
 
-    def baselines(self, scorer: Scorer, metric: str) -> Iterator[Cell]:
+    def _scored(self, scorer: Scorer, metric: str, cells: list[Cell]) -> Scored:
+        return control_rows(scorer, metric, cells, pooled(cells, self.table["domain"].nunique()))
+
+    def baselines(self, scorer: Scorer, metric: str) -> Scored:
         """The wrong-domain floor and the constant caption, which depend on the data alone."""
-        shortlists = (caption for ranked in self._ranked.values() for caption in ranked[:COSTLY_SHORTLIST])
-        scorer.prepare(
-            metric, ((caption, [caption]) for caption in shortlists)
-        )  # Together, they fill batches.
+        if metric not in self._baselines:
+            self._baselines[metric] = self._scored(scorer, metric, list(self._baseline_cells(scorer, metric)))
+        return self._baselines[metric]
+
+    def _baseline_cells(self, scorer: Scorer, metric: str) -> Iterator[Cell]:
+        shortlists = [text for ranked in self._ranked.values() for text in ranked[:COSTLY_SHORTLIST]]
+        scorer.prepare(metric, ((text, [text]) for text in shortlists))  # Together, they fill batches.
         constants = {
             domain: constant_caption(
                 scorer, metric, ranked, self.targets(self._held_out["validation", domain])
@@ -186,16 +209,23 @@ class Dataset:
                 for (its_split, its_domain), other in self._held_out.items()
                 if its_split == split and its_domain != domain
             ]
+            targets = self.targets(rows)
             if others:
-                yield Cell(
-                    split, "wrong_domain", "", domain, wrong_domain(others, len(rows)), self.targets(rows)
-                )
+                yield Cell(split, "wrong_domain", "", domain, wrong_domain(others, len(rows)), targets)
             if domain in constants:
-                yield Cell(
-                    split, "constant", "", domain, [[constants[domain]] * len(rows)], self.targets(rows)
-                )
+                yield Cell(split, "constant", "", domain, [[constants[domain]] * len(rows)], targets)
 
-    def retrieved(self, control: str, neighbours: Neighbours, k: int, fewest: int = 1) -> Iterator[Cell]:
+    def retrieval(self, scorer: Scorer, metric: str, neighbours: Neighbours) -> Retrieval:
+        """The two controls that look at the image. Runs with the same neighbours share them."""
+        key = metric, frozenset((image, tuple(ids)) for image, ids in neighbours.items())
+        if key not in self._retrievals:
+            k, agreed = self._consensus(scorer, metric, neighbours)
+            cells = [*self._retrieved("nearest_neighbour", neighbours, 1), *agreed]
+            scored = self._scored(scorer, metric, cells)
+            self._retrievals[key] = Retrieval(scored, self._items(scorer, metric, cells), k)
+        return self._retrievals[key]
+
+    def _retrieved(self, control: str, neighbours: Neighbours, k: int, fewest: int = 1) -> Iterator[Cell]:
         """Each image's consensus among its k nearest training images, in the domains where `fewest` are known."""
         for (split, domain), rows in self._held_out.items():
             if all(len(neighbours.get(image, ())) >= fewest for image in rows.index):
@@ -207,8 +237,7 @@ class Dataset:
         cells = self.table["caption"].to_dict()
         return cache(lambda ids: most_agreed([text for one in ids for text in split_references(cells[one])]))
 
-    def items(self, scorer: Scorer, metric: str, cells: Sequence[Cell]) -> dict[tuple, float]:
-        """Each image's score, by split, control, domain, id and product."""
+    def _items(self, scorer: Scorer, metric: str, cells: Sequence[Cell]) -> dict[tuple, float]:
         return {
             (split, control, domain, image, product): score
             for split, control, _, domain, (captions,), targets in cells
@@ -219,12 +248,14 @@ class Dataset:
             )
         }
 
-    def consensus(self, scorer: Scorer, metric: str, neighbours: Neighbours) -> tuple[int | None, list[Cell]]:
+    def _consensus(
+        self, scorer: Scorer, metric: str, neighbours: Neighbours
+    ) -> tuple[int | None, list[Cell]]:
         """The k with the best mean over the domains' validation images, and its cells. Ties go to the smaller."""
-        tried = {k: list(self.retrieved("consensus", neighbours, k, fewest=2)) for k in CONSENSUS}
-        rows = {
-            k: control_rows(scorer, metric, [cell for cell in cells if cell.split == "validation"])
+        tried = {k: list(self._retrieved("consensus", neighbours, k, fewest=2)) for k in CONSENSUS}
+        scores = {
+            k: mean_scores(scorer, metric, [cell for cell in cells if cell.split == "validation"])
             for k, cells in tried.items()
         }
-        best = max(filter(rows.get, rows), key=lambda k: fmean(row[-1] for row in rows[k]), default=None)
+        best = max(filter(scores.get, scores), key=lambda k: fmean(scores[k]), default=None)
         return best, tried[best] if best else []

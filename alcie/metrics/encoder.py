@@ -6,7 +6,7 @@ import uuid
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,12 +20,11 @@ from tqdm.auto import tqdm
 from alcie.base.files import atomic
 from alcie.models.devices import choose_device
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
-from alcie.models.packing import pack
 from alcie.models.sentences import token_states
 
 MEMORY_BYTES = 2**27
 DISK_BYTES = 2**32
-_FORMAT = 3
+_FORMAT = 4
 _LONGEST = 512
 
 
@@ -40,9 +39,10 @@ class Embedded(NamedTuple):
 
 def load_tokenizer(model: str) -> Any:
     """A tokenizer that gives bert-score's published values: RoBERTa needs a space before the first word."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(locate(model))
+    load = partial(transformers.AutoTokenizer.from_pretrained, locate(model), trust_remote_code=False)
+    tokenizer = load()
     if isinstance(tokenizer, transformers.RobertaTokenizer | transformers.GPT2Tokenizer):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(locate(model), add_prefix_space=True)
+        tokenizer = load(add_prefix_space=True)
     tokenizer.model_max_length = min(tokenizer.model_max_length, _LONGEST)
     return tokenizer
 
@@ -110,7 +110,7 @@ class Encoder:
 
     @cached_property
     def _model(self) -> Any:
-        config = transformers.AutoConfig.from_pretrained(locate(self._name))
+        config = transformers.AutoConfig.from_pretrained(locate(self._name), trust_remote_code=False)
         config.num_hidden_layers = self._layer
         verbosity = transformers.logging.get_verbosity()
         transformers.logging.set_verbosity_error()  # It would list every layer that is left out.
@@ -119,12 +119,15 @@ class Encoder:
             # The unused pooler is initialised at random.
             with loading(self._name), torch.random.fork_rng(devices=[]):
                 model, report = transformers.AutoModel.from_pretrained(
-                    locate(self._name), config=config, dtype=torch.float32, output_loading_info=True
+                    locate(self._name),
+                    config=config,
+                    dtype=torch.float32,
+                    output_loading_info=True,
+                    trust_remote_code=False,
                 )
         finally:
             transformers.logging.set_verbosity(verbosity)
         refuse_mismatch(self._name, missing=[key for key in report["missing_keys"] if "pooler" not in key])
-        pack(model.requires_grad_(False))
         return (model.get_encoder() if config.is_encoder_decoder else model).to(self._device).eval()
 
     def _compute(self, texts: list[str]) -> dict[str, Embedded]:

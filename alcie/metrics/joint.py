@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from alcie.metrics.seam import Images
-from alcie.models.clip import Clip, clip_key, clip_settings, load_clip
+from alcie.models.clip import Clip, clip_key, clip_settings, load_clip, text_key
 from alcie.models.devices import Device, choose_device
 from alcie.models.embedders import unit
 from alcie.models.encoding import image_features
@@ -42,7 +42,7 @@ class JointEncoder:
     def texts(self, texts: Sequence[str]) -> list[np.ndarray]:
         """One for each text."""
         if new := [text for text in dict.fromkeys(texts) if text not in self._texts]:
-            name = f"text {self._key} {self._device.make}"
+            name = f"text {text_key(self._settings)} {self._device.make}"
             features = Features(new, name, lambda rows: self._embed([new[row] for row in rows]), self._cache)
             features.fill(rows := np.arange(len(new)), "CLIPScore")
             self._texts.update(zip(new, unit(features[rows]), strict=True))

@@ -9,7 +9,8 @@ from functools import lru_cache
 import pandas as pd
 from nltk import PorterStemmer
 
-from alcie.metrics.seam import Metric, References
+from alcie.metrics.captions import Metric
+from alcie.metrics.seam import References
 from alcie.metrics.text import words
 
 SYNONYM_SHARE = 0.05

@@ -1,17 +1,16 @@
 """nltk's METEOR, with each sentence split and each word looked up once, which the constant caption's search needs."""
 
-import io
 from collections.abc import Sequence
 from functools import cache, cached_property, lru_cache
 from types import SimpleNamespace
-from typing import Any
 
 from nltk import PorterStemmer, word_tokenize
 from nltk.corpus.reader import WordNetCorpusReader
 from nltk.translate.meteor_score import meteor_score
 
 from alcie.metrics import wordnet
-from alcie.metrics.seam import Metric, References
+from alcie.metrics.captions import Metric
+from alcie.metrics.seam import References
 from alcie.metrics.text import spaced
 
 
@@ -32,13 +31,6 @@ class _English(WordNetCorpusReader):
 
     def map_wn(self, version: str = "wordnet") -> None:
         return None
-
-    def open(self, file: str) -> Any:
-        """An index is read whole, since nltk's own streams are slow to give lines."""
-        if not file.startswith("index."):
-            return super().open(file)
-        with super().open(file) as stream:
-            return io.StringIO(stream.read())
 
 
 class Meteor(Metric):

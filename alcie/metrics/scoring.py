@@ -4,9 +4,8 @@ import hashlib
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -17,8 +16,8 @@ from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.config.metrics import BERTSCORES, BUILT_IN, CIDERS
 from alcie.metrics.bertscore import baseline_file
 from alcie.metrics.captions import Scorer
-from alcie.metrics.controls import Cell, Dataset, Neighbours, control_rows, pooled, shuffled
-from alcie.metrics.text import UNSPACED, weightless
+from alcie.metrics.controls import Cell, Controls, Neighbours, Retrieval, control_rows, pooled, shuffled
+from alcie.metrics.text import weightless
 
 log = logging.getLogger(__name__)
 
@@ -28,62 +27,26 @@ _CONTROLS = ["split", "metric", "control", "after_domain", "test_domain", "score
 _WHOLE = ["split", "metric", "captioner", "score"]
 _CONTROL_ITEMS = ["split", "control", "test_domain", "id", "product"]
 _ITEM_DECIMALS = 6
-_Rows = tuple[list[tuple], list[tuple]]
-"""Controls' scores in each domain, and on whole splits."""
+_studies: WeakKeyDictionary[Scorer, Controls] = WeakKeyDictionary()
 
 
-class _Retrieval(NamedTuple):
-    rows: _Rows
-    items: dict[tuple, float]
-    k: int | None
-
-
-@dataclass
-class _Shared:
-    """What the runs of a study have in common."""
-
-    dataset: Dataset
-    _baselines: dict[str, _Rows] = field(default_factory=dict)
-    _retrievals: dict[tuple[str, frozenset], _Retrieval] = field(default_factory=dict)
-
-    def _rows(self, scorer: Scorer, metric: str, cells: list[Cell]) -> _Rows:
-        whole = pooled(cells, self.dataset.table["domain"].nunique())
-        return control_rows(scorer, metric, cells), control_rows(scorer, metric, whole)
-
-    def baselines(self, scorer: Scorer, metric: str) -> _Rows:
-        if metric not in self._baselines:
-            self._baselines[metric] = self._rows(scorer, metric, list(self.dataset.baselines(scorer, metric)))
-        return self._baselines[metric]
-
-    def retrieval(self, scorer: Scorer, metric: str, neighbours: Neighbours) -> _Retrieval:
-        key = metric, frozenset((image, tuple(ids)) for image, ids in neighbours.items())
-        if key not in self._retrievals:
-            k, agreed = self.dataset.consensus(scorer, metric, neighbours)
-            cells = [*self.dataset.retrieved("nearest_neighbour", neighbours, 1), *agreed]
-            rows = self._rows(scorer, metric, cells)
-            self._retrievals[key] = _Retrieval(rows, self.dataset.items(scorer, metric, cells), k)
-        return self._retrievals[key]
-
-
-_last_shared: WeakKeyDictionary[Scorer, _Shared] = WeakKeyDictionary()
-
-
-def _shared(scorer: Scorer, table: pd.DataFrame) -> _Shared:
+def _controls(scorer: Scorer, table: pd.DataFrame) -> Controls:
+    """Those of the scorer's last run, if that had the same data."""
     images = table.set_index(table["id"].astype(str)).reindex(columns=["image", "digest"], fill_value="")
     table = table[["id", "caption", "category", "domain", "product", "split"]].astype(str).set_index("id")
-    last = _last_shared[scorer].dataset if scorer in _last_shared else None
+    last = _studies.get(scorer)
     if last and last.table.equals(table) and last.images["digest"].equals(images["digest"]):
         last.images = images
     else:
-        _last_shared[scorer] = _Shared(Dataset(table, images))
-    return _last_shared[scorer]
+        _studies[scorer] = Controls(table, images)
+    return _studies[scorer]
 
 
 def score_domains(captions: pd.DataFrame, table: pd.DataFrame, scorer: Scorer) -> pd.DataFrame:
     """Rows of captions.csv, scored with no control and no file: a row a test domain, a column a metric."""
-    dataset, scores = _shared(scorer, table).dataset, {}
+    controls, scores = _controls(scorer, table), {}
     for domain, rows in captions.groupby("test_domain", sort=False):
-        ours, targets = rows["caption"].tolist(), dataset.targets(dataset.table.loc[rows["id"]])
+        ours, targets = rows["caption"].tolist(), controls.targets(controls.table.loc[rows["id"]])
         scores[domain] = {metric: scorer.measure(metric, ours, targets)[0] for metric in scorer.metrics}
     return pd.DataFrame(scores).T
 
@@ -92,20 +55,13 @@ def _digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _unspaced(captions: Path) -> bool:
-    """Whether they hold a script without spaces. Format 1 took such a caption for one word, and scored it wrongly."""
-    return bool(UNSPACED.search(" ".join(read_csv(captions)[["caption", "reference"]].to_numpy().ravel())))
-
-
 def _record(folder: Path) -> dict[str, Any]:
     """scoring.json, or an empty record if its files are gone or its captions have been made again."""
     captions = folder / "captions.csv"
     if all((folder / name).is_file() for name in ("scoring.json", "scores.csv", "items.csv", "controls.csv")):
         record = read_json(folder / "scoring.json")
         # Scores may be passed on without their captions.
-        if not captions.is_file():
-            return record
-        if record.get("captions") == _digest(captions) and (record.get("spaced") or not _unspaced(captions)):
+        if not captions.is_file() or record.get("captions") == _digest(captions):
             return record
     return {"metrics": {}, "seconds": 0.0}
 
@@ -148,7 +104,7 @@ def _write_rows(path: Path, columns: list[str], rows: list[tuple], kept: Mapping
     write_csv(path, pd.DataFrame(sorted(rows, key=lambda row: order.index(row[at])), columns=columns))
 
 
-def _write_control_items(path: Path, retrievals: Mapping[str, _Retrieval], kept: Mapping[str, str]) -> None:
+def _write_control_items(path: Path, retrievals: Mapping[str, Retrieval], kept: Mapping[str, str]) -> None:
     keys = list(next(iter(retrievals.values())).items)  # The same for every metric.
     columns = {
         metric: [round(own.items[key], _ITEM_DECIMALS) for key in keys] for metric, own in retrievals.items()
@@ -169,13 +125,13 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Neighbours, scorer:
     if not outdated:
         return
     kept = {metric: how for metric, how in record["metrics"].items() if metric not in outdated}
-    shared = _shared(scorer, table)
-    captions = _read_captions(folder, shared.dataset.table)
+    controls = _controls(scorer, table)
+    captions = _read_captions(folder, controls.table)
     manifest = read_json(folder / "manifest.json")
     domains = manifest["data"]["domains"]
     last = manifest.get("last_phase", domains[-1])
     cells = [
-        (key, rows.index, rows["caption"].tolist(), shared.dataset.targets(rows.set_index("id"), "reference"))
+        (key, rows.index, rows["caption"].tolist(), controls.targets(rows.set_index("id"), "reference"))
         for key, rows in captions.groupby(_CELL, sort=False)
     ]
     shuffles = [
@@ -195,7 +151,7 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Neighbours, scorer:
         log.warning("%s is 0 in %s: it needs images with different references", metric, where)
 
     columns = dict(read_csv(folder / "items.csv")[list(kept)]) if kept else {}
-    scores, controls, whole, retrievals = [], [], [], {}
+    scores, scored, retrievals = [], [], {}
     for metric in outdated:
         scorer.prepare(
             metric, (pair for *_, ours, own in cells for pair in zip(ours, own.references, strict=True))
@@ -205,11 +161,9 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Neighbours, scorer:
             score, items[rows] = scorer.measure(metric, candidates, targets)
             scores.append((split, metric, after, domain, score))
         columns[metric] = items.round(_ITEM_DECIMALS)
-        own = control_rows(scorer, metric, shuffles), control_rows(scorer, metric, wholes)
-        retrievals[metric] = shared.retrieval(scorer, metric, neighbours)
-        for by_domain, by_split in (shared.baselines(scorer, metric), retrievals[metric].rows, own):
-            controls += by_domain
-            whole += [(split, metric, captioner, score) for split, _, captioner, *_, score in by_split]
+        own = control_rows(scorer, metric, shuffles, wholes)
+        retrievals[metric] = controls.retrieval(scorer, metric, neighbours)
+        scored += [controls.baselines(scorer, metric), retrievals[metric].scored, own]
 
     sizes = record.get("consensus_k", {}) | {metric: retrievals[metric].k for metric in outdated}
 
@@ -218,23 +172,15 @@ def score_run(folder: Path, table: pd.DataFrame, neighbours: Neighbours, scorer:
         ordered = {metric: metrics[metric] for metric in _in_order(metrics)}
         digest = _digest(folder / "captions.csv")
         chosen = {metric: sizes[metric] for metric in ordered if sizes.get(metric)}
-        write_json(
-            folder / "scoring.json",
-            {
-                "metrics": ordered,
-                "consensus_k": chosen,
-                "captions": digest,
-                "spaced": True,
-                "seconds": seconds,
-            },
-        )
+        written = {"metrics": ordered, "consensus_k": chosen, "captions": digest, "seconds": seconds}
+        write_json(folder / "scoring.json", written)
 
     if (folder / "scoring.json").is_file():
         write_record(kept)  # If this is cut short, no new value is left under an old description.
     ordered = {metric: columns[metric] for metric in _in_order(columns)}
     write_csv(folder / "items.csv", captions[[*_CELL, "id", "product"]].assign(**ordered))
     _write_control_items(folder / "control_items.csv", retrievals, kept)
-    _write_rows(folder / "controls.csv", _CONTROLS, controls, kept)
-    _write_rows(folder / "whole.csv", _WHOLE, whole, kept)
+    _write_rows(folder / "controls.csv", _CONTROLS, [row for one in scored for row in one.domains], kept)
+    _write_rows(folder / "whole.csv", _WHOLE, [row for one in scored for row in one.whole], kept)
     _write_rows(folder / "scores.csv", _SCORES, scores, kept)
     write_record(kept | {metric: scorer.describe(metric) for metric in outdated})

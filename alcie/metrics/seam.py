@@ -7,19 +7,14 @@ whichever of `images`, `categories` and `training` it names as parameters.
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from alcie.data.images import open_image
-from alcie.models.hub import revision
-
-if TYPE_CHECKING:
-    from alcie.metrics.captions import Scorer
 
 References = Sequence[Sequence[str]]
 Scores = tuple[float, np.ndarray]
@@ -63,34 +58,6 @@ def joined(parts: Sequence[Targets]) -> Targets:
         [category for part in parts for category in part.categories or ()],
         parts[0].training,
     )
-
-
-class Metric:
-    """The base of a metric that holds a model or a corpus. A scorer makes one of each, and calls it."""
-
-    costly = False
-    """Whether the search for the constant caption must be kept short."""
-
-    def __init__(self, scorer: "Scorer") -> None:
-        self.scorer = scorer
-
-    @property
-    def identity(self) -> str:
-        """Its model, which fills the braces in its description."""
-        return ""
-
-    def fetch(self) -> list[str]:
-        """Download what it needs, and name that. Loads no model."""
-        return []
-
-    def prepare(self, pairs: Iterable[tuple[str, str]]) -> None:
-        """Hear the (candidate, reference) pairs of calls to come, so that they can fill whole batches."""
-
-
-def model_identity(model: str) -> str:
-    """A model and its revision. A folder goes by its last name, so that it may move."""
-    name = Path(model).name if Path(model).expanduser().is_dir() else model
-    return f"{name} (revision {revision(model)[:12]})"
 
 
 def extras(function: Callable[..., Any]) -> list[str]:

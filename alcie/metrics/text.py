@@ -1,9 +1,13 @@
-"""How captions are split into words, and whether one loops."""
+"""How captions are split into words, and which of several is most like the others."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import regex
+
+from alcie.models.loops import repetitive as repetitive
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 # Scripts that put no space between words. Each of their characters, with its marks, counts as one.
@@ -27,13 +31,21 @@ def weightless(references: Sequence[Sequence[str]]) -> bool:
     return len({frozenset(map(str.lower, own)) for own in references}) == 1
 
 
-def repetitive(caption: str) -> bool:
-    """Whether a word comes three times in a row, or a longer phrase twice in a row."""
+@lru_cache(2**14)
+def _ngrams(caption: str) -> frozenset[tuple]:
+    """Its 1- to 4-grams, numbered so that a repeated one counts again."""
     tokens = words(caption)
-    for size in range(1, len(tokens) // 2 + 1):
-        run = 0
-        for earlier, later in zip(tokens, tokens[size:], strict=False):
-            run = run + 1 if earlier == later else 0
-            if run >= max(size, 2):
-                return True
-    return False
+    counts = Counter(tuple(tokens[at : at + n]) for n in (1, 2, 3, 4) for at in range(len(tokens) - n + 1))
+    return frozenset((gram, turn) for gram, count in counts.items() for turn in range(count))
+
+
+def most_agreed(captions: Sequence[str]) -> str:
+    """The consensus of Devlin et al. (2015): the highest mean n-gram F1 against all. Ties go to the earlier."""
+    counts = Counter(captions)
+
+    def agreement(caption: str) -> float:
+        ours = _ngrams(caption)
+        others = ((_ngrams(other), count) for other, count in counts.items())
+        return round(sum(n * len(ours & theirs) / max(len(ours) + len(theirs), 1) for theirs, n in others), 9)
+
+    return max(counts, key=agreement)

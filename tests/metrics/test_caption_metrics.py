@@ -17,7 +17,8 @@ from alcie.config.metrics import BERTSCORES, BertScore
 from alcie.metrics import wordnet
 from alcie.metrics.captions import Scorer
 from alcie.metrics.plain import score_plainly
-from alcie.metrics.text import repetitive, words
+from alcie.metrics.text import words
+from alcie.models.loops import repetitive
 
 pytestmark = pytest.mark.slow
 

@@ -8,12 +8,11 @@ from metrics.runs import NEAREST, TABLE, make_run
 from typer.testing import CliRunner
 
 from alcie.base.errors import AlcieError
-from alcie.base.files import read_json, write_json
 from alcie.cli import app
 from alcie.config.metrics import BertScore
 from alcie.metrics.captions import Scorer
 from alcie.metrics.score_file import score_file
-from alcie.metrics.scoring import is_scored, score_run
+from alcie.metrics.scoring import score_run
 from alcie.metrics.text import words
 
 METRICS = "bleu4,precision4,rouge_l,meteor,cider,coco_bleu4,coco_rouge_l,coco_cider"
@@ -72,16 +71,6 @@ def test_characters_of_scripts_without_spaces_are_words():
         "빨간",
         "가방",
     ]
-
-
-@pytest.mark.parametrize(("ending", "stands"), [("", True), ("包", False)])
-def test_a_format_1_score_stands_unless_its_captions_have_no_spaces(tmp_path, ending, stands):
-    scorer = Scorer(["rouge_l"], BertScore())
-    score_run(make_run(tmp_path, ending), TABLE, NEAREST, scorer)
-    assert is_scored(tmp_path, scorer)
-    record = read_json(tmp_path / "scoring.json")
-    write_json(tmp_path / "scoring.json", {key: record[key] for key in ("metrics", "captions", "seconds")})
-    assert is_scored(tmp_path, scorer) is stands
 
 
 def test_a_cider_that_must_be_zero_is_explained(table, tmp_path, caplog):

@@ -57,7 +57,7 @@ def test_the_consensus_takes_its_k_from_the_validation_images(tmp_path, validati
     neighbours = {image: ids if "bags" in image else near for image, near in NEAREST.items()}
     score_run(make_run(tmp_path), table.reset_index(), neighbours, Scorer(["rouge_l"], BertScore()))
     rows = read_csv(tmp_path / "controls.csv").query("split == 'test' and control == 'consensus'")
-    # As after `alcie learn` from format 1, the shoes have one neighbour each, and so no consensus.
+    # The shoes have one neighbour each, and so no consensus.
     assert rows.set_index("test_domain")["score"].to_dict() == pytest.approx({"bags": score})
     items = read_csv(tmp_path / "control_items.csv").query("split == 'test' and control == 'consensus'")
     assert items["id"].tolist() == ["bags-test-0", "bags-test-1"] and items[

@@ -17,11 +17,11 @@ from alcie.base.files import read_csv, write_csv
 from alcie.cli import app
 from alcie.config.metrics import COCO, BertScore
 from alcie.metrics.captions import Scorer
+from alcie.metrics.coco import coco_tokens
 from alcie.metrics.coco_files import write_coco
 from alcie.metrics.plain import score_plainly
 from alcie.metrics.score_file import score_file
 from alcie.metrics.scoring import score_run
-from alcie.metrics.treebank import coco_tokens
 
 OURS = ["A red silk dress for summer.", "two dogs on a beach", "a man's blue bike"]
 THEIRS = [
