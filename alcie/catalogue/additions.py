@@ -13,7 +13,6 @@ from alcie.data.copies import photographs
 from alcie.data.dataset import COLUMNS
 from alcie.data.domains import assign_domains, refuse_reserved, shipped_map, some
 from alcie.data.groups import connect, each_reference, tie
-from alcie.data.headers import fold
 from alcie.data.images import BadImage, Inspection, inspect
 from alcie.data.paths import folders
 from alcie.data.readers import read_source
@@ -22,13 +21,6 @@ from alcie.data.source import FIELDS, Reading, Source, by_image, usable
 from alcie.data.splits import SPLITS, UNUSED, deal, lots, split_named
 
 log = logging.getLogger(__name__)
-REVIEWED = ("confidence", "review")
-"""The columns by which a file from `alcie caption --to` is known."""
-
-
-def is_reviewed(source: Source) -> bool:
-    """Whether a table is such a file."""
-    return set(REVIEWED) <= {fold(str(name)) for name in source.extras}
 
 
 def _found(source: Source) -> int:
@@ -53,10 +45,7 @@ def read_first(layouts: Sequence[Data], root: Path | None) -> tuple[Source, Data
 
 
 def images_of(source: Source, data: Data, old: pd.DataFrame, domain: str | None) -> pd.DataFrame:
-    """One row a readable image, with its `domain`, which is empty where the table gives no category.
-
-    A file of reviewed captions also gives each row's `confidence`.
-    """
+    """One row a readable image, with its `domain`, which is empty where the table gives no category."""
     reading = Reading(dropped=+source.dropped)
     rows = (
         source.rows.reindex(columns=FIELDS, fill_value="").astype("str").fillna("").reset_index(names="row")
@@ -83,14 +72,6 @@ def images_of(source: Source, data: Data, old: pd.DataFrame, domain: str | None)
             f"No domain holds {names}. Put them in data.domains, or teach them with --domain"
         )
     table = _opened(reading.drop(table, unmapped, "category in no domain"))
-    if is_reviewed(source):
-        written = (
-            source.extras.rename(columns=fold)["confidence"]
-            .reindex(table["row"])
-            .astype(str)
-            .str.replace(",", ".")
-        )
-        table["confidence"] = pd.to_numeric(written, errors="coerce").to_numpy()
     for reason, names in reading.named.items():
         log.warning("Dropped %d row(s): %s%s", reading.dropped[reason], reason, names and f" ({names})")
     for note in reading.notes:
@@ -149,7 +130,7 @@ def corrected(table: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
 def with_sketches(old: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """The run's rows, where one that has no sketch takes that of the same file in `table`, or of its held copy."""
     listed = dict(zip(table["digest"], table["sketch"], strict=True))
-    rows = old.reindex(columns=["sketch", "digest", "image"]).fillna("").itertuples(index=False)
+    rows = old[["sketch", "digest", "image"]].itertuples(index=False)
     return old.assign(
         sketch=[own or listed.get(digest) or (image and inspect(image).sketch) for own, digest, image in rows]
     )
@@ -157,7 +138,7 @@ def with_sketches(old: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 def _copies(new: pd.DataFrame, old: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Which photograph each new row is; and, as [new rows, splits], where the run has that photograph."""
-    ours, theirs = np.split(photographs(pd.concat([new, with_sketches(old, new)])), [len(new)])
+    ours, theirs = np.split(photographs(pd.concat([new, old])), [len(new)])
     return ours, np.stack([np.isin(ours, theirs[old["split"] == split]) for split in SPLITS], axis=1)
 
 

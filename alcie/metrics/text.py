@@ -7,8 +7,6 @@ from functools import lru_cache
 
 import regex
 
-from alcie.models.loops import repetitive as repetitive
-
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 # Scripts that put no space between words. Each of their characters, with its marks, counts as one.
 UNSPACED = regex.compile(

@@ -149,7 +149,7 @@ def test_a_runs_coco_files_give_its_whole_score_and_pycocotools_reads_them(run, 
     assert scores == whole.set_index("metric")["score"].to_dict()
     assert len(CocoFile(annotations).loadRes(results).getImgIds()) == 4
     (tmp_path / "annotations.json").write_text("mine")
-    with pytest.raises(AlcieError, match="holds something else"):
+    with pytest.raises(AlcieError, match="is not as ALCIE wrote it"):
         write_coco(run[0], tmp_path)
 
 
