@@ -103,7 +103,12 @@ def test_a_run_holds_no_tags_and_knows_its_images_again(table, tmp_path):
 
     values = {"data.path": table, "out": (study := tmp_path / "study"), "metrics": ["rouge_l"]}
     values |= {f"data.{split}_per_domain": 12 for split in ("train", "validation", "test")}
-    alcie.run(parameters := alcie.load_parameters("tiny", values), model="blip2", strategy="random", seed=42)
+    alcie.run(
+        parameters := alcie.load_parameters("tiny", values),
+        models=["blip2"],
+        strategies=["random"],
+        seeds=[42],
+    )
     (run,) = (study / "runs").iterdir()
     assert not telling(study)
     with pytest.raises(alcie.AlcieError, match="it has every usable row"):
@@ -114,6 +119,6 @@ def test_a_run_holds_no_tags_and_knows_its_images_again(table, tmp_path):
         if (file := run / "held" / row.digest).exists():
             file.write_bytes(tagged(int(row.caption.split()[1])))
     assert telling(study)
-    alcie.run(parameters, model="blip2", strategy="random", seed=42)
+    alcie.run(parameters, models=["blip2"], strategies=["random"], seeds=[42])
     assert not telling(study)
     assert all(file.samefile(study / "data/held" / file.name) for file in (run / "held").iterdir())

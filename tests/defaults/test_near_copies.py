@@ -109,7 +109,7 @@ def test_a_copy_that_is_learned_later_joins_its_originals_split(folder, doubled,
     first = write_table(folder / "first.csv", [f"photo{number}.png" for number in range(40)])
     values = {"data.path": first, "out": tmp_path / "study", "metrics": ["rouge_l"], "memory.capacity": 4}
     values |= {f"data.{split}_per_domain": None for split in ("train", "validation", "test")}
-    alcie.run(alcie.load_parameters("tiny", values), model="blip2", strategy="random", seed=42)
+    alcie.run(alcie.load_parameters("tiny", values), models=["blip2"], strategies=["random"], seeds=[42])
     (run,) = (tmp_path / "study/runs").iterdir()
     later = write_table(folder / "later.csv", [save_copy(folder, number) for number in range(40)])
     alcie.learn(run, later, out=tmp_path / "more")
