@@ -65,15 +65,8 @@ def start_run(parameters: Parameters, settings: RunSettings, dataset: Dataset) -
     from alcie.training.run import Run
 
     device = choose_device(parameters.device, settings.training.precision)
-    return Run(
-        settings,
-        dataset,
-        device,
-        parameters.cache,
-        parameters.bertscore,
-        parameters.clipscore,
-        build_method=build_method,
-    )
+    scoring = parameters.bertscore, parameters.clipscore
+    return Run(settings, dataset, device, parameters.cache, *scoring, build_method=build_method)
 
 
 @dataclass(frozen=True)
@@ -234,9 +227,8 @@ class Job:
             self._refuse_others(manifest)
             write_json(folder / "manifest.json", manifest)
         if data.image_root and data.path:
-            run_files.write_image_root(
-                folder, image_root(data, data.path if data.path.is_dir() else data.path.parent)
-            )
+            source = data.path.expanduser()
+            run_files.write_image_root(folder, image_root(data, source if source.is_dir() else source.parent))
         elif self.parent and (root := run_files.read_image_root(self.parent.folder)):
             run_files.write_image_root(folder, root)
 
@@ -244,21 +236,12 @@ class Job:
         from alcie.training.loop import first_phase, phases_of, train
         from alcie.training.tracking import Tracker
 
-        run, folder, parent, every = (
-            self.start(),
-            self.folder,
-            self.parent,
-            self.parameters.checkpoint_seconds,
-        )
+        run, folder, parent = self.start(), self.folder, self.parent
         self._check(run)
         manifest = run.device.describe() | self.manifest  # One that trains nothing keeps its parent's device.
         if not parent or parent.lessons(self.dataset):
-            log.info(
-                "%s: training on %s, %s thread(s)",
-                shown_name(folder),
-                manifest["device"],
-                manifest["threads"],
-            )
+            device, threads = manifest["device"], manifest["threads"]
+            log.info("%s: training on %s, %s thread(s)", shown_name(folder), device, threads)
         self._open_folder(manifest)
         run.samples.prepare(self.embeds)
         neighbours, first = self._neighbours(run), self._first_checkpoint(manifest)
@@ -266,7 +249,7 @@ class Job:
         phases = parent.phases(self.dataset, state) if parent and state else phases_of(run)
         tracker = until_scored.enter_context(Tracker(self.parameters.tracker, self.parameters.out, folder))
         tracker.follow(run, state)
-        fresh = not (parent or (folder / CHECKPOINT).is_file())
+        fresh, every = not (parent or (folder / CHECKPOINT).is_file()), self.parameters.checkpoint_seconds
         if fresh and shares_first_phase(self.settings) and (first.is_file() or self._siblings_left()):
             state = first_phase(run, phases, first, folder, every)
             tracker.catch_up()

@@ -32,7 +32,8 @@ def check_out(out: Path, manifest: Manifest | None = None) -> None:
         stored = {}
     if not stored and (out.is_file() or any(out.glob("[!.]*"))):
         raise AlcieError(f"{out} is not empty. Name a new folder")
-    if stored and (stored["finished"] or (out / CHECKPOINT).is_file()):
+    # Images that another run has left would stay in this one.
+    if stored and (stored["finished"] or (out / CHECKPOINT).is_file() or (out / "held").is_dir()):
         if "taught" not in stored or (manifest and stored["taught"] != manifest["taught"]):
             raise AlcieError(f"{out} holds another run. Name a new folder")
         if manifest and (change := difference(stored, manifest)):
