@@ -1,12 +1,10 @@
 """Made-up ratings with known effects, for trying the analysis. They say nothing about any model."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from alcie.base import files
 from alcie.base.errors import AlcieError
 from alcie.ratings import ratings
 from alcie.ratings.database import DIMENSIONS
@@ -27,6 +25,10 @@ def simulated_ratings(
     `effects` gives each strategy's points above the rest. The first three domains lose `forgetting` points
     at the late checkpoint. Rounding to 1-5 shrinks both by a few per cent.
     """
+    if participants < 1 or len(effects) < 2:
+        raise AlcieError(
+            "Simulated ratings need at least one participant, and the effects of two strategies."
+        )
     rng = np.random.default_rng(seed)
     images = pd.DataFrame(
         (f"{domain}-{number}", domain, phase, checkpoint)
@@ -50,13 +52,4 @@ def simulated_ratings(
     for dimension in DIMENSIONS:
         table[dimension] = (quality + rng.normal(0, 0.35, len(table))).round().clip(1, 5).astype(int)
     best = quality.groupby([table[column] for column in ratings.PAGE]).transform("max")
-    return table.assign(preferred=(quality == best).astype(int), simulated=1)
-
-
-def save_simulated(out: Path, table: pd.DataFrame) -> Path:
-    """Put simulated ratings where the analysis of `out` reads them. Real ratings are never replaced."""
-    file = ratings.path(out)
-    if file.exists() and not ratings.read(file)["simulated"].all():
-        raise AlcieError(f"{file} holds real ratings: simulate into another folder.")
-    files.write_csv(file, table.assign(simulated=1))
-    return file
+    return table.assign(preferred=(quality == best).astype(int), caption="", simulated=1, stimuli="")

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,7 +46,7 @@ class Estimate:
 
 def independent(values: pd.Series) -> Estimate:
     """A mean as the thesis takes it, as if every rating came from another person and image."""
-    return Estimate(values.mean(), values.sem(), len(values) - 1)
+    return Estimate(values.mean(), values.sem() if values.nunique() > 1 else math.nan, len(values) - 1)
 
 
 def clustered(values: pd.Series, contrast: pd.Series | None = None) -> Estimate:
@@ -99,6 +99,23 @@ def verdict(estimates: Collection[Estimate]) -> str:
     return (
         "Different" if any(one.p_difference * len(estimates) < 0.05 for one in unsettled) else "Inconclusive"
     )
+
+
+def tested(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
+    """A row for each named difference, with its interval, both p-values and its verdict."""
+    rows = [
+        (name, e.value, e.error, e.freedom, *e.interval(), e.p_difference, e.p_equivalence, verdict([e]))
+        for name, e in estimates.items()
+    ]
+    numbers = ["points", "error", "freedom", "low", "high", "p_difference", "p_equivalence"]
+    return pd.DataFrame(rows, columns=["comparison", *numbers, "verdict"])
+
+
+def at_the_end(ratings: pd.DataFrame) -> pd.DataFrame:
+    """The rows about the final checkpoint, which are the thesis's design, by phase and then by strategy."""
+    late = ratings[ratings["checkpoint"] == "late"]
+    order = in_order(late["strategy"])
+    return late.assign(place=late["strategy"].map(order.index)).sort_values(["phase", "place"], kind="stable")
 
 
 def scores(ratings: pd.DataFrame, dimensions: tuple[str, ...] = DIMENSIONS) -> pd.Series:

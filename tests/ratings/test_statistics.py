@@ -6,7 +6,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.weightstats import DescrStatsW
 
-from alcie.ratings import findings, statistics
+from alcie.ratings import statistics
 from alcie.ratings.database import DIMENSIONS
 from alcie.ratings.simulation import simulated_ratings
 
@@ -62,13 +62,13 @@ def test_the_thesis_counts_give_its_shares_and_intervals():
     assert (shares["low"][0] / 100, shares["high"][0] / 100) == pytest.approx(
         stats.binomtest(125, 360).proportion_ci()
     )
-    printed = findings.printed().preferences.set_index("label").loc[shares["label"]]
-    assert np.allclose(shares[["low", "high"]], printed[["low", "high"]], atol=0.2)
+    printed = [(29.9, 39.9), (28.3, 38.3), (27.4, 37.4)]
+    assert np.allclose(shares[["low", "high"]], printed, atol=0.2)
 
 
 def test_planted_effects_are_recovered():
     ratings = simulated_ratings(30, {"plain": 0, "better": 0.4}, forgetting=0.6, paired=True)
-    late = findings.at_the_end(ratings)
+    late = statistics.at_the_end(ratings)
     pairs = statistics.strategy_differences(late)
     phases = statistics.clustered(statistics.scores(late), statistics.is_late(late))
     # 15 of the 21 images that are shown twice belong to the domains that were forgotten.
