@@ -7,7 +7,17 @@ import pandas as pd
 
 from alcie.results.controls import control_name, controls_in, reads_images
 from alcie.results.loading import CELL, JOINT, RUN, Results
-from alcie.results.tables import SERIES, Unavailable, named, need, over_seeds, pick, recorded, with_spread
+from alcie.results.tables import (
+    SERIES,
+    Unavailable,
+    by_series,
+    named,
+    need,
+    over_seeds,
+    pick,
+    recorded,
+    with_spread,
+)
 from alcie.results.theme import in_order, metric_name, slug, strategy_name
 
 DELETION = ["random", "random_unbounded"]
@@ -104,13 +114,11 @@ def _by_domain(
     results: Results, means: pd.DataFrame, domain: str, headings: Mapping[str, str], form: str
 ) -> pd.DataFrame:
     """Columns of `over_seeds` as text under their headings, with a row for each model and domain."""
-    means = means.assign(**{f"{key}_sd": means[f"{key}_sd"].mask(lambda sd: sd < 1e-12) for key in headings})
-    seeds = {"Seeds": means["seeds"]} if means["seeds"].nunique() > 1 else {}
-    table = pd.DataFrame(
-        seeds | {heading: with_spread(means, key, form) for key, heading in headings.items()}
-    )
-    names = ["Model", "After" if domain == "after_domain" else "Domain"]
-    return table.set_axis(pd.MultiIndex.from_frame(named(results, means)[["model", domain]], names=names))
+    spreads = means[[f"{key}_sd" for key in headings]]
+    means = means.assign(**spreads.where(spreads > 1e-12))  # Seeds that agree need no ±.
+    columns = {heading: (key, form) for key, heading in headings.items()}
+    table = by_series(results, means, columns, ["model", domain])
+    return table.rename_axis(["Model", "After" if domain == "after_domain" else "Domain"])
 
 
 def control_table(results: Results, strategy: str, metric: str, form: str = "z.3f") -> Table:
