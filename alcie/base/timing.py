@@ -59,14 +59,13 @@ def _account(machines: list[dict[str, Any]], machine: Mapping[str, Any]) -> dict
 def recording(
     seconds: dict[str, float],
     wait: Callable[[], None],
-    machines: list[dict[str, Any]] | None = None,
-    machine: Mapping[str, Any] | None = None,
+    machines: list[dict[str, Any]],
+    machine: Mapping[str, Any],
 ) -> Iterator[None]:
     """Within the block, `timed` adds to `seconds`, and to the CPU seconds of `machine` among the run's `machines`."""
-    machines = [] if machines is None else machines
     if seconds and not machines:  # The run began where no processor was recorded.
         _account(machines, {"processor": None})
-    token = _clock.set(Clock(seconds, _account(machines, machine or {}), wait))
+    token = _clock.set(Clock(seconds, _account(machines, machine), wait))
     try:
         yield
     finally:

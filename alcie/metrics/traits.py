@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from alcie.data.references import split_references
+from alcie.data import split_references
 from alcie.metrics.text import words
 
 TRAITS = ["rare_words", "words", "outlier"]

@@ -10,7 +10,7 @@ import alcie
 from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.config.loading import sweep_studies
 from alcie.config.runs import run_settings
-from alcie.methods import METHODS
+from alcie.methods import METHODS, check_method
 
 
 def compared(study):
@@ -100,7 +100,7 @@ def test_the_profile_gives_every_method_three_tries_of_which_one_is_the_studys_o
     defaults, tries = {run.strategy: run.parameters() for run in run_settings(parameters)}, {}
     for study in sweep_studies(parameters):
         (run,) = run_settings(study)
-        run.check_method()
+        check_method(run)
         assert run.strategy == study.out.parent.name
         tries.setdefault(run.strategy, []).append(run.parameters())
     assert tries.keys() == METHODS.keys() - {"replay"}
