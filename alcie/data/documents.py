@@ -18,6 +18,8 @@ MOST_ROWS = 5_000_000
 MOST_TEXT_BYTES = 2_000_000_000
 MOST_UNPACKED_BYTES = 500_000_000
 MOST_LEVELS = 50
+# What Windows-1252 makes of other scripts, and of UTF-8: whole words of accents and signs, or an Ã before each.
+_GARBLED = re.compile(r"([^\0-\x7f])(?!\1)[^\0-\x7f]{3,}|[ÂÃ][^\0-\x7f]|â€.")
 _TOO_DEEP = f"nests lists or objects more than {MOST_LEVELS} deep, which is the limit"
 # Numbers stay as they were written, and NaN is an empty cell.
 _AS_WRITTEN: dict[str, Any] = {
@@ -80,6 +82,11 @@ def opening(file: Path) -> str:
         return start.read(10_000).replace(b"\0", b"").decode("ascii", "ignore")
 
 
+def _is_garbled(text: str) -> bool:
+    garbled = sum(len(found[0]) for found in _GARBLED.finditer(text))
+    return 2 * garbled > len(text) - len(text.encode("ascii", "ignore"))
+
+
 def read_text(path: Path, encoding: str | None = None) -> str:
     """A file's text: in the encoding given, or that of its byte-order mark, or UTF-8, or Windows-1252."""
     if path.stat().st_size > MOST_TEXT_BYTES:
@@ -91,10 +98,16 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         check_rows(path, max(map(content.count, (b"\n", b"\r"))) - 1, "lines")
     if encoding:
         return content.decode(encoding).lstrip("\ufeff")
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
-    if not (used := text.original_encoding or "utf-8").startswith("utf"):
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    if decoded.contains_replacement_characters or (used == "windows-1252" and _is_garbled(text)):
+        raise AlcieError(
+            f"{path} is not text in UTF-8, or in Windows-1252; "
+            "save it as UTF-8 (a catalogue may instead set data.encoding)"
+        )
+    if not used.startswith("utf"):
         log.warning("%s was read as %s; if its letters look wrong, save it as UTF-8", path, used)
-    return (text.unicode_markup or "").lstrip("\ufeff")
+    return text.lstrip("\ufeff")
 
 
 def json_records(path: Path, encoding: str | None = None) -> list[dict[str, Any]]:

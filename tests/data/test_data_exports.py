@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from data.shops import by_id, load, picture, refusal, shop_rows, write_shop, write_table
 
+from alcie.base.layout import UNTRAINED
 from alcie.data import describe, log_reading
 from alcie.data.cells import clean_cells
-from alcie.results.folders import UNTRAINED
 
 
 @pytest.fixture

@@ -101,7 +101,12 @@ def test_a_studys_samples_have_no_tags(dataset, tmp_path):
 def test_a_run_holds_no_tags_and_knows_its_images_again(table, tmp_path):
     import alcie
 
-    values = {"data.path": table, "out": (study := tmp_path / "study"), "metrics": ["rouge_l"]}
+    values = {
+        "data.path": table,
+        "data.order": None,
+        "out": (study := tmp_path / "study"),
+        "metrics": ["rouge_l"],
+    }
     values |= {f"data.{split}_per_domain": 12 for split in ("train", "validation", "test")}
     alcie.run(
         parameters := alcie.load_parameters("tiny", values),

@@ -107,7 +107,13 @@ def test_products_that_differ_in_a_detail_are_not_copies(tmp_path, difference):
 def test_a_copy_that_is_learned_later_joins_its_originals_split(folder, doubled, tmp_path):
     """The run holds few of its training images, and must know their copies all the same."""
     first = write_table(folder / "first.csv", [f"photo{number}.png" for number in range(40)])
-    values = {"data.path": first, "out": tmp_path / "study", "metrics": ["rouge_l"], "memory.capacity": 4}
+    values = {
+        "data.path": first,
+        "data.order": None,
+        "out": tmp_path / "study",
+        "metrics": ["rouge_l"],
+        "memory.capacity": 4,
+    }
     values |= {f"data.{split}_per_domain": None for split in ("train", "validation", "test")}
     alcie.run(alcie.load_parameters("tiny", values), models=["blip2"], strategies=["random"], seeds=[42])
     (run,) = (tmp_path / "study/runs").iterdir()
