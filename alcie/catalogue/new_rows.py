@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.catalogue.additions import corrected, images_of, leaking, read_first, split_new
+from alcie.catalogue.additions import corrected, images_of, leaking, read_first, split_new, with_sketches
 from alcie.catalogue.captioning import Trained
 from alcie.config.loading import load_parameters
 from alcie.config.schema import Parameters
@@ -71,7 +71,7 @@ def _layouts(data: Data, overrides: Mapping[str, Any]) -> list[Data]:
 def _as_new_domain(data: Data, old: pd.DataFrame, domain: str) -> pd.DataFrame:
     """A whole catalogue, dealt as a study would deal it, less the rows that leak across an old split."""
     new = load_dataset(data, as_domain=domain).table
-    if data.split_by == "product" and (leaks := leaking(new, old)).any():
+    if data.split_by == "product" and (leaks := leaking(new, with_sketches(old, new))).any():
         log.warning(
             "Left out %d new image(s) whose caption or content is in another of the run's splits", leaks.sum()
         )
@@ -148,6 +148,7 @@ def read_growth(trained: Trained, given: Data, domain: str | None, overrides: Ma
         new, changed = _as_new_domain(data, old, domain), old[:0]
     else:
         rows = images_of(corrections or source, data, old, domain)
+        old = with_sketches(old, rows)
         new, changed = _what_is_new(trained, rows, data, old, learn_all=bool(corrections))
     if changed.empty and "train" not in set(new["split"]):
         why = (

@@ -24,10 +24,11 @@ def data(
     """Show what was read, what was dropped and why, and how the rest is divided."""
     from alcie.base.targets import check_file
     from alcie.data import describe, export, load_dataset
+    from alcie.runner.planning import as_begun
 
     if file:
         check_file(file)
-    dataset = load_dataset(load(source, out, assignments).data)
+    dataset = load_dataset(as_begun(load(source, out, assignments))[0].data)
     if file:
         export(dataset, file)
     typer.echo(describe(dataset))

@@ -120,7 +120,7 @@ def test_a_missing_newer_or_damaged_database_is_refused(study, tmp_path):
 
 @pytest.mark.slow
 def test_nothing_imports_torch():
-    code = "import sys, alcie.cli; from alcie.ratings import analysis, stimuli, web; sys.exit('torch' in sys.modules)"
+    code = "import sys, alcie.cli; from alcie.ratings import statistics, stimuli, web; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -10,7 +10,7 @@ import pytest
 from alcie.base import files
 from alcie.base.errors import AlcieError
 from alcie.base.targets import write_targets
-from alcie.ratings import database, ratings, simulation, statistics, stimuli, web
+from alcie.ratings import database, ratings, statistics, stimuli, web
 from alcie.ratings.database import DIMENSIONS
 
 
@@ -131,8 +131,6 @@ def test_export_keeps_text_as_text_and_replaces_only_its_own_file(study, visitor
     file = ratings.path(study)
     assert "'=1+1" in file.read_text(encoding="utf-8")
     assert files.read_csv(file)["comment"][0] == '=1+1\n"é"\'); DROP TABLE answers'
-    with pytest.raises(AlcieError, match="real ratings"):
-        simulation.save_simulated(study, simulation.simulated_ratings(2))
     files.write_csv(file, ratings.collected(study).assign(participant="on paper"))
     for target in (file, database.path(study), database.folder(study)):
         with pytest.raises(AlcieError, match="not as ALCIE wrote it"):
