@@ -51,7 +51,7 @@ _METRICS = {
 
 def in_words(label: str) -> str:
     """A label such as `half_weight` as `Half weight`. Any other is its own name."""
-    return label.replace("_", " ").capitalize() if re.fullmatch(r"[a-z]+(_[a-z0-9]+)+", label) else label
+    return label.replace("_", " ").capitalize() if re.fullmatch(r"[a-z]+(_[a-z0-9.]+)+", label) else label
 
 
 def strategy_name(label: str) -> str:
