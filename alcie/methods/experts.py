@@ -92,10 +92,6 @@ class Experts(ExperienceReplay):
             set_weights(run.captioner, self.expert(nearest := pd.Series(chosen).mode()[0]), "of an expert")
             if origins := self.origins(nearest):
                 self._record_origins(domain, origins)
-        # With a memory too, an expert replays captions whose tokens it may never have met.
-        run.captioner.extend_vocabulary(
-            run.samples.all_tokens(np.array([row for row, *_ in run.buffer], int))
-        )
 
     def after_domain(self, run: Run, domain: str, log: Log) -> None:
         if not self.domains:

@@ -49,11 +49,16 @@ class Lwf(ExperienceReplay):
         if not (self.strength and (teacher := under("teacher", self.kept))):
             return
         with timed("method"), torch.no_grad(), evaluating(run.captioner), borrowing(run.captioner, teacher):
-            taught = run.predict(batch.rows).logits
-        # The teacher was copied after the vocabulary grew, so its columns are the student's.
-        old = torch.searchsorted(column_ids(run, prediction), self.kept["tokens"].long())
-        student = prediction.logits[: len(taught)]  # Any pooled rows come after the batch's own.
-        yield self.strength * distillation(student[:, old], taught[:, old], self.temperature)
+            taught = self._old_logits(run, run.predict(batch.rows))
+        student = self._old_logits(run, prediction)[
+            : len(taught)
+        ]  # Any pooled rows come after the batch's own.
+        yield self.strength * distillation(student, taught, self.temperature)
+
+    def _old_logits(self, run: Run, prediction: Prediction) -> Tensor:
+        return prediction.logits[
+            :, torch.searchsorted(column_ids(run, prediction), self.kept["tokens"].long())
+        ]
 
     @torch.no_grad()
     def after_domain(self, run: Run, domain: str, log: Log) -> None:

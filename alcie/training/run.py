@@ -85,8 +85,9 @@ class Run(Model):
         return stream(self.settings.seed, Stream[purpose.upper()], phase)
 
     def extend_vocabulary(self, domains: Sequence[str]) -> None:
-        """Let the captioner predict the tokens of these domains' training and validation captions."""
-        rows = np.r_[self.samples.rows(domains, "train"), self.samples.rows(domains, "validation")]
+        """Let the captioner predict these domains' training and validation captions, and the stored samples'."""
+        own = [self.samples.rows(domains, split) for split in ("train", "validation")]
+        rows = np.concatenate([*own, np.array([row for row, *_ in self.buffer], int)])
         self.captioner.extend_vocabulary(self.samples.all_tokens(rows))
 
     def batches(self, *domains: str) -> Iterator[TrainingBatch]:
@@ -127,6 +128,7 @@ class Run(Model):
             self.checkpoint.poll()
         if self.checkpoint.best:
             set_weights(self.captioner, self.checkpoint.best, "of the best epoch")
+            self.extend_vocabulary(domains)  # A stored epoch may know only the beginnings of long captions.
         self.checkpoint.best = {}
         self.checkpoint.track(None)
 

@@ -239,7 +239,7 @@ def test_a_study_is_exported_only_if_it_has_one_run(out, tmp_path):
     assert len({(folder / "adapter_model.safetensors").read_bytes() for folder in (alone, named)}) == 1
 
 
-def test_the_card_has_the_scores_and_a_full_folder_is_left_alone(out, tmp_path):
+def test_the_card_has_the_scores_and_an_edited_one_is_left_alone(out, tmp_path):
     run = out / "runs/qwen-none-42"
     card = (export(run, tmp_path) / "README.md").read_text("utf-8")
     last = read_csv(run / "scores.csv").query(
@@ -247,6 +247,7 @@ def test_the_card_has_the_scores_and_a_full_folder_is_left_alone(out, tmp_path):
     )
     assert f"{last['score'].mean():.3f} |" in card.partition("(mean)")[2].partition("\n")[0]
     assert "(synthetic)" in card and yaml.safe_load(card.split("---")[1])["library_name"] == "peft"
-    with pytest.raises(AlcieError, match="not an empty folder"):
+    (tmp_path / "README.md").write_text(card := card + "My own note.", encoding="utf-8")
+    with pytest.raises(AlcieError):
         export(run, tmp_path)
     assert (tmp_path / "README.md").read_text("utf-8") == card

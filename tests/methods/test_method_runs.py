@@ -121,7 +121,12 @@ def test_every_method_works_on_each_kind_of_captioner(toy, teach, tmp_path, monk
 @pytest.mark.parametrize("name", ["derpp", "merge"])
 def test_a_finished_run_goes_on_from_what_its_method_kept(study, swatches, tmp_path, name):
     run = study / f"runs/toy-{name}-42"
-    alcie.learn(run, swatches(tmp_path / "more", ["red", "yellow"], range(1, 12, 2)), out=tmp_path / "taught")
+    alcie.learn(
+        run,
+        swatches(tmp_path / "more", ["red", "yellow"], range(1, 12, 2)),
+        out=tmp_path / "taught",
+        trust_code=True,
+    )
     before, after = (read_tensors(folder / "method.safetensors") for folder in (run, tmp_path / "taught"))
     same = [key for key in before.keys() & after.keys() if torch.equal(before[key], after[key])]
     assert 0 < len(same) < len(after)  # Old logits, or the starting weights, stay as they were.
