@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from alcie.base.errors import AlcieError
-from alcie.base.sources import send_by_value as send_by_value
-from alcie.base.sources import source_digest as source_digest
 
 _beside: list[Path] = []
 
@@ -34,7 +32,6 @@ def _locate(path: str, what: str) -> tuple[str, Path | None]:
     source, _, function = path.rpartition(":")
     folders = [*_beside, Path.cwd()]
     if source.endswith(".py"):
-        # A notebook that `reproduce` runs knows the parameter file's folder only from sys.path.
         for folder in [*folders, *map(Path, sys.path)]:
             if (file := folder / Path(source).expanduser()).is_file():
                 _search(file.parent, folder)

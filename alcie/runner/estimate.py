@@ -20,9 +20,8 @@ from alcie.methods import shares_first_phase
 from alcie.results.folders import is_finished
 from alcie.results.pilot import outlook
 from alcie.runner.jobs import Job, start_run
-from alcie.runner.local import Layout, this_machine, thread_count
+from alcie.runner.local import SLURM_THREADS, Layout, this_machine, thread_count
 from alcie.runner.planning import finished_duplicates, merge_duplicates
-from alcie.runner.slurm import THREADS
 from alcie.runner.study import plan_whole
 from alcie.training.footprint import Pace, measure_pace
 from alcie.training.run import Run
@@ -152,7 +151,7 @@ def _training_costs(parameters: Parameters, jobs: list[Job], redo: bool) -> tupl
     """Each job's seconds, and the lines of totals."""
     launcher = parameters.launcher
     if launcher.kind == "slurm":
-        shares = Layout(launcher.workers or len(jobs), launcher.threads or THREADS, [])
+        shares = Layout(launcher.workers or len(jobs), launcher.threads or SLURM_THREADS, [])
     else:
         shares = this_machine(launcher, parameters.device)
     with thread_count(shares.threads):

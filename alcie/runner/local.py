@@ -31,6 +31,8 @@ from alcie.runner.jobs import Job
 
 log = logging.getLogger(__name__)
 DEVICE_FILES = Path("/dev")
+SLURM_THREADS = 4
+"""Cores for a run on Slurm, unless the launcher says."""
 
 
 class Layout(NamedTuple):

@@ -26,6 +26,7 @@ from alcie.results.folders import (
     read_manifest,
     refuse_mixed_scorers,
 )
+from alcie.results.held import strip_held
 from alcie.results.identity import Manifest
 from alcie.results.manifests import decodes_anew, new_manifest, refuse_mixing, refuse_other_memory
 from alcie.results.migration import is_misscored, rename_first_phases, with_former_defaults
@@ -189,6 +190,7 @@ def open_study(plan: Plan) -> None:
     with locked(out):
         _refuse_conflicts(plan)
         rename_first_phases(out)
+        strip_held(out)
         recorded = _without_paths(parameters) | declaration_to_record(out, parameters.confirmatory)
         earlier = read_manifest(out / "study.json").get("parameters", {}).get("sweeps", {})
         recorded["sweeps"] = earlier | recorded["sweeps"]

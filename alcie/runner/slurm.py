@@ -14,10 +14,9 @@ from alcie.base.errors import AlcieError
 from alcie.base.logs import log_to_stderr
 from alcie.config.schema import Parameters
 from alcie.runner.jobs import Job
-from alcie.runner.local import pin_parts, thread_count, wants_gpu
+from alcie.runner.local import SLURM_THREADS, pin_parts, thread_count, wants_gpu
 
 log = logging.getLogger(__name__)
-THREADS = 4
 _REQUEUES = 1000
 _WARNING_SECONDS = 120
 
@@ -32,7 +31,7 @@ class Task(submitit.helpers.Checkpointable):
     def __call__(self) -> str | None:
         log_to_stderr()
         pin_parts(self.job)
-        with thread_count(self.job.parameters.launcher.threads or THREADS):
+        with thread_count(self.job.parameters.launcher.threads or SLURM_THREADS):
             if self.part == "features":
                 self.job.start().samples.prepare(self.job.embeds)
             elif self.part == "first phase":
@@ -61,7 +60,7 @@ def _executor(parameters: Parameters, out: Path, cluster: str) -> Any:
     executor.update_parameters(
         name="alcie",
         timeout_min=launcher.minutes,
-        cpus_per_task=launcher.threads or THREADS,
+        cpus_per_task=launcher.threads or SLURM_THREADS,
         slurm_signal_delay_s=min(_WARNING_SECONDS, launcher.minutes * 15),
         **{key: value for key, value in optional.items() if value},
     )

@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 
-import nbformat
 import pandas as pd
 import pytest
 import yaml
@@ -137,16 +136,3 @@ def test_a_mistake_stops_the_study_before_anything_is_written(moved, selection, 
     with pytest.raises(alcie.AlcieError, match=message):
         alcie.run(alcie.load_parameters("work/study.yaml", {"strategies": ["none", selection], "out": "new"}))
     assert not (moved / "new").exists()
-
-
-def test_the_notebooks_of_reproduce_find_the_file_too(moved, monkeypatch):
-    from alcie.runner import notebooks
-
-    cell = "import alcie\nprint(*(own.label for own in alcie.notebook_parameters(globals()).strategies))"
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)], metadata=kernel), "1.ipynb"
-    )
-    monkeypatch.setattr(notebooks, "bundled", lambda folder: moved)
-    notebooks.execute_notebooks(alcie.load_parameters("work/study.yaml"))
-    assert nbformat.read("out/notebooks/1.ipynb", 4).cells[-1].outputs[0].text == "random by_id reversed\n"

@@ -61,14 +61,12 @@ def only_defines(block):
     return all(isinstance(node, kinds) for node in ast.parse(block.text).body)
 
 
-def write_own_code(parameters):
-    """Each file or module that some parameters name gets the docs' definitions of that name."""
+def write_own_code(parameters, python):
+    """Each file or module that some parameters name gets that name's definitions among the `python` blocks."""
     for source, name in re.findall(r"([\w.]+):([A-Za-z_]\w*)", parameters):
         file = Path(source.removesuffix(".py").replace(".", "/") + ".py")
         file.parent.mkdir(exist_ok=True)
-        defining = [
-            one.text for one in blocks("python") if only_defines(one) and re.search(rf" {name}\b", one.text)
-        ]
+        defining = [one.text for one in python if only_defines(one) and re.search(rf" {name}\b", one.text)]
         with file.open("a") as opened:
             opened.write("\n".join(["import alcie", *defining]))
 
@@ -114,7 +112,7 @@ def test_a_command_is_understood(block):
 
 @each(blocks("yaml"))
 def test_parameters_are_understood(workplace, block):
-    write_own_code(block.text)
+    write_own_code(block.text, blocks("python"))
     base = "confirm" if "confirmatory:" in block.text else "quick"
     Path("example.yaml").write_text(block.text + ("" if "extends:" in block.text else f"extends: {base}\n"))
     assert alcie.load_parameters("example.yaml").models.chosen()
@@ -137,7 +135,7 @@ def test_the_commands_on_a_catalogue_work(shop, command, block):
 @each([block for block in blocks("python") if USE.search(block.text.partition("\n")[0])])
 def test_a_users_own_code_works_where_its_comment_names_it(shop, block):
     use = USE.search(block.text)[1]
-    write_own_code(use)
+    write_own_code(use, [block])
     overrides = yaml.safe_load(use)
     parameters = alcie.load_parameters("tiny", overrides)
     if "models" not in overrides:  # Its captioner is left to the reader.
