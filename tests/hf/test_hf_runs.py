@@ -248,6 +248,6 @@ def test_the_card_has_the_scores_and_an_edited_one_is_left_alone(out, tmp_path):
     assert f"{last['score'].mean():.3f} |" in card.partition("(mean)")[2].partition("\n")[0]
     assert "(synthetic)" in card and yaml.safe_load(card.split("---")[1])["library_name"] == "peft"
     (tmp_path / "README.md").write_text(card := card + "My own note.", encoding="utf-8")
-    with pytest.raises(AlcieError):
+    with pytest.raises(AlcieError, match="not as ALCIE wrote it"):
         export(run, tmp_path)
     assert (tmp_path / "README.md").read_text("utf-8") == card
