@@ -52,6 +52,8 @@ def test_only_the_drawn_study_holds_photographs_or_captions(study):
         "held*",
         "catalogue*",
         "samples*",
+        "picks_*",
+        "forgetting.*",
         "interference_*",
         "figure_5_1.*",
         "table_5_1[456]*",
