@@ -24,28 +24,13 @@ def share_kept(now: ArrayLike, then: ArrayLike, floor: ArrayLike = 0.0) -> Matri
     return np.divide(now - floor, then - floor, out=np.full(now.shape, np.nan), where=learned)
 
 
-def retention(scores: Matrix) -> Matrix:
-    """R[t, i] / R[i, i], for t >= i."""
-    return adjusted_retention(scores, 0.0)
-
-
-def adjusted_retention(scores: Matrix, floor: ArrayLike) -> Matrix:
-    """(R[t, i] - floor[i]) / (R[i, i] - floor[i]), for t >= i."""
-    return np.where(np.tri(len(scores), dtype=bool), share_kept(scores, np.diag(scores), floor), np.nan)
-
-
 def earlier_domains(scores: Matrix, floor: ArrayLike = 0.0) -> tuple[float, float, float]:
-    """Over all domains but the last: the mean score at the end, just after learning, and at the floor."""
+    """Over all domains but the last: the mean score at the end, just after learning, and at the floor.
+
+    Their `share_kept` is the final retention. Unlike a mean of ratios, a barely learned domain cannot dominate it.
+    """
     floors = np.broadcast_to(np.asarray(floor, dtype=float), len(scores))
     return _mean(scores[-1, :-1]), _mean(np.diag(scores)[:-1]), _mean(floors[:-1])
-
-
-def kept(scores: Matrix, floor: ArrayLike = 0.0) -> float:
-    """Final retention of the earlier domains together.
-
-    Unlike a mean of ratios, a domain that was barely learned cannot dominate it.
-    """
-    return float(share_kept(*earlier_domains(scores, floor)))
 
 
 def average_accuracy(scores: Matrix) -> float:

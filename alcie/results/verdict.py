@@ -150,6 +150,7 @@ def verdict_table(results: Results, means: pd.DataFrame, controls: list[str]) ->
     """From `judge`, the table that readers see."""
     columns = {"At the end": "final", **{control_name(control): control for control in controls}}
     labels = named(results, means[[*SERIES, "seeds"]]).rename(columns=str.capitalize)
+    means = means.assign(**{f"{control}_sd": float("nan") for control in controls})  # They hardly vary.
     scores = {heading: with_spread(means, value) for heading, value in columns.items()}
     return labels.assign(**scores, Verdict=means["verdict"])
 
@@ -161,7 +162,7 @@ def verdict_text(folder: Path | str) -> str:
         means, controls = judge(results)
     except Unavailable:
         return "\n".join(results.skipped)
-    plain = means.assign(**{column: float("nan") for column in means if column.endswith("_sd")})
+    plain = means.assign(final_sd=float("nan"))
     heading = f"Mean test {metric_name(lead(results))} at the end, beside the controls [{results.origin}]"
     table = f"{heading}\n{to_text(Grid.of(verdict_table(results, plain, controls)))}"
     return "\n\n".join([table, *results.skipped, *verdicts(results, means, controls)])

@@ -10,31 +10,40 @@ NAN = np.nan
 R = np.array([[0.8, 0.2, 0.1], [0.9, 0.5, 0.3], [0.4, 0.3, 0.8]])
 
 
+def retention(scores, floor=0.0):
+    learned = np.where(np.tri(len(scores), dtype=bool), scores, NAN)
+    return continual.share_kept(learned, np.diag(scores), floor)
+
+
+def kept(scores, floor=0.0):
+    return continual.share_kept(*continual.earlier_domains(scores, floor))
+
+
 def test_retention_is_relative_to_the_score_just_after_learning():
     expected = [[1, NAN, NAN], [1.125, 1, NAN], [0.5, 0.6, 1]]
-    np.testing.assert_allclose(continual.retention(R), expected)
+    np.testing.assert_allclose(retention(R), expected)
 
 
 def test_adjusted_retention_takes_off_each_domains_floor():
     expected = [[1, NAN, NAN], [7 / 6, 1, NAN], [1 / 3, -1, 1]]
-    np.testing.assert_allclose(continual.adjusted_retention(R, [0.2, 0.4, 0.0]), expected)
+    np.testing.assert_allclose(retention(R, [0.2, 0.4, 0.0]), expected)
 
 
 def test_ninety_percent_of_raw_bertscore_can_be_nothing():
     scores = np.array([[0.928, NAN], [0.831, 0.9]])
-    assert continual.retention(scores)[1, 0] == pytest.approx(0.8955, abs=1e-4)
-    assert continual.adjusted_retention(scores, [0.831, 0.831])[1, 0] == 0
+    assert retention(scores)[1, 0] == pytest.approx(0.8955, abs=1e-4)
+    assert retention(scores, [0.831, 0.831])[1, 0] == 0
 
 
 def test_retention_of_what_was_never_learned_is_undefined():
-    assert np.isnan(continual.retention(np.array([[0.0, NAN], [0.1, 0.5]]))[:, 0]).all()
-    assert np.isnan(continual.adjusted_retention(R, [0.79, 0.6, 0.0])[:, :2]).all()
-    assert np.isnan(continual.kept(R, [0.79, 0.6, 0.0]))
+    assert np.isnan(retention(np.array([[0.0, NAN], [0.1, 0.5]]))[:, 0]).all()
+    assert np.isnan(retention(R, [0.79, 0.6, 0.0])[:, :2]).all()
+    assert np.isnan(kept(R, [0.79, 0.6, 0.0]))
 
 
 def test_kept_pools_the_earlier_domains():
-    assert continual.kept(R) == pytest.approx(0.7 / 1.3)
-    assert continual.kept(R, [0.2, 0.1, 0.7]) == pytest.approx(0.4 / 1.0)
+    assert kept(R) == pytest.approx(0.7 / 1.3)
+    assert kept(R, [0.2, 0.1, 0.7]) == pytest.approx(0.4 / 1.0)
 
 
 def test_summaries_by_hand():
@@ -53,7 +62,7 @@ def test_the_peak_excludes_the_end_and_the_time_before_learning():
 def test_one_domain_has_an_accuracy_and_nothing_to_forget():
     one = np.array([[0.5]])
     assert continual.average_accuracy(one) == 0.5
-    summaries = (continual.backward_transfer, continual.forgetting_measure, continual.kept)
+    summaries = (continual.backward_transfer, continual.forgetting_measure, kept)
     assert all(np.isnan(summary(one)) for summary in summaries)
 
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -5,24 +6,18 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from drawing import draw
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, write_csv, write_json
 from alcie.config.loading import load_parameters
 from alcie.metrics.power import detectable, seeds_needed
 from alcie.metrics.statistics import paired_difference
-from alcie.report import (
-    answer_figure,
-    answer_note,
-    confirmatory_table,
-    difference_figure,
-    difference_table,
-    load_results,
-)
-from alcie.report.answer import answer
-from alcie.report.differences import verdicts
-from alcie.report.pilot import outlook
+from alcie.results.comparing import compare, waiting
 from alcie.results.declarations import declaration_to_record
+from alcie.results.loading import load_results
+from alcie.results.pilot import outlook
+from alcie.results.tables import Unavailable
 
 DOMAINS = ["bags", "shoes"]
 CELLS = [("test", "bags", "bags"), ("validation", "shoes", "bags"), *(("test", "shoes", d) for d in DOMAINS)]
@@ -35,7 +30,7 @@ EFFECTS = {"random": 0, "none": -0.2, "diversity": 0.001, "balanced_replay": 0.1
 DECLARED = {"models": ["blip2"], "strategies": ["none", "diversity", "balanced_replay"], "seeds": [1, 2, 3]}
 
 
-def add_run(out, strategy, seed, model="blip2", noise=0.002, metric="rouge_l", **manifest):
+def add_run(out, strategy, seed, model="blip2", noise=0.002, metric="rouge_l", parameters=()):
     """Seeds and images differ far more than strategies do, so only paired differences find the effects."""
     folder, own = out / f"runs/{model}-{strategy}-{seed}", np.random.default_rng([seed, len(strategy)])
     scores = np.random.default_rng(seed).uniform(0.2, 0.5, len(IMAGES)) + seed / 20
@@ -47,13 +42,14 @@ def add_run(out, strategy, seed, model="blip2", noise=0.002, metric="rouge_l", *
     write_csv(folder / "items.csv", items)
     write_csv(folder / "scores.csv", cells.assign(metric=metric))
     write_json(folder / "scoring.json", {"metrics": {metric: "simulated"}})
-    key = {"model": model, "strategy": strategy, "seed": seed, "parameters": {}, **manifest}
-    write_json(folder / "manifest.json", {"format": 1, "finished": True, "description": "simulated", **key})
+    parameters = {"model": {"checkpoint": "simulated"}, **dict(parameters)}
+    key = {"model": model, "strategy": strategy, "seed": seed, "parameters": parameters}
+    write_json(folder / "manifest.json", {"format": 2, "finished": True, "description": "simulated", **key})
 
 
 def study(out, strategies=EFFECTS, seeds=(1, 2, 3), declared=None, **run):
     parameters = {"confirmatory": declared} if declared else {}
-    write_json(out / "study.json", {"format": 1, "name": "simulated", "parameters": parameters})
+    write_json(out / "study.json", {"format": 2, "name": "simulated", "parameters": parameters})
     data = {"name": "simulated numbers", "synthetic": True, "split_by": "product", "domains": DOMAINS}
     write_json(out / "data/summary.json", data)
     for strategy in strategies:
@@ -63,8 +59,7 @@ def study(out, strategies=EFFECTS, seeds=(1, 2, 3), declared=None, **run):
 
 
 def rows(results):
-    difference_table(results)
-    return read_csv(results.out / "figures/differences_table.csv").set_index(["model", "strategy"])
+    return compare(results).query("exploratory").set_index(["model", "strategy"])
 
 
 def test_planted_effects_are_found_and_equal_the_differences_in_acc(tmp_path):
@@ -84,8 +79,19 @@ def test_planted_effects_are_found_and_equal_the_differences_in_acc(tmp_path):
     assert found["difference"].to_dict() == pytest.approx(
         {s: (acc[s] - acc["random"]).mean() for s in expected}
     )
-    (line,) = verdicts(results)
-    assert "Better: Balanced replay +0.100 (" in line and "Worse: No memory -0.200 (" in line
+    said = draw(tmp_path, "08", only="differences_table")["differences_table"].text
+    assert re.search(r"Balanced replay +0 of 3 +40 +\+0.100 .* better +possible", said)
+    assert re.search(r"No memory +3 of 3 +40 +-0.200 .* worse +ruled out", said)
+
+
+@pytest.mark.parametrize("of", ["just_learned", "BWT"])
+def test_another_summary_is_compared_in_the_same_way(tmp_path, of):
+    results = study(tmp_path)
+    by_seed = results.summaries.pivot(index="seed", columns="strategy", values=of)
+    expected = by_seed.sub(by_seed.pop("none"), axis=0).mean().to_dict()
+    assert compare(results, "none", of=of).set_index("strategy")["difference"].to_dict() == pytest.approx(
+        expected
+    )
 
 
 def test_an_interval_uses_shared_seeds_alone_and_no_other_strategy(tmp_path):
@@ -95,7 +101,6 @@ def test_an_interval_uses_shared_seeds_alone_and_no_other_strategy(tmp_path):
     results = study(tmp_path)
     found = rows(results)
     assert found.loc["ofa"].index.tolist() == ["none"] and (found["seeds"] == 3).all()
-    assert "7" not in found["source"].iloc[0]
     items = results.gather("items.csv").query(
         "model == 'ofa' and split == 'test' and after_domain == 'shoes'"
     )
@@ -106,15 +111,11 @@ def test_an_interval_uses_shared_seeds_alone_and_no_other_strategy(tmp_path):
         assert interval == pytest.approx([expected.low, expected.high], abs=1e-9)
 
 
-@pytest.mark.slow
 def test_one_seed_decides_nothing_and_says_why(tmp_path):
-    results = study(tmp_path, seeds=[1])
-    found, figure = rows(results), difference_figure(results)
+    found, drawn = rows(study(tmp_path, seeds=[1])), draw(tmp_path, "08", only="differences_")
     assert set(found["verdict"]) == {"undecided"} and found.loc[("blip2", "none"), "high"] < -0.19
-    assert figure.kind == "figure" and (tmp_path / "figures/differences_figure.png").is_file()
-    assert answer(results).endswith("of 1 pair of runs, but one seed decides nothing.")
-    for text in (" ".join(verdicts(results)), figure.note, difference_table(results).note):
-        assert "two trained models differ, but not that their strategies do" in text
+    assert "over test products alone" in drawn["differences_figure"].note
+    assert "Interval over products alone" in drawn["differences_table"].text
 
 
 @pytest.mark.parametrize(
@@ -127,8 +128,8 @@ def test_one_seed_decides_nothing_and_says_why(tmp_path):
     ],
 )
 def test_what_cannot_be_compared_is_unavailable(tmp_path, arguments, reason):
-    exhibit = difference_table(study(tmp_path, seeds=[1], **arguments))
-    assert exhibit.kind == "unavailable" and reason in exhibit.note
+    with pytest.raises(Unavailable, match=reason):
+        compare(study(tmp_path, seeds=[1], **arguments))
 
 
 @pytest.mark.parametrize(
@@ -145,18 +146,18 @@ def test_damaged_item_scores_are_refused(tmp_path, damage, message):
     results, file = study(tmp_path, ["random", "none"], [1, 2]), tmp_path / "runs/blip2-none-1/items.csv"
     write_csv(file, damage(read_csv(file)))
     with pytest.raises(AlcieError, match=message):
-        difference_table(results)
+        compare(results)
 
 
 @pytest.mark.slow
 def test_a_process_without_torch_gives_the_same_verdicts(tmp_path):
     results = study(tmp_path, ["random", "hybrid"])
     code = (
-        "import sys; from alcie.report import differences, load_results; "
-        "print(*differences.verdicts(load_results(sys.argv[1])), 'torch' in sys.modules)"
+        "import sys, alcie; from alcie.results.comparing import compare; "
+        "print(compare(alcie.load_results(sys.argv[1])).to_json(), 'torch' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True)
-    assert output == f"{' '.join(verdicts(results))} False\n"
+    assert output == f"{compare(results).to_json()} False\n"
 
 
 def test_one_seed_has_no_interval_beside_those_of_several(tmp_path):
@@ -164,7 +165,7 @@ def test_one_seed_has_no_interval_beside_those_of_several(tmp_path):
     results = study(tmp_path)
     found = rows(results).loc["blip2"]
     assert found["low"].isna().to_dict() == {label: label == "hybrid" for label in found.index}
-    assert not found.loc["hybrid", "gain_ruled_out"] and "no interval here" in difference_table(results).note
+    assert not found.loc["hybrid", "gain_ruled_out"]
 
 
 def test_a_variant_is_also_compared_with_its_plain_selection(tmp_path):
@@ -176,37 +177,27 @@ def test_a_variant_is_also_compared_with_its_plain_selection(tmp_path):
     assert found.to_dict() == pytest.approx({"random": 0, "diversity": -0.001}, abs=5e-4)
 
 
-def test_the_exploratory_answer_counts_pairs_of_the_thesiss_selections(tmp_path):
-    assert answer(study(tmp_path)) == (
-        "Exploratory: by mean ROUGE-L at the end, Diversity ended below Random (DEL+) in 0 of 3 pairs of runs, "
-        "and uncorrected intervals show none to be better; a gain of 0.01 is ruled out for all."
-    )
-
-
 def declared_rows(folder):
-    confirmatory_table(load_results(folder))
-    return read_csv(folder / "figures/differences_confirmatory.csv").set_index("strategy")
+    return compare(load_results(folder)).query("not exploratory").set_index("strategy")
 
 
-@pytest.mark.slow
 def test_declared_verdicts_find_what_was_planted_and_no_other_run_moves_them(tmp_path):
-    results = study(tmp_path, declared=DECLARED)
-    before, sentence = declared_rows(tmp_path), answer(results)
+    study(tmp_path, declared=DECLARED)
+    before, drawn = declared_rows(tmp_path), draw(tmp_path, "08", only="answer|differences_")
     assert before["verdict"].tolist() == ["worse", "undecided", "better"]
     assert before["gain_ruled_out"].tolist() == [True, True, False]
-    assert sentence.endswith(
-        "show Balanced replay to be better, and No memory to be worse; "
-        "a gain of 0.01 is ruled out for No memory and Diversity."
+    assert drawn["answer_text"].note == (
+        "With BLIP-2, Balanced replay proved better than Random (DEL+). Worse: No memory. Undecided: Diversity."
     )
-    assert (
-        answer_figure(results).note.startswith(sentence) and difference_table(results).kind == "unavailable"
+    assert re.search(
+        r"No memory +3 of 3 +-0.200 .* worse +<0.001 +ruled out", drawn["differences_confirmatory"].text
     )
+    assert drawn["answer"].kind == "figure" and drawn["differences_table"].kind == "unavailable"
 
     for strategy, seed in [("hybrid", 1), ("hybrid", 2), ("herding", 3), ("random", 4), ("diversity", 4)]:
         add_run(tmp_path, strategy, seed, noise=0.3)
     add_run(tmp_path, "random", 1, model="ofa")
     pd.testing.assert_frame_equal(declared_rows(tmp_path), before)
-    assert answer(load_results(tmp_path)) == sentence
     assert rows(load_results(tmp_path)).loc["blip2"].index.tolist() == ["hybrid", "herding"]
 
 
@@ -220,10 +211,19 @@ def test_the_declared_baseline_metric_and_margin_are_used(tmp_path):
 def test_there_is_no_verdict_until_every_declared_run_is_scored(tmp_path):
     study(tmp_path, seeds=[1, 2, 4, 5], declared=DECLARED)
     shutil.rmtree(tmp_path / "runs/blip2-none-1")
-    results, missing = load_results(tmp_path), "2 of the 3 declared seeds are missing or unfinished (1 and 3)"
-    assert answer_note(results).note == f"There is no verdict yet: {missing}."
-    for exhibit in (confirmatory_table(results), answer_figure(results)):
+    missing = "2 of the 3 declared seeds are missing or unfinished (1 and 3)"
+    drawn = draw(tmp_path, "08", only="answer|differences_")
+    assert drawn.pop("answer_text").note == f"There is no verdict yet: {missing}."
+    assert len(drawn) == 4
+    for exhibit in drawn.values():
         assert exhibit.kind == "unavailable" and missing in exhibit.note
+
+
+def test_a_declared_run_without_its_images_scores_gives_no_verdict(tmp_path):
+    results = study(tmp_path, declared=DECLARED)
+    (tmp_path / "runs/blip2-none-2/items.csv").unlink()
+    with pytest.raises(AlcieError, match="blip2-none-2 .* lacks its items.csv"):
+        compare(results)
 
 
 def planned(**overrides):
@@ -296,5 +296,5 @@ def test_a_study_records_its_declaration_and_keeps_it_from_its_sweeps(tmp_path):
     for given in (parameters, load_parameters("tiny", own)):
         open_study(plan_runs(given, Choice(seeds=[])))
         results = load_results(parameters.out)
-        assert answer(results).startswith("There is no verdict yet: 2 of the 2 declared seeds")
+        assert waiting(results).startswith("2 of the 2 declared seeds")
         assert "pilot" not in results.study["parameters"]

@@ -30,11 +30,10 @@ def assert_interval(found, expected, share=1e-9):
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 6])
-@pytest.mark.parametrize("comparisons", [1, 5])
-def test_where_only_seeds_vary_the_interval_is_students(seeds, comparisons):
+def test_where_only_seeds_vary_the_interval_is_students(seeds):
     means = np.random.default_rng(seeds).normal(0.02, 0.01, seeds)
-    found = paired_difference(table([means] * 10), comparisons)
-    assert_interval(found, stats.ttest_1samp(means, 0).confidence_interval(1 - 0.05 / comparisons))
+    found = paired_difference(table([means] * 10))
+    assert_interval(found, stats.ttest_1samp(means, 0).confidence_interval(0.95))
     assert found.differs() == pytest.approx(stats.ttest_1samp(means, 0).pvalue)
     assert found.below(0.01) == pytest.approx(stats.ttest_1samp(means, 0.01, alternative="less").pvalue)
 
@@ -80,7 +79,7 @@ def test_an_interval_repeats_whatever_the_order_of_the_images():
     "spread",
     [
         {"by_seed": 0.02, "noise": 0.05},
-        {"by_product": 0.1, "noise": 0.02, "products": 9, "seeds": 9},
+        {"by_product": 0.1, "noise": 0.02, "products": 18, "seeds": 18},
         {"by_seed": 0.01, "by_product": 0.08, "noise": 0.15, "seeds": 6},
     ],
 )
@@ -98,7 +97,7 @@ def test_intervals_hold_the_planted_effect_about_as_often_as_they_say(spread, mo
         ("better", {"effect": 0.05, "seeds": 6, "noise": 0.1}),
         ("worse", {"effect": -0.2, "noise": 0.1}),
         ("equivalent", {"effect": 0.002, "seeds": 6, "noise": 0.03}),
-        ("equivalent", {}),
+        ("undecided", {}),
         ("undecided", {"noise": 0.2}),
         ("undecided", {"effect": 0.03, "by_seed": 0.05}),
         ("undecided", {"effect": 0.5, "seeds": 1, "noise": 0.01}),
@@ -106,7 +105,9 @@ def test_intervals_hold_the_planted_effect_about_as_often_as_they_say(spread, mo
     ],
 )
 def test_planted_effects_get_their_verdicts(verdict, plant):
-    assert paired_difference(planted(np.random.default_rng(5), products=480, **plant), 5).verdict == verdict
+    assert (
+        paired_difference(planted(np.random.default_rng(5), products=480, **plant)).reading(0.01) == verdict
+    )
 
 
 @pytest.mark.parametrize(
@@ -120,12 +121,35 @@ def test_planted_effects_get_their_verdicts(verdict, plant):
     ],
 )
 def test_the_verdict_follows_from_the_interval(low, high, verdict):
-    assert Difference((low + high) / 2, low, high, seeds=3, products=9).verdict == verdict
+    assert Difference((low + high) / 2, low, high, seeds=3, products=9).reading(0.01) == verdict
 
 
 def test_one_product_a_domain_gives_no_interval():
     found = paired_difference(table([[0.5, 0.5]] * 3, ["bags", "bags", "shoes"], ["a", "a", "b"]))
-    assert (found.mean, found.verdict) == (0.5, "undecided") and np.isnan([found.low, found.high]).all()
+    assert (found.mean, found.reading(0.01)) == (0.5, "undecided") and np.isnan([found.low, found.high]).all()
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [[0.30], [0.31]],
+        [[0.30, 0.31], [0.32, 0.31], [0.29, 0.30], [0.31, 0.30], [0.30, 0.32]],
+        [[0.5, 0.5]] * 100,
+        [[1.0]] * 5 + [[0.0]] * 15,
+    ],
+    ids=["two products", "five products", "nothing varies", "five differ"],
+)
+def test_too_little_evidence_gives_no_interval_and_no_decision(values):
+    found = paired_difference(table(values))
+    assert found.mean > 0.2 and np.isnan([found.low, found.high]).all()
+    assert decide([found], 0.01, 0.05)[0].verdict == "undecided"
+
+
+@pytest.mark.parametrize("lucky", [1, 2])
+def test_a_lucky_product_in_a_domain_of_its_own_proves_nothing(lucky):
+    gains = np.r_[np.random.default_rng(6).normal(0, 0.05, 100), [0.8] * lucky]
+    found = paired_difference(table(gains, ["bags"] * 100 + ["hats"] * lucky))
+    assert found.high - found.low > 0.5
 
 
 def known(mean, error=0.005, seeds=9):
@@ -141,10 +165,13 @@ def test_the_two_questions_are_answered_apart():
     assert decisions[0].p_differs == pytest.approx(7 * 2 * stats.t.cdf(-10, 8))
 
 
-def test_identical_runs_do_not_differ_and_one_seed_shows_nothing():
-    same, alone = paired_difference(table(np.zeros((9, 3)))), paired_difference(table(np.full((9, 1), -0.5)))
+def test_identical_runs_and_one_seed_show_nothing():
+    same, alone = (
+        paired_difference(table(np.zeros((9, 3)))),
+        paired_difference(table(-0.5 + np.arange(9) / 100)),
+    )
     answers = [(said.verdict, said.gain_ruled_out) for said in decide([same, alone], 0.01, 0.05)]
-    assert answers == [("undecided", True), ("undecided", False)]
+    assert answers == [("undecided", False)] * 2
 
 
 @pytest.mark.parametrize("seeds", [3, 9, 40])
