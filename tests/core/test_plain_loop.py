@@ -1,13 +1,11 @@
 """Every shortcut at once, against a loop that takes none."""
 
-from pathlib import Path
-
-import nbformat
 import pytest
+from cells import run_cells
+from plain_loop import PlainRun
 
 import alcie
 from alcie.base.files import read_csv
-from alcie.benchmark.plain import PlainRun
 from alcie.config.runs import run_settings
 from alcie.data import load_dataset
 from alcie.models.devices import Device
@@ -39,15 +37,12 @@ def test_the_library_equals_the_plain_loop(small, tmp_path, models, strategy):
     assert captions == {(after, ids[row]): text for (after, row), text in plain.captions.items()}
 
 
-def test_the_speed_notebook_runs(small, tmp_path, monkeypatch):
-    monkeypatch.setattr("alcie.benchmark.measure.upkeep_seconds", lambda _, scale: scale)
+def test_the_speed_notebook_runs(small, tmp_path):
     parameters = small(tmp_path, models=OFA, strategies=["random", "uncertainty"], **SHORT)
-    notebook = nbformat.read(Path(__file__).parents[2] / "notebooks/speed.ipynb", 4)
-    names = {"profile": parameters, "out": tmp_path, "data_path": None, "race_sizes": {}}
-    names["selection_sizes"] = {"ofa": {"training.epochs": 3}}
-    for cell in notebook.cells:
-        if cell.cell_type == "code" and "parameters" not in cell.metadata.get("tags", ()):
-            exec(cell.source, names)
+    sizes = {"race_sizes": {}, "selection_sizes": {"ofa": {"training.epochs": 3}}}
+    names = run_cells(
+        "speed.ipynb", profile=parameters, upkeep_sizes={"domain": 90, "capacity": 100}, **sizes
+    )
     race = names["races"]["ofa"]
     assert (race.same_captions, race.score_difference) == (
         pytest.approx(1, abs=0.05),

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from alcie.base.errors import AlcieError
-from alcie.benchmark import upkeep
 from alcie.config.memory import STRATEGIES, Memory, Replay
 from alcie.memory import strategies
 from alcie.memory.buffer import Buffer
@@ -176,25 +175,3 @@ def test_the_trial_has_the_studys_own_batch_sizes():
 def test_ids_may_come_in_any_collection(wrap):
     held = fold(Buffer(9), lambda batch, k: (wrap(batch.ids[1:]), [1, 2, 3]), [{4: 0.0, 5: 0.0, 6: 0.0}])
     assert repr(held) == "{5: 2.0, 6: 3.0}"
-
-
-@pytest.mark.parametrize(
-    ("name", "scale", "sizes"),
-    [
-        ("uncertainty", 1, [45, 68, 91, 100]),
-        ("uncertainty", 10, [450, 675, 900, 1000]),
-        ("herding", 1, [90, 100]),
-    ],
-)
-def test_the_upkeep_benchmark_fills_the_buffer_and_deletes(monkeypatch, name, scale, sizes):
-    fill, found = Selector.fill, []
-
-    def watched(self, buffer, *rest):
-        fill(self, buffer, *rest)
-        found.append(len(buffer))
-
-    monkeypatch.setattr(Selector, "fill", watched)
-    monkeypatch.setattr(upkeep, "DOMAIN", 90)
-    monkeypatch.setattr(upkeep, "CAPACITY", 100)
-    upkeep.upkeep_seconds(name, scale)
-    assert found == sizes

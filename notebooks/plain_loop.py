@@ -1,5 +1,5 @@
-"""The loop that a careful researcher would write with the same libraries: the benchmark's baseline, and the oracle
-of the equivalence tests.
+"""The loop that a careful researcher would write with the same libraries: the baseline of speed.ipynb, and the
+oracle of the equivalence tests.
 
 It has the library's models, batches, random streams and selection rules, and none of its shortcuts. Images are
 encoded at every step, padding goes through every layer, entropy takes a second pass, each batch is embedded, and
@@ -32,12 +32,13 @@ from alcie.models.blip2.t5 import scaled
 from alcie.models.devices import Device
 from alcie.models.embedders import fuse
 from alcie.models.ofa.config import PAD, START
-from alcie.models.packing import unpack
+from alcie.models.packing import PackedLinear
 from alcie.models.towers import load_strictly, load_tokenizer, small_tower
 from alcie.models.weights import fixed_statistics
 from alcie.training.model import build_captioner
 from alcie.training.optimiser import learning_rate
 from alcie.training.schedule import Stream, stream
+from alcie.training.strategy import selection_of
 
 IGNORED = -100
 
@@ -49,6 +50,13 @@ class Outcome:
     captions: dict[tuple[str, int], str] = field(default_factory=dict)
     buffers: dict[str, list[tuple[int, str, float]]] = field(default_factory=dict)
     validation_losses: dict[str, float] = field(default_factory=dict)
+
+
+def unpack(model: torch.nn.Module) -> None:
+    """Give a model torch's own linear layers back."""
+    for module in model.modules():
+        if isinstance(module, PackedLinear):
+            module.__class__ = torch.nn.Linear
 
 
 def check_plain(settings: RunSettings) -> None:
@@ -84,7 +92,7 @@ class PlainRun:
             unpack(self.tower)
             self.reader = load_strictly(AutoModel, embedder.text).to(device.name).eval()
             self.tokenizer = load_tokenizer(embedder.text)
-        self.buffer = Buffer(settings.capacity(dataset))
+        self.buffer = Buffer(settings.capacity(dataset.table))
         self.weights = {name: each for name, each in self.model.named_parameters() if each.requires_grad}
 
     def see(self, rows: Any) -> Tensor:
@@ -141,7 +149,8 @@ class PlainRun:
         ids = rows[order]
         batch = Batch(ids, unread, unread, draws[ids], rng, entropies, self.embed)
         k = min(len(ids), settings.memory.per_batch or (len(ids) + 1) // 2)
-        chosen, scores = settings.select()(batch, k, **settings.arguments)
+        select, arguments = selection_of(settings)
+        chosen, scores = select(batch, k, **arguments)
         score_of = dict(zip(ids.tolist(), scores.round(6).tolist(), strict=True))
         for row, score in score_of.items():
             self.buffer.refresh(row, domain, score)

@@ -1,4 +1,4 @@
-"""Scores with no shortcut: the oracle of the tests and the baseline of the benchmark."""
+"""Scores with no shortcut: the oracle of the tests and the baseline of speed.ipynb."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache

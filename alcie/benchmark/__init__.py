@@ -1,1 +1,0 @@
-"""What the speed notebook measures, and the plain loop that it measures against."""
