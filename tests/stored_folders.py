@@ -54,6 +54,8 @@ def workplace(tmp_path, monkeypatch):
     """An empty working directory. The code that is imported from it is forgotten afterwards."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr("alcie.base.plugins._beside", [])
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
     yield tmp_path
     for name, module in list(sys.modules.items()):
         if str(tmp_path) in str(getattr(module, "__dict__", {}).get("__spec__")):
