@@ -60,7 +60,7 @@ def test_a_matrix_has_test_means_with_spread_retention_and_the_better_of_a_pair(
         ["Bags", "Random (DEL-)", "0.615±0.007", "*0.455±0.007 (74%)*", "*0.455±0.007 (74%)*"],
     ]
     assert table[-1] == ["Tops", "Random (DEL-)", "", "", "0.615±0.007"]
-    assert drawn["table_5_4"].note == "Unavailable: the study has no scores for ofa."
+    assert drawn["table_5_4"].note == "Unavailable: the study has no scores for OFA."
 
 
 def test_the_curves_draw_the_numbers_of_the_matrix(drawn):
