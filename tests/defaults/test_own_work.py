@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+import yaml
 from small_shop import AUTHOR, command, contents, train
 from tiny_vlms import write_vlm
 
@@ -19,7 +20,8 @@ pytestmark = pytest.mark.slow
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("own_work")
     train(root, model={"hf": {"checkpoint": str(write_vlm(root / "vlm", "smolvlm")), "lora": {"rank": 2}}})
-    (root / "shop.yaml").write_text(f"data: {{path: {root / 'shop.csv'}, image_root: {root / 'photos'}}}")
+    data = {"path": str(root / "shop.csv"), "image_root": str(root / "photos")}
+    (root / "shop.yaml").write_text(yaml.safe_dump({"data": data, "models": {"ofa": {}}}))
     return root
 
 

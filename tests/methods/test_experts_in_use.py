@@ -44,16 +44,16 @@ def changed(before, after):
 
 def test_new_images_are_routed_as_the_runs_own_were(experts):
     images, captions = held_out(experts)
-    assert alcie.caption(experts, images) == captions and len(set(captions)) == 3
+    assert alcie.caption(experts, images, trust_code=True) == captions and len(set(captions)) == 3
 
 
 def test_teaching_and_forgetting_touch_only_their_own_domains(experts, swatches, tmp_path):
     more = swatches(tmp_path / "more", ["red", "green", "yellow"], shades=range(1, 12, 2))
-    alcie.learn(experts, more, out=(taught := tmp_path / "taught"))
+    alcie.learn(experts, more, out=(taught := tmp_path / "taught"), trust_code=True)
     grown = {f"{part}/{domain}" for part in ("expert", "router") for domain in ("red", "green", "yellow")}
     assert changed(experts, taught) == grown
 
-    forget(taught, " Red", left := tmp_path / "left")
+    forget(taught, " Red", left := tmp_path / "left", trust_code=True)
     assert changed(taught, left) == {"expert/red", "router/red"}
     manifest, held = read_json(left / "manifest.json"), read_csv(left / "held.csv")
     assert manifest["data"]["domains"] == ["green", "blue/navy", "yellow"]
@@ -61,11 +61,11 @@ def test_teaching_and_forgetting_touch_only_their_own_domains(experts, swatches,
     assert not [path.name for path in left.glob("*.csv") if ",red," in path.read_text()]
     assert {f"held/{path.name}" for path in (left / "held").iterdir()} == set(held["image"]) - {""}
     images, captions = held_out(left)
-    assert alcie.caption(left, images) == captions
+    assert alcie.caption(left, images, trust_code=True) == captions
 
 
 def test_forgetting_the_last_domain_leaves_none_of_its_weights(experts, tmp_path):
-    forget(experts, "blue/navy", left := tmp_path / "left")
+    forget(experts, "blue/navy", left := tmp_path / "left", trust_code=True)
     kept = read_tensors(experts / "method.safetensors")
     assert torch.equal(
         read_tensors(left / "model.safetensors")["head.bias"], kept["kept/expert/green/head.bias"]
@@ -76,7 +76,7 @@ def test_forgetting_the_last_domain_leaves_none_of_its_weights(experts, tmp_path
         ("red", "left", "holds another run"),
     ):
         with pytest.raises(AlcieError, match=cause):
-            forget(left, domain, tmp_path / out)
+            forget(left, domain, tmp_path / out, trust_code=True)
 
 
 def test_an_export_routes_and_captions_as_the_run_does(toy, tmp_path):

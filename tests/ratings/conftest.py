@@ -46,7 +46,7 @@ def results(tmp_path):
         data = {"name": "swatches", "synthetic": True, "split_by": "product", "domains": list(domains)}
         for index, strategy in enumerate(strategies):
             run = out / "runs" / f"blip2-{strategy}-42"
-            manifest = {"format": 1, "model": "blip2", "strategy": strategy, "seed": 42, "finished": True}
+            manifest = {"format": 2, "model": "blip2", "strategy": strategy, "seed": 42, "finished": True}
             files.write_json(run / "manifest.json", manifest | {"data": data})
             captions = [
                 ("test", after, row.domain, row.id, caption(index, phase, int(row.id)), row.caption)
