@@ -26,7 +26,7 @@ from PIL import Image
 from alcie.base.files import atomic, write_csv, write_text
 from alcie.results import formats as markup
 from alcie.results import published
-from alcie.results.formats import Entry, Grid
+from alcie.results.formats import Content, Grid
 from alcie.results.loading import Results
 from alcie.results.sources import source_line
 from alcie.results.tables import Unavailable, pick
@@ -115,7 +115,7 @@ def _write_table(
     for n, row in enumerate(table.itertuples(index=False)):
         for i, value in enumerate(row):
             if isinstance(value, Image.Image):
-                grid.rows[n][i] = Entry(image=f"{shown.name}-{n}-{i}.png")
+                grid.rows[n][i] = Content(image=f"{shown.name}-{n}-{i}.png")
                 with atomic(folder / grid.rows[n][i].image) as scratch:
                     value.save(scratch)
             elif bold is not None and i >= len(labels) and bold.iat[n, i - len(labels)]:

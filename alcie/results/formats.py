@@ -40,7 +40,7 @@ _FIGURE = r"""%% Needs \usepackage{graphicx}.
 
 
 @dataclass(frozen=True)
-class Entry:
+class Content:
     """What one place of a table shows. `image` is a file in the table's own folder."""
 
     text: str = ""
@@ -53,7 +53,7 @@ class Grid:
     """A table ready to print. A column's heading is its name, after its group's if it has one."""
 
     columns: list[tuple[str, ...]]
-    rows: list[list[Entry]]
+    rows: list[list[Content]]
 
     @classmethod
     def of(cls, table: pd.DataFrame, formats: Mapping[str, str] | None = None) -> "Grid":
@@ -99,12 +99,12 @@ class Grid:
         )
 
 
-def _entry(value: object, form: str | None) -> Entry:
-    if isinstance(value, Entry | str):
-        return value if isinstance(value, Entry) else Entry(value)
+def _entry(value: object, form: str | None) -> Content:
+    if isinstance(value, Content | str):
+        return value if isinstance(value, Content) else Content(value)
     if pd.isna(value):
-        return Entry("–")
-    return Entry(format(value, form or ("z.3f" if isinstance(value, float) else "")))
+        return Content("–")
+    return Content(format(value, form or ("z.3f" if isinstance(value, float) else "")))
 
 
 def markdown_text(text: str) -> str:
@@ -128,7 +128,7 @@ def data_uri(content: bytes, kind: str = "image/png") -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _marked_up(entry: Entry, escape: Callable[[str], str], bold: str, newline: str) -> str:
+def _marked_up(entry: Content, escape: Callable[[str], str], bold: str, newline: str) -> str:
     text = newline.join(map(escape, entry.text.split("\n")))
     return bold % text if entry.bold else text
 
@@ -142,7 +142,7 @@ def to_text(grid: Grid) -> str:
 def to_markdown(grid: Grid) -> str:
     """A table as GitHub renders it."""
 
-    def show(entry: Entry) -> str:
+    def show(entry: Content) -> str:
         return f"![]({entry.image})" if entry.image else _marked_up(entry, markdown_text, "**%s**", "<br>")
 
     rows, headings = [list(map(show, row)) for row in grid.rows], list(map(markdown_text, grid.headings()))
@@ -163,7 +163,7 @@ def to_html(grid: Grid, folder: Path) -> str:
     kinds, pinned = grid.kinds(), grid.labels()[-2:]
     classes = [f"{kind} pin{pinned.index(i)}" if i in pinned else kind for i, kind in enumerate(kinds)]
 
-    def show(entry: Entry, kind: str) -> str:
+    def show(entry: Content, kind: str) -> str:
         text = _marked_up(entry, html.escape, "<b>%s</b>", "<br>")
         if entry.image:
             text = f'<img alt="The image" height="96" src="{data_uri((folder / entry.image).read_bytes())}">'
@@ -186,7 +186,7 @@ def to_html(grid: Grid, folder: Path) -> str:
 
 
 def _tabular(grid: Grid, kinds: list[str]) -> str:
-    def show(entry: Entry) -> str:
+    def show(entry: Content) -> str:
         if entry.image:
             return rf"\raisebox{{-0.8\height}}{{\includegraphics[height=1.6cm]{{{entry.image}}}}}"
         return _marked_up(entry, latex_text, r"\textbf{%s}", r"\newline{}")

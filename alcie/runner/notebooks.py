@@ -22,7 +22,7 @@ from alcie.results.redrawing import redrawing
 
 
 @contextmanager
-def _kernel(cwd: str | None) -> Iterator[KernelManager]:
+def _kernel(cwd: Path) -> Iterator[KernelManager]:
     """One kernel for all the notebooks, since starting one and importing into it costs more than drawing."""
     manager = KernelManager(
         kernel_name="python3",
@@ -33,8 +33,8 @@ def _kernel(cwd: str | None) -> Iterator[KernelManager]:
         if os.name == "posix":  # Other users of the machine can reach a TCP port.
             manager.transport, manager.ip = "ipc", f"{private}/k"
         manager.start_kernel(
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # Own strategies.
-            cwd=cwd,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},  # This very ALCIE.
+            cwd=str(cwd),
             extra_arguments=["--HistoryManager.enabled=False"],
         )
         try:
@@ -60,9 +60,7 @@ def numbered_notebooks(folder: Path | None = None) -> list[Path]:
     return [path for path in found if not path.name.startswith("00")]
 
 
-def execute(
-    notebooks: list[Path], folder: Path, parameters: dict[str, str], cwd: str | None = None
-) -> list[NotebookNode]:
+def execute(notebooks: list[Path], folder: Path, parameters: dict[str, str], cwd: Path) -> list[NotebookNode]:
     """Run notebooks with these parameters, and keep the executed copies in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     executed = []
@@ -101,5 +99,6 @@ def build_report(folder: Path | str, out: Path | str | None = None, notebooks: P
     if paths[0].parent.resolve() == (copies := results.out / "notebooks").resolve():
         raise AlcieError(f"The executed notebooks would replace those in {copies}. Name another --out")
     parameters = {"study": str(results.folder.resolve()), "out": str(results.out.resolve())}
+    # A kernel imports from its working directory, which therefore must not be a folder of someone else's results.
     with redrawing(results.out):
-        return write_page(results, execute(paths, copies, parameters))
+        return write_page(results, execute(paths, copies, parameters, paths[0].parent))

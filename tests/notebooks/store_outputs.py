@@ -43,5 +43,5 @@ def store(executed, path):
 if __name__ == "__main__":
     paths = [Path(name).resolve() for name in sys.argv[1:]] or numbered_notebooks()
     with tempfile.TemporaryDirectory() as scratch:
-        for path, executed in zip(paths, execute(paths, Path(scratch), {}, cwd=scratch), strict=True):
+        for path, executed in zip(paths, execute(paths, Path(scratch), {}, Path(scratch)), strict=True):
             store(executed, path)

@@ -56,6 +56,13 @@ def test_drawing_again_drops_what_is_stale_and_keeps_what_a_person_wrote(reprodu
     assert kept == {"edited/1/figures/edited.md": "my words", "edited/1/report.html": "my page"}
 
 
+def test_no_code_is_imported_from_the_working_directory(reproduce, tmp_path, monkeypatch):
+    (theirs := tmp_path / "theirs").mkdir()
+    (theirs / "tabulate.py").write_text("raise SystemError('their code ran')")
+    monkeypatch.chdir(theirs)
+    assert reproduce(draws=DRAWS % ("mine", "Found.")).exit_code == 0
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
