@@ -108,9 +108,10 @@ def test_a_run_holds_no_tags_and_knows_its_images_again(table, tmp_path):
         "metrics": ["rouge_l"],
     }
     values |= {f"data.{split}_per_domain": 12 for split in ("train", "validation", "test")}
+    values |= {"training.epochs": 1}
     alcie.run(
         parameters := alcie.load_parameters("tiny", values),
-        models=["blip2"],
+        models=["ofa"],
         strategies=["random"],
         seeds=[42],
     )
@@ -124,6 +125,6 @@ def test_a_run_holds_no_tags_and_knows_its_images_again(table, tmp_path):
         if (file := run / "held" / row.digest).exists():
             file.write_bytes(tagged(int(row.caption.split()[1])))
     assert telling(study)
-    alcie.run(parameters, models=["blip2"], strategies=["random"], seeds=[42])
+    alcie.run(parameters, models=["ofa"], strategies=["random"], seeds=[42])
     assert not telling(study)
     assert all(file.samefile(study / "data/held" / file.name) for file in (run / "held").iterdir())

@@ -115,7 +115,8 @@ def test_a_copy_that_is_learned_later_joins_its_originals_split(folder, doubled,
         "memory.capacity": 4,
     }
     values |= {f"data.{split}_per_domain": None for split in ("train", "validation", "test")}
-    alcie.run(alcie.load_parameters("tiny", values), models=["blip2"], strategies=["random"], seeds=[42])
+    values |= {"training.epochs": 1}
+    alcie.run(alcie.load_parameters("tiny", values), models=["ofa"], strategies=["random"], seeds=[42])
     (run,) = (tmp_path / "study/runs").iterdir()
     later = write_table(folder / "later.csv", [save_copy(folder, number) for number in range(40)])
     alcie.learn(run, later, out=tmp_path / "more")
