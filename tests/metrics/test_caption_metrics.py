@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk import word_tokenize
 from nltk.translate.meteor_score import meteor_score
+from plain_scores import score_plainly
 from pycocoevalcap.cider.cider import Cider
 from rouge_score.rouge_scorer import RougeScorer
 
@@ -16,7 +17,6 @@ from alcie.base.errors import AlcieError
 from alcie.config.metrics import BERTSCORES, BertScore
 from alcie.metrics import wordnet
 from alcie.metrics.captions import Scorer
-from alcie.metrics.plain import score_plainly
 from alcie.metrics.text import words
 from alcie.models.loops import repetitive
 

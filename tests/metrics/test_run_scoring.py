@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from metrics.runs import CAPTIONS, NEAREST, PREDICTED, TABLE, make_run
+from plain_scores import score_plainly
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json, write_csv
 from alcie.config.metrics import METRICS, BertScore
 from alcie.metrics import controls, scoring
 from alcie.metrics.captions import Scorer
-from alcie.metrics.plain import score_plainly
 from alcie.metrics.scoring import is_scored, score_run
 
 FILES = ["scores.csv", "items.csv", "controls.csv", "whole.csv", "control_items.csv"]

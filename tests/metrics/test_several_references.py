@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import sacrebleu
 from metrics.runs import NEAREST, TABLE, make_run
+from plain_scores import score_plainly
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
@@ -19,7 +20,6 @@ from alcie.config.metrics import COCO, BertScore
 from alcie.metrics.captions import Scorer
 from alcie.metrics.coco import coco_tokens
 from alcie.metrics.coco_files import write_coco
-from alcie.metrics.plain import score_plainly
 from alcie.metrics.score_file import score_file
 from alcie.metrics.scoring import score_run
 
