@@ -68,8 +68,13 @@ def test_the_comparison_shows_the_measured_differences(executed, out):
     last = last.query("split == 'test' and metric == 'rouge_l'")
     means = last.groupby("strategy")["score"].mean()
     for label in ("hardest", "easiest"):
-        rows = [line for line in shown(executed, "comparison").splitlines() if label in line]
+        rows = [line for line in shown(executed, "comparison").splitlines() if label in line.lower()]
         assert f"{means[label] - means['random']:+z.3f}" in " ".join(rows)
+
+
+def test_the_buffer_is_shown_making_room_for_each_domain(executed):
+    rows = [line.split() for line in shown(executed, "buffer").splitlines()[-3:]]
+    assert rows == [["accessories", "12", "0", "0"], ["bottoms", "6", "6", "0"], ["shoes", "4", "4", "4"]]
 
 
 def test_the_edited_strategy_is_refused(executed):
