@@ -11,7 +11,6 @@ from filelock import FileLock, Timeout
 
 from alcie.base.errors import AlcieError, Damaged
 from alcie.base.files import read_csv, read_json, write_csv
-from alcie.base.layout import FORMAT as FORMAT
 from alcie.base.layout import LOCK, check_format, locked
 from alcie.results.damage import check_run, check_scores, check_training
 from alcie.results.migration import migrate

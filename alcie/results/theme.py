@@ -67,11 +67,6 @@ def strategy_colours(labels: Iterable[str]) -> dict[str, str]:
     return ours | dict(zip(sorted({*labels} - {*ours}), spare, strict=False))
 
 
-def strategy_colour(label: str) -> str:
-    """The colour of one of our strategies."""
-    return strategy_colours([label])[label]
-
-
 def domain_name(domain: str) -> str:
     """A domain's name as a heading."""
     return domain[:1].upper() + domain[1:]

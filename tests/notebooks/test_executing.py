@@ -3,10 +3,13 @@
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
+from report.simulated import write_study
 from typer.testing import CliRunner
 
 from alcie.base.errors import AlcieError
+from alcie.base.files import read_json, write_json
 from alcie.cli import app
+from alcie.runner.notebooks import build_report
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +57,15 @@ def test_drawing_again_drops_what_is_stale_and_keeps_what_a_person_wrote(reprodu
     assert "New." in (out / "figures/edited.md").read_text("utf-8")
     kept = {path.relative_to(out).as_posix(): path.read_text() for path in out.glob("edited/**/*.*")}
     assert kept == {"edited/1/figures/edited.md": "my words", "edited/1/report.html": "my page"}
+
+
+def test_the_page_says_first_what_is_left_out_and_how_the_domains_were_made(reproduce, tmp_path):
+    study = write_study(tmp_path / "study", ["none"])
+    (study / "runs/blip2-none-2/manifest.json").write_text("{")
+    write_json(summary := study / "data/summary.json", read_json(summary) | {"clustered": "by their words"})
+    reproduce(draws=DRAWS % ("mine", "Found."))
+    opening = build_report(study, notebooks=tmp_path).read_text("utf-8").partition("<nav>")[0]
+    assert "The run blip2-none-2 is left out" in opening and "made by clustering: by their words" in opening
 
 
 def test_no_code_is_imported_from_the_working_directory(reproduce, tmp_path, monkeypatch):
