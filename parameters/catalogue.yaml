@@ -13,9 +13,7 @@ models:
     prompt: Name this product.
     image_size: 384
     max_tokens: 256         # Generation stops at the length of your longest training caption.
-# For categories that differ, docs/comparison.md recommends [experts]: no stored image and no extra training, but an adapter
-# for each category. It lost to replay on look-alike categories. On this model and one seed, derpp at strength 0.1 ended
-# highest, in twice the experts' training time: see "Which strategy" in docs/catalogue.md.
+# For categories that differ, consider [experts]: see "Which to choose" in docs/results.md.
 strategies: [steady_replay]  # With many categories, ramped_replay costs less.
 training: {epochs: 3, batch_size: 8, learning_rate: 0.0008}
 decoding: {cut_loops: true, batch_size: 64}

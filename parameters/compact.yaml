@@ -12,8 +12,7 @@ models:
     layers: 1
     width: 384
     dropout: 0
-# For categories that differ, docs/comparison.md recommends [experts]: no stored image and no extra training, but 8.5 MB
-# for each category. It lost to replay on look-alike categories.
+# For categories that differ, consider [experts]: see "Which to choose" in docs/results.md.
 strategies: [steady_replay]  # With many categories, ramped_replay costs less.
 training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
 memory: {capacity: 0.166}   # A sixth of the training data.

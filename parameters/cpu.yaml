@@ -1,5 +1,5 @@
 # The study on real photographs, at a size for a laptop: compact models, and the titles of Fashion Product Images.
-# docs/data.md says where to get the data, and docs/results.md what this costs and scores.
+# docs/data.md says where to get the data, and docs/results.md what this scores.
 #
 #   alcie reproduce cpu --set data.path=FOLDER       36 runs, each about 5 minutes on one core before scoring
 name: cpu

@@ -1,4 +1,4 @@
-# The methods against forgetting, side by side on the BLIP-2 of `cpu`. docs/comparison.md has the results.
+# The methods against forgetting, side by side on the BLIP-2 of `cpu`. docs/results.md has the results.
 # Each sweep holds the three tries of one method's main setting, on one seed. The report gives each method the try with
 # the best validation score, and all three seeds of it where `strategies` has that very setting.
 #

@@ -1,5 +1,5 @@
 # SmolVLM with LoRA on the data and splits of `cpu`, against retrieval with SigLIP. The recipe was chosen on
-# validation images: docs/pretrained.md has the trials, the results and the cost.
+# validation images. docs/results.md has the results, and docs/speed.md the cost.
 #
 #   alcie reproduce pretrained --set data.path=FOLDER       6 runs
 name: pretrained

@@ -37,13 +37,13 @@ def _detail(locator: str, _digest: str) -> Detail:
 
 def _difference(one: Image.Image, other: Image.Image) -> np.ndarray:
     size = min(one.size, other.size)
-    return np.subtract(one.resize(size), other.resize(size), dtype=np.int16)
+    return np.asarray(one.resize(size), np.int16) - np.asarray(other.resize(size))
 
 
 def _same(one: Detail, other: Detail) -> bool:
     brightness, colours = map(_difference, one, other)
     largest = max(np.abs(brightness).max(), np.abs(colours).max())
-    return bool(largest <= _SAME and brightness.std() < _NOISE * np.std(one[0]))
+    return bool(largest <= _SAME and brightness.std() < _NOISE * np.asarray(one[0]).std())
 
 
 def _same_by_sketch(one: np.ndarray, other: np.ndarray) -> bool:

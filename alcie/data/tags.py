@@ -35,7 +35,7 @@ def _jpeg_parts(content: bytes) -> Iterator[bytes]:
 
 def _jpeg(content: bytes) -> bytes:
     parts = list(_jpeg_parts(content))
-    orientation = Image.open(io.BytesIO(content)).getexif().get(ExifTags.Base.Orientation)
+    orientation = Image.open(io.BytesIO(content)).getexif().get(ExifTags.Base.Orientation, 1)
     if orientation in range(2, 9):
         exif = Image.Exif()
         exif[ExifTags.Base.Orientation] = int(orientation)

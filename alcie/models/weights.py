@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 from safetensors import SafetensorError
@@ -13,7 +14,7 @@ from alcie.base.errors import Damaged
 from alcie.base.files import atomic
 from alcie.models.hub import refuse_mismatch
 
-Norm = nn.BatchNorm1d | nn.BatchNorm2d
+Norm: TypeAlias = nn.BatchNorm1d | nn.BatchNorm2d
 
 
 def _changing(model: nn.Module) -> dict[str, Tensor]:

@@ -78,7 +78,10 @@ def costs(results: Results, baseline: Results | None = None) -> pd.DataFrame:
     others = {tuple(run.key.values()): run for run in baseline.runs}
     for run in results.runs:
         key, plain = tuple(run.key.values()), (run.key["model"], "none", run.key["seed"])
-        row = run.key | {"machine": _machine_name(run), "captions": captions.get(key, math.nan)}
+        row: dict[str, Any] = run.key | {
+            "machine": _machine_name(run),
+            "captions": captions.get(key, math.nan),
+        }
         if run.files.has("phases.csv"):
             row |= run.files.read("phases.csv")[["steps", "samples", "replayed"]].sum().to_dict()
             row["trained"] = row["samples"] + row["replayed"]

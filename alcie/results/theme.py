@@ -105,6 +105,7 @@ def theme() -> Iterator[None]:
     """The shared style. Make and save a figure inside it."""
     import matplotlib
     import seaborn
+    from matplotlib.rcsetup import cycler
 
     style = {
         **seaborn.axes_style("whitegrid"),
@@ -116,7 +117,7 @@ def theme() -> Iterator[None]:
         "legend.frameon": False,
         "text.parse_math": False,  # a $ in a domain's name is a dollar sign
         "pdf.fonttype": 42,
-        "axes.prop_cycle": matplotlib.cycler(color=seaborn.color_palette("colorblind")),
+        "axes.prop_cycle": cycler(color=seaborn.color_palette("colorblind")),
     }
     with matplotlib.rc_context(style):  # type: ignore[arg-type,unused-ignore]
         yield

@@ -18,7 +18,7 @@ from alcie.results.revisions import pin_revisions
 
 
 def _code_named(settings: RunSettings, manifest: dict[str, Any], also: Collection[str]) -> Iterator[str]:
-    names = {"model kind": [settings.model.kind], "method": [settings.method]}
+    names: dict[str, list[Any]] = {"model kind": [settings.model.kind], "method": [settings.method]}
     if "selection" in also:
         names["selection"] = [settings.selection]
     if "metrics" in also:

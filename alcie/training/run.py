@@ -229,7 +229,7 @@ class Run(Model):
             select,
             arguments,
             settings.memory,
-            partial(self.samples.embed, among=self.update and self.update.rows),
+            partial(self.samples.embed, among=self.update.rows if self.update else None),
             columns=self.samples.dataset.columns,
         )
         chosen = Buffer(self.buffer.capacity) if self.update else self.buffer
