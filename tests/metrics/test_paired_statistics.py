@@ -1,10 +1,9 @@
 import gc
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from cells import run_cells
 from scipy import stats
 from statsmodels.stats.power import TTestPower
 
@@ -192,7 +191,7 @@ def test_no_number_of_seeds_makes_up_for_few_products():
 @pytest.fixture
 def simulation(monkeypatch):
     monkeypatch.setattr(gc, "collect", lambda: 0)  # statsmodels collects after every correction.
-    return runpy.run_path(str(Path(__file__).parents[2] / "scripts/simulate_verdicts.py"))
+    return run_cells("appendix/false_verdicts.ipynb", "definitions")
 
 
 @pytest.mark.slow

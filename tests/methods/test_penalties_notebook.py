@@ -1,10 +1,10 @@
-"""scripts/penalties_hold.py, on plain colours."""
+"""The appendix notebook on the penalties of EWC and LwF, on plain colours."""
 
-import runpy
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from cells import run_cells
 
 import alcie
 
@@ -12,20 +12,20 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
-def script():
-    return runpy.run_path(str(ROOT / "scripts/penalties_hold.py"))
+def notebook():
+    return run_cells("appendix/penalties.ipynb", "definitions")
 
 
 @pytest.fixture(scope="module")
-def table(script, toy):
+def table(notebook, toy):
     tries = {"ewc": (500, 0), "lwf": (30, 0)}
-    return script["measure"](toy("none", training__epochs=10), tries).set_index(["method", "strength"])
+    return notebook["measure"](toy("none", training__epochs=10), tries).set_index(["method", "strength"])
 
 
-def test_the_committed_figures_are_of_the_strengths_that_the_profile_tries(script):
+def test_the_committed_figures_are_of_the_strengths_that_the_profile_tries(notebook):
     stored = pd.read_csv(ROOT / "figures/methods/penalties.csv").query("strength > 0")
     tried = stored.groupby("method")["strength"].agg(tuple).to_dict()
-    assert script["declared"](alcie.load_parameters("methods")) == tried
+    assert notebook["declared"](alcie.load_parameters("methods")) == tried
 
 
 def test_every_try_starts_from_the_same_weights_and_batches(table):
