@@ -19,7 +19,7 @@ BUILT_IN = {
     "bertscore_f1": ("bertscore:F1", "BERTScore F1 with {}"),
     "bertscore_f1_rescaled": ("bertscore:Rescaled", "BERTScore F1 with {}, rescaled"),
     "product_kind": ("kinds:ProductKind", "share of the kinds named that fit the product's category"),
-    "clipscore": ("clipscore:ClipScore", "CLIPScore with {}"),
+    "clipscore": ("clipscore:ClipScoreMetric", "CLIPScore with {}"),
     **{
         f"coco_bleu{n}": (f"coco:bleu{n}", f"BLEU-{n} as in pycocoevalcap (COCO's tokens)")
         for n in (1, 2, 3, 4)

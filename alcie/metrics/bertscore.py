@@ -19,7 +19,7 @@ from alcie.metrics.seam import References
 from alcie.models.hub import loading, locate
 
 if TYPE_CHECKING:
-    from alcie.metrics.encoder import Encoder
+    from alcie.metrics.encoder import TextEncoder
 
 _LAYER = "bertscore.layer (for `alcie score`, --bertscore-layer)"
 _PAIRS_AT_ONCE = 4096
@@ -108,11 +108,11 @@ class F1(Metric):
         return OrderedDict()
 
     @cached_property
-    def _encoder(self) -> "Encoder":
-        from alcie.metrics.encoder import Encoder
+    def _encoder(self) -> "TextEncoder":
+        from alcie.metrics.encoder import TextEncoder
 
         given = self.scorer
-        return Encoder(given.bertscore.model, layer(given.bertscore), given.cache, given.device)
+        return TextEncoder(given.bertscore.model, layer(given.bertscore), given.cache, given.device)
 
     @property
     def identity(self) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 WEIGHT = 2.5
 
 
-class ClipScore(Metric):
+class ClipScoreMetric(Metric):
     """2.5 times the cosine, or 0 if that is negative. It reads no reference. Making one loads no torch."""
 
     costly = True

@@ -51,7 +51,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-class _Shelf:
+class _Archive:
     """Embeddings on disk. Files are only ever added, whole, so any number of processes may share them."""
 
     def __init__(self, folder: Path) -> None:
@@ -87,7 +87,7 @@ class _Shelf:
                 save_file(tensors, scratch)
 
 
-class Encoder:
+class TextEncoder:
     """A model's first `layer` layers."""
 
     def __init__(self, model: str, layer: int, cache: Path | None, device: str = "auto") -> None:
@@ -101,7 +101,7 @@ class Encoder:
         )
         hardware = torch.cuda.get_device_name() if self._device == "cuda" else processor
         key = f"{_FORMAT} {revision(model)} {layer} {torch.__version__} {transformers.__version__} {hardware}"
-        self._shelf = _Shelf(cache / "bertscore" / _digest(key)) if cache else None
+        self._shelf = _Archive(cache / "bertscore" / _digest(key)) if cache else None
 
     @cached_property
     def _tokenizer(self) -> Any:

@@ -135,7 +135,7 @@ def enrol(db: sqlite3.Connection, token_hash: str, consent: str, age: str, gende
 
 
 @dataclass(frozen=True)
-class Progress:
+class Standing:
     """Where one participant stands."""
 
     participant: int
@@ -143,17 +143,17 @@ class Progress:
     answered: int
 
 
-def progress(db: sqlite3.Connection, token_hash: str) -> Progress | None:
+def progress(db: sqlite3.Connection, token_hash: str) -> Standing | None:
     """None until the token's holder has consented."""
     row = db.execute(
         "SELECT id, plan, (SELECT count(*) FROM answers WHERE participant = id) AS answered"
         " FROM participants WHERE token_hash = ?",
         (token_hash,),
     ).fetchone()
-    return Progress(row["id"], json.loads(row["plan"]), row["answered"]) if row else None
+    return Standing(row["id"], json.loads(row["plan"]), row["answered"]) if row else None
 
 
-def recorded(db: sqlite3.Connection, at: Progress, position: int) -> Answer:
+def recorded(db: sqlite3.Connection, at: Standing, position: int) -> Answer:
     """The stored answer to one of a participant's pages."""
     row = db.execute(
         "SELECT * FROM answers WHERE participant = ? AND position = ?", (at.participant, position)
@@ -161,7 +161,7 @@ def recorded(db: sqlite3.Connection, at: Progress, position: int) -> Answer:
     return Answer(json.loads(row["ratings"]), row["choice"], row["comment"])
 
 
-def record(db: sqlite3.Connection, at: Progress, answer: Answer) -> None:
+def record(db: sqlite3.Connection, at: Standing, answer: Answer) -> None:
     """Store the answer to a participant's next page."""
     db.execute(
         "INSERT INTO answers (participant, position, ratings, choice, comment) VALUES (?, ?, ?, ?, ?)",

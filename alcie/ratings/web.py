@@ -28,7 +28,7 @@ from werkzeug.wrappers import Response
 
 from alcie.base.errors import AlcieError
 from alcie.ratings import database
-from alcie.ratings.database import DIMENSIONS, Answer, Progress
+from alcie.ratings.database import DIMENSIONS, Answer, Standing
 
 log = logging.getLogger(__name__)
 pages = Blueprint("pages", __name__)
@@ -165,7 +165,7 @@ def _unavailable(error: AlcieError) -> ResponseReturnValue:
     return render_template("refused.html", reason=reason), 503
 
 
-def _progress() -> Progress | None:
+def _progress() -> Standing | None:
     with database.connect(current_app.config["OUT"]) as db:
         return database.progress(db, g.token_hash)
 
@@ -177,11 +177,11 @@ def _onward(note: str = "saved") -> Response:
     return response
 
 
-def _trial_page(at: Progress, **notices: object) -> str:
+def _trial_page(at: Standing, **notices: object) -> str:
     return render_template("trial.html", at=at, captions=at.plan[at.answered][1], **notices)
 
 
-def _consent_page(at: Progress | None, problem: str = "") -> str:
+def _consent_page(at: Standing | None, problem: str = "") -> str:
     """`at` is the participant whom this browser has had until now."""
     out = current_app.config["OUT"]
     with database.connect(out) as db:

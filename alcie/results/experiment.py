@@ -34,7 +34,7 @@ _THESIS_TABLES = {  # A number for each of those metrics.
 _SPREAD = "± is the standard deviation over seeds, where they differ."
 
 
-class Table(NamedTuple):
+class ShapedTable(NamedTuple):
     """A table to show, the tidy numbers behind it, where it is bold, and its legend."""
 
     shown: pd.DataFrame
@@ -84,7 +84,7 @@ def _bold_note(by_seed: pd.DataFrame) -> str:
     )
 
 
-def score_matrix(results: Results, cells: pd.DataFrame, form: str = "z.3f") -> Table:
+def score_matrix(results: Results, cells: pd.DataFrame, form: str = "z.3f") -> ShapedTable:
     """Each domain's score after each phase, from rows of `results.cells`: one metric, and one model or strategy."""
     rival = (
         "strategy" if cells["strategy"].isin(DELETION).all() and cells["model"].nunique() == 1 else "model"
@@ -107,7 +107,7 @@ def score_matrix(results: Results, cells: pd.DataFrame, form: str = "z.3f") -> T
         _bold_note(by_seed),
         "" if results.published else _SPREAD,
     ]
-    return Table(table["text"].fillna(""), means, table["best"], " ".join(filter(None, notes)))
+    return ShapedTable(table["text"].fillna(""), means, table["best"], " ".join(filter(None, notes)))
 
 
 def _by_domain(
@@ -121,7 +121,7 @@ def _by_domain(
     return table.rename_axis(["Model", "After" if domain == "after_domain" else "Domain"])
 
 
-def control_table(results: Results, strategy: str, metric: str, form: str = "z.3f") -> Table:
+def control_table(results: Results, strategy: str, metric: str, form: str = "z.3f") -> ShapedTable:
     """Each domain's score, just learned and at the end, beside those of captions that took no learning."""
     keys = [*RUN, "metric", "test_domain"]
     controls = recorded(results, "controls.csv", "controls")
@@ -143,7 +143,7 @@ def control_table(results: Results, strategy: str, metric: str, form: str = "z.3
         f"{metric_name(metric)}; a row's highest is bold. Above both: just after learning the domain, the model's "
         f"mean is above those of the constant caption and of its own captions, shuffled. {_SPREAD}"
     )
-    return Table(table, means, scores.eq(scores.max(axis=1), axis=0), note)
+    return ShapedTable(table, means, scores.eq(scores.max(axis=1), axis=0), note)
 
 
 def buffer_counts(results: Results) -> pd.DataFrame:
@@ -155,7 +155,7 @@ def buffer_counts(results: Results) -> pd.DataFrame:
     return grid.assign(stored=[stored.get(key, 0) for key in grid.itertuples(index=False, name=None)])
 
 
-def memory_table(results: Results, strategy: str) -> Table:
+def memory_table(results: Results, strategy: str) -> ShapedTable:
     """Steps, replays and the buffer's make-up, phase by phase."""
     keys = [*RUN, "after_domain"]
     counts = need(buffer_counts(results), strategy=strategy)
@@ -168,4 +168,4 @@ def memory_table(results: Results, strategy: str) -> Table:
         raise Unavailable("this folder has no buffer.csv")
     means = over_seeds(runs.reset_index(), [*SERIES, "after_domain"], headings)
     table = _by_domain(results, means, "after_domain", headings, ",.0f")
-    return Table(table, means, None, f"Counts in each phase. {_SPREAD}")
+    return ShapedTable(table, means, None, f"Counts in each phase. {_SPREAD}")

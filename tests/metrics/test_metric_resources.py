@@ -86,7 +86,7 @@ def test_a_model_that_bert_score_does_not_know_needs_a_layer_and_has_no_baseline
 
 
 def test_an_embedding_does_not_depend_on_its_company(small):
-    model = encoder.Encoder(small.model, 2, None)
+    model = encoder.TextEncoder(small.model, 2, None)
     sentences = [f"a {text} for {n} days in the sun" for text in TEXTS for n in (2, 3, 4)]
     together, reordered = model._compute(sentences), model._compute(["a hat", *sentences[::-1]])
     for found in (reordered, model._compute(sentences[5:6])):
@@ -102,7 +102,7 @@ def test_cached_embeddings_give_the_same_scores_without_the_model(untrained, tmp
 
     first = scores()
     assert scores(BertScore(model=untrained.model, layer=1)) != first
-    monkeypatch.setattr(encoder.Encoder, "_model", None)
+    monkeypatch.setattr(encoder.TextEncoder, "_model", None)
     assert scores() == first
 
 
