@@ -7,6 +7,7 @@ from typing import Any
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv
+from alcie.base.layout import FORMAT
 from alcie.base.validation import validate
 from alcie.catalogue.captioning import Trained
 from alcie.config.schema import Parameters
@@ -44,7 +45,7 @@ def _manifest(stored: Manifest, dataset: Dataset, domain: str) -> Manifest:
         settings["domains"] = {name: own for name, own in settings["domains"].items() if name != domain}
     data = {"domains": list(dataset.domains), "fingerprint": dataset.fingerprint, "settings": settings}
     kept = {key: value for key, value in stored.items() if key not in ("updates", "last_phase", "files")}
-    return kept | {"data": stored["data"] | data, "finished": False}
+    return kept | {"format": FORMAT, "data": stored["data"] | data, "finished": False}
 
 
 def _traces(trained: Trained, domain: str) -> list[str]:

@@ -53,8 +53,9 @@ def _domain(stored: Manifest, name: str) -> str:
 def _parameters(
     stored: Manifest, settings: RunSettings, file: Path, domain: str | None, overrides: Mapping[str, Any]
 ) -> Parameters:
-    if other := [key for key in overrides if not key.startswith("data.") and key not in SETTABLE]:
-        raise AlcieError(f"'{other[0]}' is the run's own; only data.*, {', '.join(SETTABLE)} can be set")
+    settable = (*SETTABLE, f"models.{stored['model']}.lose_letters")
+    if other := [key for key in overrides if not key.startswith("data.") and key not in settable]:
+        raise AlcieError(f"'{other[0]}' is the run's own; only data.*, {', '.join(settable)} can be set")
     if moot := overrides.keys() & {"data.path", "data.order", *(["data.domains"] if domain else [])}:
         raise AlcieError(f"'{min(moot)}' cannot be set: --data and --domain say what is learned")
     if "memory.capacity" in overrides and not settings.has_memory:
@@ -105,7 +106,10 @@ def _plan(
         check_out(out)
     require_files(trained.folder, "held.csv", "captions.csv", "buffer.csv", "phases.csv")
     parameters = _parameters(stored, settings, file, domain, overrides)
-    settings = replace(settings, training=parameters.training, memory=parameters.memory)
+    model = settings.model.model_copy(
+        update={"lose_letters": parameters.models.chosen()[stored["model"]].lose_letters}
+    )
+    settings = replace(settings, model=model, training=parameters.training, memory=parameters.memory)
     growth = read_growth(trained, parameters.data, domain, overrides)
     parent = Parent(trained.folder, stored, _updates(growth, stored, settings))
     manifest = new_manifest(settings, growth.dataset, parameters) | parent.lineage(growth.dataset)
@@ -173,8 +177,15 @@ def learn(
     job.carry_out()
     scores = _before_and_after(out, (last_phase(parent.manifest), last_phase(job.manifest)))
     if fallen := losses(scores, read_csv(out / "controls.csv"), parent.domains):
-        remedy = "fewer training.epochs, or a run with the strategy steady_replay or a larger memory.capacity"
-        log.warning("%s. %s is as it was. Try %s", ". ".join(fallen), parent.folder, remedy)
+        remedies = {
+            "fewer training.epochs": job.settings.training.epochs > 1,
+            "a lower training.learning_rate": True,
+            "a larger memory.capacity": job.manifest["capacity"],
+            "a run with the strategy steady_replay": not job.settings.has_memory
+            or job.settings.replay.every > 1,
+        }
+        advice = ", or ".join(remedy for remedy, fits in remedies.items() if fits)
+        log.warning("%s. %s is as it was. Try %s", ". ".join(fallen), parent.folder, advice)
     return scores
 
 

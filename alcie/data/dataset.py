@@ -232,7 +232,14 @@ def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
     source = read_source(data)
     dataset = _divide(source, data, as_domain, resaved=not data.keep_split)
     if data.keep_split and dataset.fingerprint != data.keep_split:
-        dataset = _divide(source, data, as_domain, resaved=True)
+        # Another order of the same domains keeps the split too, so that orders can be compared.
+        usual = (
+            _divide(source, data.model_copy(update={"order": None}), as_domain, False)
+            if data.order
+            else dataset
+        )
+        if usual.fingerprint != data.keep_split:
+            dataset = _divide(source, data, as_domain, resaved=True)
     if bad := dataset.reading.bad_images:
         log.warning("Skipped %d image(s), which `alcie data` lists: %s", len(bad), bad[0])
     return dataset

@@ -94,7 +94,10 @@ def _put(run: Run, weights: Weights) -> None:
 
 def _measure_statistics(run: Run, log: Log, norms: list[Norm]) -> None:
     """BatchNorm's statistics are those of the tuned weights. Take the merged ones', on the images at hand."""
-    rows = np.unique([*log.ids, *(row for row, *_ in run.buffer)])
+    others = (
+        run.samples.rows(run.domains, "validation") if run.update else ()
+    )  # An update may have one image.
+    rows = np.unique([*log.ids, *others, *(row for row, *_ in run.buffer)])
     momenta, count = [norm.momentum for norm in norms], -(-len(rows) // run.settings.training.batch_size)
     for norm in norms:
         norm.train().reset_running_stats()

@@ -26,6 +26,7 @@ from PIL import Image
 from alcie.base.files import atomic, write_csv, write_text
 from alcie.results import formats as markup
 from alcie.results import published
+from alcie.results.edits import keeping_edits
 from alcie.results.formats import Content, Grid
 from alcie.results.loading import Results
 from alcie.results.sources import source_line
@@ -195,10 +196,10 @@ def exhibit(results: Results, name: str, title: str) -> Iterator[Callable[..., A
     """Draw in the shared theme, and give `save`. Where the block lacks what it needs, say so and go on."""
     if not re.fullmatch(r"[a-z0-9_]+", name):
         raise ValueError(f"An exhibit's name has lower-case letters, digits and underscores, unlike {name!r}")
-    for path in files_of(results.out / "figures", name):
-        path.unlink()
     try:
-        with theme():
+        with keeping_edits(results.out, f"figures/{name}.*", f"figures/{name}-*.png"), theme():
+            for path in files_of(results.out / "figures", name):
+                path.unlink()
             yield partial(_save, results, Exhibit(name, title))
     except Unavailable as reason:
         pyplot.close("all")

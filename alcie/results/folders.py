@@ -13,6 +13,7 @@ from alcie.base.errors import AlcieError, Damaged
 from alcie.base.files import read_csv, read_json, write_csv
 from alcie.base.layout import LOCK, check_format, locked
 from alcie.results.damage import check_run, check_scores, check_training
+from alcie.results.edits import keeping_edits
 from alcie.results.migration import migrate
 
 log = logging.getLogger(__name__)
@@ -117,7 +118,7 @@ def refuse_mixed_scorers(folders: Iterable[Path], wanted: Mapping[str, str]) -> 
 
 def collect_scores(out: Path) -> None:
     """Write `OUT/scores.csv` from the runs' own files."""
-    with locked(out):
+    with locked(out), keeping_edits(out, "scores.csv"):
         tables = []
         for path in sorted(out.glob("runs/*/scoring.json")):
             try:

@@ -2,10 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +14,9 @@ from alcie.base.errors import AlcieError
 from alcie.base.files import atomic, read_csv, write_csv
 from alcie.data.images import BadImage, inspect
 from alcie.data.tags import untagged
+
+_OURS = re.compile(r"[0-9a-f]{64}|[0-9a-f]{20}\.jpg")
+"""The names of our copies. A person's own photographs may lie in the same folders."""
 
 
 def link(source: str | Path, target: str | Path) -> None:
@@ -46,15 +49,19 @@ def strip_held(study: Path) -> None:
     names: dict[int, list[Path]] = defaultdict(list)
     for pattern in ("data/held/[!.]*", "data/samples/[!.]*", "runs/*/held/[!.]*"):
         for file in study.glob(pattern):
-            names[file.stat().st_ino].append(file)
+            if _OURS.fullmatch(file.name):
+                names[file.stat().st_ino].append(file)
     for first, *others in names.values():
         content = first.read_bytes()
-        with suppress(BadImage):  # A damaged copy is named by whatever needs it.
-            if (bare := untagged(content)) != content:
-                _write(first, bare)
-                for file in others:
-                    with atomic(file) as scratch:
-                        link(first, scratch)
+        try:
+            bare = untagged(content)
+        except (BadImage, OSError):  # A damaged copy is named by whatever needs it.
+            continue
+        if bare != content:
+            _write(first, bare)
+            for file in others:
+                with atomic(file) as scratch:
+                    link(first, scratch)
 
 
 def store_data(

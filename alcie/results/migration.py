@@ -41,7 +41,7 @@ def migrate(record: dict[str, Any]) -> dict[str, Any]:
         parameters["source"] = (
             None  # Format 1's digest cannot be computed now, so the selection goes by its name.
         )
-    if record["format"] < 3 and (former := FORMER_DEFAULTS.get(parameters.get("method"))):
+    if is_earlier(record) and (former := FORMER_DEFAULTS.get(parameters.get("method"))):
         parameters["arguments"] = former | parameters["arguments"]
     return record
 
@@ -53,6 +53,11 @@ def migrate_table(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     captions = read_csv(path.with_name("captions.csv"))
     shares = (captions["caption"] == "").groupby(captions["after_domain"]).mean()
     return table.assign(empty=table["after_domain"].map(shares))
+
+
+def is_earlier(manifest: Manifest) -> bool:
+    """Whether a run began under former defaults, when altered captions were not refused either."""
+    return bool(manifest["format"] < 3)
 
 
 def with_former_defaults(settings: RunSettings, stored: list[Manifest]) -> RunSettings:

@@ -81,6 +81,8 @@ class Job:
     """Whether its selection reads embeddings."""
     siblings: tuple[str, ...] = ()
     """The study's other runs with the same first phase."""
+    begun: bool = False
+    """Whether its model had work in the study when it was planned, and so goes on with the captions it had."""
     duplicates: tuple["Job", ...] = ()
     """The same run in other sweeps, which take this one's files when it is done."""
     parent: Parent | None = None
@@ -211,12 +213,13 @@ class Job:
         fresh, nothing = not (self.folder / CHECKPOINT).is_file(), np.array([], int)
         if self.parent:
             rows = np.concatenate([nothing, *self.parent.lessons(self.dataset)]) if fresh else nothing
-            return run.samples.check_captions(rows, "Start a run with that, or leave those captions out")
+            key = f"models.{self.settings.model_name}.lose_letters"
+            return run.samples.check_captions(
+                rows, f"Start a run with that, leave those captions out, or set {key}=true"
+            )
         if fresh:
             run.general.check()
-        return run.samples.check_captions(
-            nothing if self._model_has_begun() else run.samples.rows(run.domains, "train")
-        )
+        return run.samples.check_captions(nothing if self.begun else run.samples.rows(run.domains, "train"))
 
     def _open_folder(self, manifest: Manifest) -> None:
         """Another command may have started a run since this one was planned."""
@@ -292,14 +295,6 @@ class Job:
         parameters = trained["parameters"] | {"decoding": self.manifest["parameters"]["decoding"]}
         manifest = trained | {"parameters": parameters, "max_new_tokens": run.decoding.max_new_tokens}
         return run_files.replace_captions(self.folder, self.dataset.table, run.state, manifest)
-
-    def _model_has_begun(self) -> bool:
-        """Whether the study holds work of this model already, so that it must go on as it began."""
-        out, label = self.parameters.out, self.settings.model_name
-        folders = [*out.glob(f"runs/{label}-*"), *out.glob(f"{FIRST_PHASES}/{label}-*")]
-        return any(
-            (folder / name).is_file() for folder in folders for name in (CHECKPOINT, "model.safetensors")
-        )
 
     def _siblings_left(self) -> bool:
         return not all(is_finished(self.folder.with_name(name)) for name in self.siblings)

@@ -1,5 +1,6 @@
 """Drawing a study: its numbered notebooks run through papermill, and their outputs make the report."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -12,13 +13,14 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
-from tqdm import tqdm
 
 from alcie.base.bundled import bundled
 from alcie.base.errors import AlcieError
+from alcie.results.edits import keeping_edits
 from alcie.results.loading import load_results
 from alcie.results.page import write_page
-from alcie.results.redrawing import redrawing
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -65,7 +67,8 @@ def execute(notebooks: list[Path], folder: Path, parameters: dict[str, str], cwd
     folder.mkdir(parents=True, exist_ok=True)
     executed = []
     with _kernel(cwd) as manager:
-        for notebook in tqdm(notebooks, "notebooks", leave=False, disable=None):
+        for notebook in notebooks:
+            log.info("Running %s", notebook)
             copy = folder / notebook.name
             _reset(manager)
             try:
@@ -99,6 +102,8 @@ def build_report(folder: Path | str, out: Path | str | None = None, notebooks: P
     if paths[0].parent.resolve() == (copies := results.out / "notebooks").resolve():
         raise AlcieError(f"The executed notebooks would replace those in {copies}. Name another --out")
     parameters = {"study": str(results.folder.resolve()), "out": str(results.out.resolve())}
-    # A kernel imports from its working directory, which therefore must not be a folder of someone else's results.
-    with redrawing(results.out):
+    with keeping_edits(results.out, "report.html", "figures/[!.]*", "notebooks/*.ipynb") as last_report:
+        for path in last_report:
+            path.unlink()
+        # A kernel imports from its working directory, which therefore must not be someone else's results.
         return write_page(results, execute(paths, copies, parameters, paths[0].parent))

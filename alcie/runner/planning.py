@@ -7,7 +7,7 @@ from typing import Any
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import write_json
-from alcie.base.layout import CHECKPOINT, FORMAT, locked
+from alcie.base.layout import CHECKPOINT, FIRST_PHASES, FORMAT, locked
 from alcie.base.targets import check_file
 from alcie.config.runs import Choice, RunSettings, run_settings
 from alcie.config.schema import Parameters
@@ -17,6 +17,7 @@ from alcie.methods import check_method, method_class, shares_first_phase
 from alcie.metrics.scoring import is_scored
 from alcie.results.damage import cut_data, record_data
 from alcie.results.declarations import declaration_to_record
+from alcie.results.edits import keeping_edits
 from alcie.results.folders import (
     collect_scores,
     damage,
@@ -29,7 +30,7 @@ from alcie.results.folders import (
 from alcie.results.held import strip_held
 from alcie.results.identity import Manifest
 from alcie.results.manifests import decodes_anew, new_manifest, refuse_mixing, refuse_other_memory
-from alcie.results.migration import is_misscored, rename_first_phases, with_former_defaults
+from alcie.results.migration import is_earlier, is_misscored, rename_first_phases, with_former_defaults
 from alcie.results.revisions import pin_revisions
 from alcie.runner.jobs import Job
 from alcie.training.strategy import selection_of
@@ -133,7 +134,19 @@ def as_begun(parameters: Parameters, parent: Path | None = None) -> tuple[Parame
     if manifests := list(stored.values()):
         data = parameters.data.model_copy(update={"keep_split": manifests[0]["data"]["fingerprint"]})
         parameters = parameters.model_copy(update={"data": data})
+    manifests = [
+        own for folder, own in stored.items() if folder.parents[1] == parameters.out or is_earlier(own)
+    ]
     return parameters, [with_former_defaults(settings, manifests) for settings in run_settings(parameters)]
+
+
+def _has_begun(model: str, out: Path, parent: Path | None) -> bool:
+    """Whether a study, or the earlier one that it is a sweep of, holds work of this model."""
+    folders = [*out.glob(f"runs/{model}-*"), *out.glob(f"{FIRST_PHASES}/{model}-*")]
+    folders += [
+        folder for folder, own in _stored_runs(parent).items() if own["model"] == model and is_earlier(own)
+    ]
+    return any((folder / name).is_file() for folder in folders for name in (CHECKPOINT, "model.safetensors"))
 
 
 def _try_strategy(settings: RunSettings, dataset: Dataset) -> bool:
@@ -172,8 +185,17 @@ def plan_runs(
     strategies = {settings.strategy: settings for settings in planned if wanted.holds(settings)}
     embeds = {label: _try_strategy(settings, dataset) for label, settings in strategies.items()}
     manifests = [new_manifest(settings, dataset, parameters) for settings in planned]
+    begun = {model: _has_begun(model, parameters.out, parent) for model in parameters.models.chosen()}
     jobs = [
-        Job(parameters, dataset, settings, manifest, embeds[settings.strategy], _siblings(settings, planned))
+        Job(
+            parameters,
+            dataset,
+            settings,
+            manifest,
+            embeds[settings.strategy],
+            _siblings(settings, planned),
+            begun[settings.model_name],
+        )
         for settings, manifest in zip(planned, manifests, strict=True)
         if wanted.holds(settings)
     ]
@@ -201,7 +223,8 @@ def open_study(plan: Plan) -> None:
         )
         for path in cut_data(out / "data"):
             path.unlink()
-        save(plan.dataset, out / "data")
+        with keeping_edits(out, "data/*.csv"):
+            save(plan.dataset, out / "data")
         record_data(out / "data")
     for job in plan.jobs:
         # Until it is scored again, it must not be compared with those that are.

@@ -84,6 +84,27 @@ def test_one_caption_that_the_tokenizer_would_alter_stops_the_run_before_it_trai
     assert not list(parameters.out.rglob("*.safetensors"))
 
 
+@pytest.mark.slow
+def test_a_study_that_began_with_altered_captions_can_be_redone_and_learn_may_allow_more(
+    study, parts, tmp_path
+):
+    brief = {"training": {"epochs": 1}, "decoding": {"max_new_tokens": 2}}
+    run = (
+        alcie.run(study(["a bag ~5 kg", "a hat"], "t5", {"lose_letters": True}, **brief))
+        / "runs/blip2-none-42"
+    )
+    manifest = run / "manifest.json"  # As a release wrote it that did not refuse them.
+    manifest.write_text(manifest.read_text().replace('"lose_letters": true', '"lose_letters": false'))
+    alcie.run(study(["a bag ~5 kg", "a hat"], "t5", **brief), redo=True)
+    assert (run / "model.safetensors").is_file()
+    pd.DataFrame(
+        {"image": [parts / "0.png"], "caption": "a bag ₹99", "category": "all", "split": "train"}
+    ).to_csv(table := tmp_path / "more.csv", index=False)
+    with pytest.raises(alcie.AlcieError, match="set models.blip2.lose_letters=true"):
+        alcie.learn(run, table, out=tmp_path / "refused")
+    assert len(alcie.learn(run, table, None, tmp_path / "more", {"models.blip2.lose_letters": True})) == 1
+
+
 def test_a_tokenizer_that_spells_in_bytes_is_taught_any_text(study):
     captions = ["~5 kg, <2 m, ₹99", "Piñata", *MEASURES]
     run = alcie.start(study(captions, "opt"))

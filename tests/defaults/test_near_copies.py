@@ -130,4 +130,6 @@ def test_the_cpu_profile_keeps_its_split_and_says_what_crosses_it(shared, reques
     dataset = load_dataset(data)
     committed = json.loads((request.config.rootpath / "figures/cpu/data/summary.json").read_text())
     assert dataset.fingerprint == committed["fingerprint"]
+    backwards = load_dataset(data.model_copy(update={"order": list(dataset.domains[::-1])}))
+    assert backwards.fingerprint == "ff7da1348f5c417d"  # That of the stored sweep of orders.
     assert "'31129', '34061'" in describe(dataset) or "'34061', '31129'" in describe(dataset)

@@ -4,6 +4,7 @@
 from pathlib import Path
 
 import pytest
+from small_shop import photographs, train
 from stored_folders import attempt, unpack, workplace  # noqa: F401
 
 import alcie
@@ -47,3 +48,21 @@ def test_a_persons_own_file_under_a_name_of_ours_stays(workplace, name):
             alcie.run(alcie.load_parameters(profile, {"out": "out"}))
         assert file.read_text() == '{"mine": 1}\n'
         assert str(file) in str(error.value) and "delete" not in str(error.value)
+
+
+@pytest.mark.slow
+def test_running_again_keeps_a_persons_photographs_and_edits_and_passes_over_a_cut_copy(tmp_path):
+    study = train(tmp_path).parents[1]
+    own = [study / folder / photographs(study / folder, [99])[0] for folder in ("data/held", "data/samples")]
+    before = [file.read_bytes() for file in own]
+    cut = next(study.glob("data/held/[0-9a-f]???*[0-9a-f]"))
+    cut.write_bytes(cut.read_bytes()[:100])
+    edited = {
+        (study / name).read_bytes().replace(b"hat", b"cap"): study / name
+        for name in ("data/catalogue.csv", "scores.csv")
+    }
+    for content, file in edited.items():
+        file.write_bytes(content)
+    train(tmp_path)
+    assert [file.read_bytes() for file in own] == before
+    assert {file.read_bytes() for file in study.glob("edited/*")} == set(edited)

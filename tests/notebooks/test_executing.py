@@ -55,8 +55,8 @@ def test_drawing_again_drops_what_is_stale_and_keeps_what_a_person_wrote(reprodu
         assert reproduce(first=DRAWS % ("edited", "New."), second="").exit_code == 0
     assert sorted(path.name for path in out.glob("figures/[!.]*")) == ["README.md", "edited.md", "notes.txt"]
     assert "New." in (out / "figures/edited.md").read_text("utf-8")
-    kept = {path.relative_to(out).as_posix(): path.read_text() for path in out.glob("edited/**/*.*")}
-    assert kept == {"edited/1/figures/edited.md": "my words", "edited/1/report.html": "my page"}
+    kept = {path.name.partition("-")[2]: path.read_text() for path in out.glob("edited/*")}
+    assert kept == {"edited.md": "my words", "report.html": "my page"}
 
 
 def test_the_page_says_first_what_is_left_out_and_how_the_domains_were_made(reproduce, tmp_path):

@@ -84,6 +84,15 @@ def test_an_exhibit_that_no_longer_applies_is_removed_and_says_why(results, caps
     assert "Unavailable: the study has no scores for Hybrid." in capsys.readouterr().out
 
 
+def test_running_a_cell_again_keeps_a_table_that_a_person_edited(results):
+    for edit in (False, False, True, False):
+        with exhibit(results, "scores", "Scores") as save:
+            save(results.summaries[["ACC"]])
+        if edit:
+            (results.out / "figures/scores.tex").write_text("my table")
+    assert [path.read_text() for path in results.out.glob("edited/*")] == ["my table"]
+
+
 def test_own_strategies_get_colours_and_names_of_their_own(tmp_path):
     labels = ["random", "my_own", "My own", *(f"mine{n}" for n in range(9))]
     results = alcie.load_results(write_study(tmp_path, labels, seeds=[1]))
