@@ -10,6 +10,7 @@ import pytest
 from data import layouts
 from data.shops import by_id, colour, load, picture, refusal
 
+from alcie import load_parameters
 from alcie.config.data import MOST_PRODUCTS
 from alcie.data import Data, export, load_dataset, open_image
 from alcie.data.drawn import COLOURS, draw, drawn_rows
@@ -181,8 +182,7 @@ def test_fashion_product_images(shared):
 
 @pytest.mark.slow
 def test_the_cpu_profiles_split_of_fashion_product_images_never_moves(shared):
-    bounds = {"train_per_domain": 280, "validation_per_domain": 40, "test_per_domain": 80}
-    dataset = load(shared / "data" / "fashion-products", lowercase=True, **bounds)
+    dataset = load_dataset(load_parameters("cpu", {"data.path": shared / "data/fashion-products"}).data)
     assert dataset.fingerprint == "5c698c13b5b25c47"
     for counts in dataset.summary()["per_domain"].values():
         assert [counts[key] for key in ("train", "validation", "test", "test_captions_seen")] == [
