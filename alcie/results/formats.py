@@ -92,11 +92,9 @@ class Grid:
                 chosen.append(i)
         return chosen or [0]
 
-    def part(self, columns: list[int], rows: slice) -> "Grid":
+    def part(self, columns: list[int], rows: list[int]) -> "Grid":
         """Some of its columns and rows."""
-        return Grid(
-            [self.columns[i] for i in columns], [[row[i] for i in columns] for row in self.rows[rows]]
-        )
+        return Grid([self.columns[i] for i in columns], [[self.rows[n][i] for i in columns] for n in rows])
 
 
 def _entry(value: object, form: str | None) -> Content:
@@ -200,7 +198,7 @@ def _tabular(grid: Grid, kinds: list[str]) -> str:
     # pandas prints a MultiIndex of one level as tuples.
     columns = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
     style = pd.DataFrame([list(map(show, row)) for row in grid.rows], columns=columns, dtype=object).style
-    width = max(3.2, 7 / max(1, kinds.count("long")))
+    width = max(3.4, 8.4 / max(1, kinds.count("long")))
     layout = "".join({"number": "r", "text": "l", "long": f"p{{{width:.1f}cm}}"}[kind] for kind in kinds)
     return str(
         style.hide(axis="index").to_latex(column_format=layout, hrules=True, multicol_align="c")
@@ -217,33 +215,27 @@ def _runs(sizes: Mapping[int, int], room: int) -> list[list[int]]:
     return runs
 
 
+def _lines(entry: Content, kind: str) -> int:
+    """About how many lines an entry takes. Words leave the ends of wrapped lines empty."""
+    if entry.image:
+        return 5
+    lines = entry.text.split("\n")
+    return sum(len(line) // (_WRAPPED - 4) + 1 for line in lines) if kind == "long" else len(lines)
+
+
 def to_latex(grid: Grid, caption: str, label: str) -> str:
     """Floating booktabs tables. One too wide or tall to be read goes on in the next, under the same row labels."""
     kinds, labels = grid.kinds(), range(max(grid.labels()) + 1)
-    widths = {
-        i: 2
-        + min(
-            _WRAPPED if kinds[i] == "long" else _LONG,
-            max(map(len, [" ", *column[-1].split(), *grid.texts(i)])),
-        )
-        for i, column in enumerate(grid.columns)
-    }
+    widths = {}
+    for i, column in enumerate(grid.columns):
+        longest = max(map(len, ["", *column[-1].split(), *grid.texts(i)]))
+        widths[i] = 2 + (_WRAPPED if kinds[i] == "long" else longest)
     room = _LINE - sum(widths.pop(i) for i in labels)
-    heights = {
-        n: max(
-            5 if entry.image else sum(-(-len(line) // _WRAPPED) for line in entry.text.split("\n"))
-            for entry in row
-        )
-        for n, row in enumerate(grid.rows)
-    }
-    tabulars = [
-        _tabular(
-            grid.part([*labels, *columns], slice(min(rows, default=0), max(rows, default=0) + 1)),
-            [kinds[i] for i in [*labels, *columns]],
-        )
-        for columns in _runs(widths, room)
-        for rows in _runs(heights, _PAGE)
-    ]
+    heights = {n: max(map(_lines, row, kinds)) for n, row in enumerate(grid.rows)}
+    tabulars = []
+    for others, rows in itertools.product(_runs(widths, room), _runs(heights, _PAGE)):
+        columns = [*labels, *others]
+        tabulars.append(_tabular(grid.part(columns, rows), [kinds[i] for i in columns]))
     first = rf"\caption{{{latex_text(caption)}}}\label{{{label}}}"
     captions = itertools.chain(
         [first], itertools.repeat(rf"\par\smallskip Table~\ref{{{label}}}, continued.")

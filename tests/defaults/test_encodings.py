@@ -2,7 +2,7 @@
 
 import pytest
 
-from alcie.base.errors import AlcieError
+from alcie import AlcieError
 from alcie.data import read_table
 
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageFile
 
-from alcie.base.errors import AlcieError
+from alcie import AlcieError
 from alcie.data import Data, load_dataset
 
 ROW = {"image": "a.png", "caption": "a bag", "category": "bags"}
