@@ -10,6 +10,7 @@ from typing import Any
 from alcie.base.errors import AlcieError
 from alcie.base.files import write_json
 from alcie.results.loading import TRAITS_FILE, Results, load_results
+from alcie.results.migration import migrate_table
 from alcie.results.packed import pack, unpack
 
 OF_A_RUN = [
@@ -33,7 +34,10 @@ def contents(study: Results, names: list[str]) -> dict[Path, Any]:
     found = {study.folder / "study.json": study.study, study.folder / "data/summary.json": study.data}
     for run in study.runs:
         found[run.folder / "manifest.json"] = run.manifest
-        found |= {run.folder / name: run.files.read(name) for name in names if run.files.has(name)}
+        found |= {
+            run.folder / name: migrate_table(run.folder / name, run.files.read(name))
+            for name in filter(run.files.has, names)
+        }
     return found
 
 

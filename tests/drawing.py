@@ -1,6 +1,7 @@
 """A notebook's cells, run in this process, which is quicker than a kernel."""
 
 import re
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,15 @@ from alcie.runner.notebooks import numbered_notebooks
 
 class Skipped(Exception):
     pass
+
+
+def only_notebooks(folder, *numbers):
+    """The options with which `alcie report` runs just these notebooks."""
+    (own := folder / "own").mkdir()
+    for path in numbered_notebooks():
+        if path.name.startswith(numbers):
+            shutil.copy(path, own)
+    return ["--notebooks", str(own)]
 
 
 def draw(study, number="", out=None, only="", pictures=False, **parameters):

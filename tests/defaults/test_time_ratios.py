@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from drawing import only_notebooks
 from report.simulated import write_run, write_study
 from typer.testing import CliRunner
 
@@ -53,7 +54,9 @@ def figures(tmp_path_factory):
         if machines:
             records = [machine | {"cpu_seconds": seconds} for machine, seconds in machines]
             (run / "machines.json").write_text(json.dumps(records))
-    CliRunner().invoke(app, ["report", str(study)], catch_exceptions=False)
+    CliRunner().invoke(
+        app, ["report", str(study), *only_notebooks(study, "14", "15")], catch_exceptions=False
+    )
     return study / "figures"
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 from bs4 import BeautifulSoup
+from drawing import only_notebooks
 from report.simulated import write_study
 from typer.testing import CliRunner
 
@@ -86,8 +87,8 @@ def test_a_pretrained_captioner_is_not_told_to_try_one(tmp_path, said):
     assert "more images a domain" in text and "pretrained" not in text
 
 
-def report(folder):
-    result = CliRunner().invoke(app, ["report", str(folder)], catch_exceptions=False)
+def report(folder, *options):
+    result = CliRunner().invoke(app, ["report", str(folder), *options], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return folder / "figures"
 
@@ -107,7 +108,7 @@ def declared_without_a_floor(tmp_path_factory):
     edit(folder, "controls.csv", lambda rows: rows.query("control != 'wrong_domain'"))
     declared = {"confirmatory": {"models": ["blip2"], "strategies": ["none"], "seeds": [1, 2]}}
     write_json(folder / "study.json", read_json(folder / "study.json") | {"parameters": declared})
-    return report(folder)
+    return report(folder, *only_notebooks(folder, "08"))
 
 
 @pytest.mark.slow

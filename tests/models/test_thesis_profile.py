@@ -48,7 +48,7 @@ def test_every_row_of_table_4_1():
 
 def test_the_manuals_overrides_parse_and_change_something():
     manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
-    assignments = re.findall(r"`--set ([^`]+)`", manual.partition("## Mimicking")[2].partition("\n## ")[0])
+    assignments = re.findall(r"`([\w.]+=[^`]+)`", manual.partition("| The code | Values |")[2])
     thesis = alcie.load_parameters("thesis")
     assert len(assignments) > 5
     for assignment in assignments:

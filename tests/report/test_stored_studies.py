@@ -65,6 +65,11 @@ def test_only_the_drawn_study_holds_photographs_or_captions(study):
 @pytest.mark.parametrize("study", [study for study in STUDIES if kept_exhibits(study)])
 def test_the_committed_exhibits_are_what_the_committed_scores_give(study, tmp_path):
     kept = kept_exhibits(study)
+    if study == "cpu":  # Drawing all of it takes minutes, and nbval holds the notebooks to most of it.
+        linked = " ".join(page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+        kept = {
+            name: kept[name] for name in ["headline", *re.findall(r"cpu/figures/README.md#(\w+)", linked)]
+        }
     drawn = draw(FIGURES / study, out=tmp_path, only=f"({'|'.join(kept)})$")
     assert {name: drawn[name].markdown for name in kept} == kept
     assert {own.origin for own in drawn.values()} == {"Published"} or study != "published"
