@@ -177,12 +177,14 @@ def learn(
     job.carry_out()
     scores = _before_and_after(out, (last_phase(parent.manifest), last_phase(job.manifest)))
     if fallen := losses(scores, read_csv(out / "controls.csv"), parent.domains):
+        settings, trained = job.settings, not job.settings.model.fitted
+        seldom = not settings.has_memory or settings.replay.every > 1
         remedies = {
-            "fewer training.epochs": job.settings.training.epochs > 1,
-            "a lower training.learning_rate": True,
+            "fewer training.epochs": trained and settings.training.epochs > 1,
+            "a lower training.learning_rate": trained,
             "a larger memory.capacity": job.manifest["capacity"],
-            "a run with the strategy steady_replay": not job.settings.has_memory
-            or job.settings.replay.every > 1,
+            "a run with the strategy steady_replay": trained and seldom,
+            "checking the new captions": not trained,
         }
         advice = ", or ".join(remedy for remedy, fits in remedies.items() if fits)
         log.warning("%s. %s is as it was. Try %s", ". ".join(fallen), parent.folder, advice)

@@ -9,7 +9,7 @@ import torch
 from PIL.Image import Image
 
 from alcie.data.images import open_image
-from alcie.models.captioner import Caption, Inputs
+from alcie.models.captioner import Caption, Evidence, Inputs
 from alcie.models.embedders import Embeddings
 from alcie.models.encoding import open_inputs
 from alcie.training.model import Model
@@ -67,9 +67,9 @@ class Restored(Model):
         logs = logs.where(targets >= 0, math.log(UNSEEN))
         return [part.mean().exp().item() for part in logs.split(lengths.tolist())]
 
-    def rate(self, inputs: Inputs) -> list[tuple[Caption, float]]:
-        """The method's captions, each with its confidence."""
+    def rate(self, inputs: Inputs) -> list[tuple[Caption, Evidence]]:
+        """The method's captions, each with its confidence and what it drew on."""
         captions = self.write(inputs)
-        return list(
-            zip(captions, self.confidence(inputs, [caption.text for caption in captions]), strict=True)
-        )
+        texts = [caption.text for caption in captions]
+        evidence = self.captioner.evidence(inputs) or map(Evidence, self.confidence(inputs, texts))
+        return list(zip(captions, evidence, strict=True))

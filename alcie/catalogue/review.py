@@ -12,10 +12,10 @@ import torch
 from PIL.Image import Image
 
 from alcie.base.bars import counted
-from alcie.catalogue.claims import claim_finder
 from alcie.catalogue.restored import Restored, opened
 from alcie.data.splits import lots
-from alcie.models.captioner import Caption
+from alcie.models.captioner import Caption, Evidence
+from alcie.models.claims import claim_finder
 from alcie.models.embedders import Embeddings, unit
 from alcie.models.encoding import as_input, image_features
 from alcie.models.features import Features
@@ -87,10 +87,10 @@ class Reviewer:
 
     def _rate(self, rows: np.ndarray) -> np.ndarray:
         parts = np.split(rows, range(self._size, len(rows), self._size))
-        return np.array([[confidence] for part in parts for _, confidence in self._rate_held(part)])
+        return np.array([[own.confidence] for part in parts for _, own in self._rate_held(part)])
 
     @torch.no_grad()
-    def _rate_held(self, rows: np.ndarray) -> list[tuple[Caption, float]]:
+    def _rate_held(self, rows: np.ndarray) -> list[tuple[Caption, Evidence]]:
         model, features = self._model, self._features
         if features is None:
             batches = opened(self._table["image"].iloc[rows], len(rows))
@@ -111,10 +111,10 @@ class Reviewer:
     def _batches(self, images: Sequence[Any], title: str) -> Iterator[list[Image]]:
         return counted(opened(images, self._size), title, len(images))
 
-    def _judge(self, batch: list[Image]) -> list[tuple[Caption, float, float]]:
+    def _judge(self, batch: list[Image]) -> list[tuple[Caption, Evidence, float]]:
         """Each image's caption, its confidence, and the image's likeness to the closest known one."""
 
-        def work(inputs: Any, images: list[Image]) -> list[tuple[Caption, float, float]]:
+        def work(inputs: Any, images: list[Image]) -> list[tuple[Caption, Evidence, float]]:
             # A captioner that has the embedder's tower has done that work already.
             shared = self._features and self._features.recipe == self._embeddings.images.recipe
             own = inputs[:, 0].cpu().numpy() if shared else self._embeddings.of_others(images)
@@ -124,11 +124,14 @@ class Reviewer:
         return self._model.each(batch, work)
 
     def review(self, images: Sequence[Any], claims: Iterable[str] = ()) -> pd.DataFrame:
-        """A row an image: `caption`, `confidence`, `review` (empty where nothing was found) and `suggested`."""
+        """A row an image: `caption`, `confidence`, `review` (empty where nothing was found) and `suggested`.
+
+        A captioner that names the training images behind its captions adds `drew_on`.
+        """
         claims_in, far, low, rows = claim_finder(claims), self.least_similarity, self.least_confidence, []
         for batch in self._batches(images, "images to caption"):
-            for image, ((text, truncated), sure, similar) in zip(batch, self._judge(batch), strict=True):
-                sure, claimed = round(sure, DECIMALS), claims_in(text)
+            for image, ((text, truncated), evidence, similar) in zip(batch, self._judge(batch), strict=True):
+                sure, claimed = round(evidence.confidence, DECIMALS), claims_in(text)
                 reasons = {
                     "unlike any domain": similar < far or _is_blank(image),
                     "empty": not text,
@@ -137,9 +140,10 @@ class Reviewer:
                     f"claim: {', '.join(claimed)}": claimed,
                     "low confidence": sure < low,
                 }
-                rows.append((text, sure, "; ".join(reason for reason, found in reasons.items() if found)))
-        table = pd.DataFrame(rows, columns=["caption", "confidence", "review"])
-        return table.assign(suggested=table["caption"])
+                doubts = "; ".join(reason for reason, found in reasons.items() if found)
+                rows.append((text, sure, doubts, text, "; ".join(evidence.ids)))
+        table = pd.DataFrame(rows, columns=["caption", "confidence", "review", "suggested", "drew_on"])
+        return table if (table["drew_on"] != "").any() else table.drop(columns="drew_on")
 
     def domains(self, images: Sequence[Any]) -> list[str]:
         """The domain of the known image that each is most like."""

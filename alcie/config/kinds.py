@@ -10,10 +10,16 @@ from alcie.base.sources import send_by_value
 from alcie.base.validation import validate
 from alcie.config.blip2 import Blip2Settings
 from alcie.config.hf import HfSettings
+from alcie.config.kernel import KernelSettings
 from alcie.config.models import ModelSettings
 from alcie.config.ofa import OfaSettings
 
-KINDS: dict[str, type[ModelSettings]] = {"blip2": Blip2Settings, "hf": HfSettings, "ofa": OfaSettings}
+KINDS: dict[str, type[ModelSettings]] = {
+    "blip2": Blip2Settings,
+    "hf": HfSettings,
+    "kernel": KernelSettings,
+    "ofa": OfaSettings,
+}
 
 
 class OwnKind(ModelSettings):

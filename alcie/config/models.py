@@ -1,6 +1,6 @@
 """The parameters that all captioners share, and those of the embedder."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -40,6 +40,9 @@ class ModelSettings(Settings):
 
     A user's own kind also defines `build()`, which returns its `alcie.Captioner`, on the CPU.
     """
+
+    fitted: ClassVar[bool] = False
+    """True of a kind that learns by `fit` alone, and so cannot take a method that needs gradients."""
 
     kind: str | None = None
     """A built-in kind, or `file.py:Name`. Null: the label."""

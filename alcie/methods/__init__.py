@@ -50,10 +50,15 @@ def build_method(settings: RunSettings) -> "Method":
 
 
 def check_method(settings: RunSettings) -> None:
-    """Refuse, before any training, a method that cannot be built or has no memory to use."""
+    """Refuse, before any training, a method that cannot be built, does not suit the model or has no memory to use."""
     if settings.method == "replay":
         return
     method = build_method(settings)
+    if settings.model.fitted and method.needs_gradients:
+        raise AlcieError(
+            f"The method '{settings.method}' needs gradients, but models.{settings.model_name} is fitted without "
+            "them. Give it a strategy that only selects what to store, such as random"
+        )
     if settings.has_memory:
         selects = inspect.signature(selection_of(settings)[0]).parameters
         if both := method_arguments(settings, type(method)).keys() & selects:

@@ -1,7 +1,7 @@
 """The interface between a model and the training loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +27,21 @@ class Caption(NamedTuple):
 
     text: str
     truncated: bool
+
+
+class Examples(NamedTuple):
+    """All that a phase may learn from: the images of its domain and of the buffer, each with its captions."""
+
+    ids: list[str]
+    inputs: Any
+    captions: list[list[str]]
+
+
+class Evidence(NamedTuple):
+    """How sure a captioner is of an image's caption, and the ids of the training images that it drew on."""
+
+    confidence: float
+    ids: Sequence[str] = ()
 
 
 def pad_tokens(
@@ -82,6 +97,16 @@ class Captioner(nn.Module, ABC):
     @abstractmethod
     def generate(self, features: Any, decoding: Decoding) -> list[Caption]:
         """Caption a batch. `decoding.max_new_tokens` is set."""
+
+    def fit(self, examples: Callable[[], Examples]) -> None:
+        """Learn at once, before a phase's batches, if there is no weight for gradients to train.
+
+        What is learned goes into persistent buffers, which start empty. Its settings set `fitted`.
+        """
+
+    def evidence(self, features: Any) -> list[Evidence] | None:
+        """For the captions that `generate` writes. None: their confidence comes from `predict`."""
+        return None
 
     def column_ids(self) -> Tensor | None:
         """The token of each column of a prediction made now, ascending. None: a column is its token's id."""

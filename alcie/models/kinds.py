@@ -4,6 +4,7 @@ import pkgutil
 
 from alcie.config.blip2 import Blip2Settings
 from alcie.config.hf import HfSettings
+from alcie.config.kernel import KernelSettings
 from alcie.config.models import ModelSettings
 from alcie.config.ofa import OfaSettings
 from alcie.models.captioner import Captioner
@@ -12,6 +13,7 @@ from alcie.models.captioner import Captioner
 BUILDERS: dict[type[ModelSettings], str] = {
     Blip2Settings: "alcie.models.blip2.loading:build",
     HfSettings: "alcie.models.hf.loading:build",
+    KernelSettings: "alcie.models.kernel.captioner:KernelCaptioner",
     OfaSettings: "alcie.models.ofa.captioner:build",
 }
 

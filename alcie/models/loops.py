@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import regex
 
 # These scripts put no space between words, so each character counts as one, with its marks.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 _LETTER = r"[\p{L}\p{M}\p{N}]"
-_WORD = regex.compile(rf"(?={_UNSPACED}){_LETTER}\p{{M}}*|(?:(?!{_UNSPACED}){_LETTER})+")
+_WORD = regex.compile(rf"(?={UNSPACED}){_LETTER}\p{{M}}*|(?:(?!{UNSPACED}){_LETTER})+")
 
 
 def _words(caption: str) -> list[str]:

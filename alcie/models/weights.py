@@ -46,8 +46,14 @@ def adapters(weights: Mapping[str, Tensor]) -> dict[str, tuple[str, str]]:
 
 @torch.no_grad()
 def set_weights(model: nn.Module, weights: dict[str, Tensor], name: str) -> None:
-    """Undo `trained_weights`; refuse weights that belong to another model. Only an adapter's rank may differ."""
+    """Undo `trained_weights`; refuse weights that belong to another model.
+
+    Only an adapter's rank may differ, and a buffer that is still empty takes the size of what was fitted.
+    """
     own = _changing(model)
+    for key in own.keys() & weights.keys():
+        if not own[key].numel():
+            own[key].resize_(weights[key].shape)
     for down, up in adapters(weights).values():
         if {down, up} <= own.keys() and len(own[down]) != (rank := len(weights[down])):
             own[down].data = own[down].new_empty(rank, own[down].shape[1])

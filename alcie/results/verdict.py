@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from alcie.config.kinds import KINDS
+from alcie.config.models import ModelSettings
 from alcie.metrics.statistics import FEWEST_PRODUCTS, TIE
 from alcie.results.comparing import compare, interval, leader
 from alcie.results.controls import BLIND, at_the_end, control_meaning, control_name
@@ -86,14 +88,15 @@ def _advice(results: Results, row: Any) -> str:
     """Whether learning or remembering fell short decides what to try. Nothing that the run has is offered."""
     model, control = row["model"], row["beaten_by"]
     forgot = row["just_learned"] - max(row[control], row["final"]) > TIE >= row["final"] - row[control]
+    run = next(run for run in results.runs if all(run.key[key] == row[key] for key in SERIES))
+    fitted = KINDS.get(run.manifest["parameters"]["model"].get("kind") or model, ModelSettings).fitted
     if control == "shuffled" or not forgot:
         larger = "a pretrained captioner, " if results.model_name(model).startswith("Compact") else ""
-        remedy = f"{larger}more images a domain or more training.epochs"
+        remedy = "more images a domain" if fitted else f"{larger}more images a domain or more training.epochs"
         return f"It fell short when it first learned the domains. In a new folder, try {remedy}."
-    run = next(run for run in results.runs if all(run.key[key] == row[key] for key in SERIES))
     memory, replay = (run.manifest["parameters"].get(key) or {} for key in ("memory", "replay"))
     remedies = []
-    if replay.get("every") != 1 and (model, "steady_replay") not in results.series:
+    if not fitted and replay.get("every") != 1 and (model, "steady_replay") not in results.series:
         remedies.append("the strategy steady_replay")
     if memory.get("capacity"):
         remedies.append("a larger memory.capacity in a new folder")

@@ -27,6 +27,8 @@ class Method(nn.Module):
 
     uses_memory: ClassVar[bool] = False
     """Whether it reads stored samples. A strategy that names no selection then gets `random`."""
+    needs_gradients: ClassVar[bool] = True
+    """False if it also works with a captioner that is fitted, and has no weights to train."""
     shares_first_phase: ClassVar[bool] = False
     """True promises plain training on the first domain, which is then done once for all of a seed's strategies.
     `after_domain` is the only hook called there, and it must leave that domain's captions as they are."""

@@ -42,11 +42,14 @@ class Optimiser:
 
     def backward(self, loss: Tensor) -> bool:
         """Add a loss's gradients. False if the loss is not finite."""
-        self._scaler.scale(loss).backward()
+        if self._weights:  # A fitted captioner has none.
+            self._scaler.scale(loss).backward()
         return bool(loss.isfinite())
 
     def step(self, step: int, before: Callable[[], None] = lambda: None) -> bool:
         """Update the weights. False, with the weights untouched, if a gradient is not finite."""
+        if not self._weights:
+            return True
         self._scaler.unscale_(self._adam)
         before()
         norm = nn.utils.clip_grad_norm_(self._weights, self._training.clip or math.inf, foreach=True)

@@ -100,6 +100,9 @@ class Run(Model):
         rows, training = self.samples.rows(domains, "train"), settings.training
         if update := self.update:
             name, rows, training = update.name, update.rows, update.slowed(training, len(rows))
+        self.captioner.fit(
+            lambda: self.samples.examples(np.unique([*rows, *(row for row, *_ in self.buffer)]))
+        )
         stored = self.buffer.others(name)
         schedule = plan_phase(rows, stored, settings.training, settings.replay, settings.seed, state.phase)
         self._open, self._finite = (name, schedule), True

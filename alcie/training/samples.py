@@ -10,7 +10,7 @@ from alcie.base.timing import timed
 from alcie.config.runs import RunSettings
 from alcie.data import Dataset, split_references
 from alcie.metrics.controls import CONSENSUS
-from alcie.models.captioner import Captioner, Inputs
+from alcie.models.captioner import Captioner, Examples, Inputs
 from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings
 from alcie.models.encoding import as_input, image_features, open_inputs
@@ -63,6 +63,13 @@ class Samples:
         if self.features is None:
             return open_inputs(self.dataset.table["image"].iloc[rows].tolist(), self._captioner, self._device)
         return as_input(self.features[rows], self._device)
+
+    def examples(self, rows: np.ndarray) -> Examples:
+        """The rows as a fitted captioner takes them."""
+        own = self.dataset.table.iloc[rows]
+        return Examples(
+            own["id"].tolist(), self.inputs(rows), [list(split_references(cell)) for cell in own["caption"]]
+        )
 
     def tokens(self, rows: np.ndarray, epoch: int) -> list[list[int]]:
         """One caption of each row. An image's captions take turns, each image starting with another.

@@ -10,8 +10,8 @@ from PIL import Image
 
 import alcie
 from alcie.base.files import read_csv, write_csv
-from alcie.catalogue.claims import claim_finder
 from alcie.models.captioner import Caption
+from alcie.models.claims import claim_finder
 from alcie.models.losses import token_losses
 from alcie.results.held import stored_data
 

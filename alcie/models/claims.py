@@ -30,12 +30,16 @@ def _pattern(phrase: str) -> str:
     return f"{f'(?<!{_LETTER})' if before else ''}{body}{f'(?!{_LETTER})' if after else ''}"
 
 
-def claim_finder(own: Iterable[str] = ()) -> Callable[[str], list[str]]:
-    """A function from a caption to its measures and listed words. Case, and hyphens for spaces, do not matter."""
+def claim_pattern(own: Iterable[str] = ()) -> re.Pattern[str]:
+    """Matches measures and listed words. Case, and hyphens for spaces, do not matter."""
     phrases = sorted(
         filter(None, {_folded(word).strip(" \t-") for word in (*WORDS, *own)}), key=len, reverse=True
     )
-    pattern = re.compile(
-        "|".join([rf"(?<!{_LETTER}){_MEASURE}(?!(?<={_LETTER}){_LETTER})", *map(_pattern, phrases)])
-    )
+    measure = rf"(?<!{_LETTER}){_MEASURE}(?!(?<={_LETTER}){_LETTER})"
+    return re.compile("|".join([measure, *map(_pattern, phrases)]), re.IGNORECASE)
+
+
+def claim_finder(own: Iterable[str] = ()) -> Callable[[str], list[str]]:
+    """A function from a caption to its claims."""
+    pattern = claim_pattern(own)
     return lambda caption: list(dict.fromkeys(pattern.findall(_folded(caption))))
