@@ -30,7 +30,7 @@ _WORDS = 40
 """A composed caption has only the likeliest words."""
 _EXPECTED = 2.5
 _CLAUSE = regex.compile(r"(?<=[,;.!?]\s|[。、，！？])")
-_BRACKETS = ("()", "[]", "“”", "「」", "（）")
+_BRACKETS = dict(zip("([“「（", ")]”」）", strict=True))
 
 
 def expected_overlap(phrase: Phrase, chances: Chances, length: float) -> float:
@@ -121,7 +121,7 @@ def _has_pair(phrase: Phrase, word: str) -> bool:
 
 def _is_closed(text: str) -> bool:
     return text.count('"') % 2 == 0 and all(
-        text.count(left) == text.count(right) for left, right in _BRACKETS
+        text.count(left) == text.count(right) for left, right in _BRACKETS.items()
     )
 
 
