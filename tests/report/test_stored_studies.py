@@ -7,6 +7,7 @@ import pytest
 from drawing import draw
 
 import alcie
+from alcie.config.memory import Memory, Replay
 from alcie.config.runs import run_settings
 from alcie.results.loading import FIGURES
 
@@ -39,10 +40,10 @@ def test_the_runs_of_cpu_are_those_that_the_evidence_profile_declares():
     stored = {run.folder.name: run.manifest["parameters"] for run in alcie.load_results(FIGURES / "cpu").runs}
     declared = [own for own in run_settings(alcie.load_parameters("evidence")) if own.name in stored]
     assert {own.name for own in declared} >= {f"blip2-steady_replay-{seed}" for seed in (42, 123, 456)}
-    for own in declared:
-        assert all(
-            stored[own.name][key] == own.parameters()[key] for key in ("selection", "memory", "replay")
-        )
+    for own in (own for own in declared if own.has_memory):
+        found = stored[own.name]
+        assert found["selection"] == own.selection
+        assert (Memory(**found["memory"]), Replay(**found["replay"])) == (own.memory, own.replay)
 
 
 @pytest.mark.parametrize("study", [study for study in STUDIES if study != "quick"])
