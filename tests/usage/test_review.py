@@ -10,7 +10,7 @@ from PIL import Image
 
 import alcie
 from alcie.base.files import read_csv, write_csv
-from alcie.models.captioner import Caption
+from alcie.models.captioner import Caption, Evidence
 from alcie.models.claims import claim_finder
 from alcie.models.losses import token_losses
 from alcie.results.held import stored_data
@@ -78,7 +78,9 @@ def test_each_reason_is_named(loaded, study, monkeypatch):
         ("", False),
         ("5 cm wool", False),
     ]
-    rated = [(Caption(*caption), 1.0) for caption in written] + [(Caption("a bag", False), -1.0)]
+    rated = [(Caption(*caption), Evidence(1.0)) for caption in written] + [
+        (Caption("a bag", False), Evidence(-1.0))
+    ]
     monkeypatch.setattr(loaded.model, "rate", lambda inputs: rated)
     reasons = ["", "loop", "cut off", "empty", "claim: 5 cm, wool", "low confidence"]
     assert list(loaded.review([known] * 6, ["Wool"])["review"]) == reasons
