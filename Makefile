@@ -22,7 +22,7 @@ lint: setup
 setup: .venv/.tested
 
 .venv/.tested: .venv/.ready
-	$(BIN)/pip install --quiet --no-compile --no-deps -r lock/test.txt
+	$(BIN)/pip install --quiet --no-deps -r lock/test.txt
 	touch $@
 
 .venv/.ready: pyproject.toml environment.yml $(wildcard lock/*.txt)
@@ -30,7 +30,7 @@ ifdef LIGHT
 	$(LIGHT) env $(if $(wildcard .venv/conda-meta),update,create --yes) --quiet --prefix $(CURDIR)/.venv --file environment.yml
 else
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --no-deps -r lock/torch.txt -r lock/packages.txt -e .
+	$(BIN)/pip install --quiet --no-deps -r lock/torch.txt -r lock/packages.txt -e .
 endif
 	sh scripts/wordnet.sh $(BIN)/python
 	touch $@
