@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -25,6 +26,21 @@ class Wanted:
     """The free-text column, in which an unquoted separator is forgiven."""
     advice: str = ""
     """What to do if a required column is missing."""
+
+
+class Grid(NamedTuple):
+    """A text's or a sheet's rows as they stand, by which the table can be written back."""
+
+    rows: list[list[str]]
+    """From the header on."""
+    start: int
+    """How many lines lie above the header."""
+    body: list[int]
+    """The places in `rows` of those that hold data."""
+    above: str = ""
+    """A text's lines above the header."""
+    separator: str = ","
+    sheet: str = ""
 
 
 def fold(heading: str) -> str:
@@ -81,8 +97,9 @@ def _rejoined(cells: list[str], at: int, header: list[str], width: int, separato
 
 def under_header(
     path: Path, rows: list[list[str]], start: int, wanted: Wanted, separator: str = ""
-) -> tuple[pd.DataFrame, Counter[str]]:
-    """The data under `rows[0]`, which has `start` rows above it; and the other rows, counted by kind."""
+) -> tuple[pd.DataFrame, Counter[str], Grid]:
+    """The data under `rows[0]`, which has `start` rows above it; the other rows, counted by kind; and all rows."""
+    grid = Grid(rows, start, [])
     header, width = rows[0], _filled(rows[0])
     spills = locate(path, header, wanted).get(wanted.spills)
     # A column with no heading is a column all the same if most rows fill it. If few do, it holds overspill.
@@ -99,11 +116,12 @@ def under_header(
                     f"put text that holds {separator!r} in double quotes"
                 )
             others["rejoined"] += len(mended) < len(cells)
-            cells = mended
+            cells = rows[number - start - 1] = mended
         if "".join(cells).strip() in ("", "```"):  # the second closes a table pasted from Markdown
             others["blank row"] += 1
         elif not set(cells).isdisjoint(header[:width]) and list(map(fold, cells[:width])) == folded:
             others["repeated header"] += 1
         else:
             body.append((cells + [""] * width)[:width])
-    return pd.DataFrame(body, columns=header[:width], dtype=object), others
+            grid.body.append(number - start - 1)
+    return pd.DataFrame(body, columns=header[:width], dtype=object), others, grid

@@ -19,12 +19,12 @@ from alcie.base.errors import AlcieError
 from alcie.base.files import unprotect
 from alcie.data.documents import check_rows, check_unpacked, json_records, opening, read_text, reading
 from alcie.data.domains import some
-from alcie.data.headers import HEADER_WITHIN, Wanted, fold, lacking, likeness, locate, under_header
+from alcie.data.headers import HEADER_WITHIN, Grid, Wanted, fold, lacking, likeness, locate, under_header
 
 MOST_CELLS = 50_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".parquet")
 _OTHER_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".gz", ".pkl", ".pickle")
-Parsed = tuple[pd.DataFrame, Counter[str]]
+Parsed = tuple[pd.DataFrame, Counter[str], Grid | None]
 
 csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))
 
@@ -38,6 +38,8 @@ class Table(NamedTuple):
     note: str
     whole: pd.DataFrame
     """Every column that has a heading, as it was parsed."""
+    grid: Grid | None
+    """None for JSON and Parquet."""
 
 
 def first_rows(path: Path) -> list[list[str]]:
@@ -58,7 +60,7 @@ def _json(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
         {key if first(key) in record else first(key): value for key, value in record.items()}
         for record in json_records(path, encoding)
     ]
-    return pd.DataFrame(rows, dtype=object), Counter()
+    return pd.DataFrame(rows, dtype=object), Counter(), None
 
 
 def _are_rows(lines: list[str], header: str, mark: str) -> bool:
@@ -98,11 +100,12 @@ def _delimited(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
                 'put a cell that holds a " in double quotes, and write that one as ""'
             ) from None
         rows = list(csv.reader(lines[start:], quoting=csv.QUOTE_NONE, **dialect))  # TSV proper has no quoting
-    frame, others = under_header(path, [headers[start, mark], *rows[1:]], start, wanted, mark + " " * padded)
-    return frame.map(_as_typed), others
+    rows = [headers[start, mark], *rows[1:]]
+    frame, others, grid = under_header(path, rows, start, wanted, mark + " " * padded)
+    return frame.map(as_typed), others, grid._replace(above="".join(lines[:start]), separator=mark)
 
 
-def _as_typed(cell: str) -> str:
+def as_typed(cell: str) -> str:
     """Undo the two ways of keeping text from a spreadsheet's arithmetic: '=x and ="007"."""
     cell = cell.strip()
     return cell[2:-1] if cell[:2] == '="' and re.fullmatch(r'="\d+"', cell) else unprotect(cell)
@@ -144,7 +147,7 @@ def _workbook(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
         if len(full) > 1:
             raise AlcieError(f"{path} has the columns on several sheets ({some([*full])}); hide all but one")
         if not headers:
-            return pd.DataFrame(), Counter()
+            return pd.DataFrame(), Counter(), None
         title, start = max(headers, key=lambda place: likeness(headers[place], wanted))
         width, rows = len(headers[title, start]), []
         # A file does not hold its empty rows and cells, so its size is no bound on them.
@@ -155,7 +158,8 @@ def _workbook(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
                     f"{path} has more than {MOST_CELLS:,} cells, which is the limit; save it as CSV"
                 )
             rows.append(list(map(_shown, row)))
-    return under_header(path, rows, start, wanted)
+    frame, others, grid = under_header(path, rows, start, wanted)
+    return frame, others, grid._replace(sheet=title)
 
 
 def _check_parquet(path: Path, metadata: Any, headings: list[str]) -> None:
@@ -211,7 +215,7 @@ def _parquet(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":  # stored as numbers
                 column = list(map(dict(enumerate(feature["names"])).get, column))
             cells[heading] = column
-    return pd.DataFrame(cells, dtype=object), Counter()
+    return pd.DataFrame(cells, dtype=object), Counter(), None
 
 
 def cell_text(value: Any) -> str:
@@ -245,7 +249,7 @@ def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Tab
             raise AlcieError(f"{path} holds no table: it is empty")
         if (suffix := path.suffix.lower()) in _OTHER_SUFFIXES:
             raise AlcieError(f"{path}: {suffix} is not read; save it as CSV, xlsx, JSON Lines or Parquet")
-        cells, others = _PARSERS.get(suffix, _delimited)(path, wanted, encoding)
+        cells, others, grid = _PARSERS.get(suffix, _delimited)(path, wanted, encoding)
         check_rows(path, len(cells))
         positions = locate(path, list(cells), wanted)
         headings = {name: cells.columns[at].strip() for name, at in positions.items()}
@@ -262,7 +266,7 @@ def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Tab
     whole = cells.rename(columns=str.strip)
     whole = whole.loc[:, (whole.columns != "") & ~whole.columns.duplicated()]
     note = f"; rejoined {n:,} text(s) that ran over a separator" if (n := others.pop("rejoined", 0)) else ""
-    return Table(pd.DataFrame(columns, dtype="str"), headings, others, note, whole)
+    return Table(pd.DataFrame(columns, dtype="str"), headings, others, note, whole, grid)
 
 
 def read_table(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
