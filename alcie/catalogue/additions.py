@@ -17,7 +17,7 @@ from alcie.data.images import BadImage, Inspection, inspect
 from alcie.data.paths import folders
 from alcie.data.readers import read_source
 from alcie.data.sampling import FEW_PRODUCTS, inspected, open_images
-from alcie.data.source import FIELDS, Reading, Source, by_image, usable
+from alcie.data.source import Reading, Source, by_image, usable
 from alcie.data.splits import SPLITS, UNUSED, deal, lots, split_named
 
 log = logging.getLogger(__name__)
@@ -47,9 +47,7 @@ def read_first(layouts: Sequence[Data], root: Path | None) -> tuple[Source, Data
 def images_of(source: Source, data: Data, old: pd.DataFrame, domain: str | None) -> pd.DataFrame:
     """One row a readable image, with its `domain`, which is empty where the table gives no category."""
     reading = Reading(dropped=+source.dropped)
-    rows = (
-        source.rows.reindex(columns=FIELDS, fill_value="").astype("str").fillna("").reset_index(names="row")
-    )
+    rows = source.fields(data.columns.facts)
     named = "category" in source.rows and not data.clusters
     if domain or not named:
         rows["category"] = rows["category"].mask(rows["category"].str.strip() == "", domain or "?")

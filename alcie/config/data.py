@@ -27,6 +27,13 @@ class Columns(Settings):
     """A name for each row. With no such column, the image's path is its name."""
     split: str | None = None
     """Train, validation or test, for `split_by: given`."""
+    facts: list[str] | None = None
+    """Columns that are known before the caption is written, such as a name, brand, colour or material."""
+
+    @field_validator("facts", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, facts: object) -> object:
+        return [facts] if isinstance(facts, str) else facts or None
 
 
 class Data(Settings):

@@ -27,21 +27,33 @@ from alcie.data.groups import each_reference
 from alcie.data.paths import folders
 from alcie.data.readers import read_source
 from alcie.data.sampling import TooSmall, choose_rows
-from alcie.data.source import FIELDS, Reading, Source, by_image, in_one_split, three_splits, usable
+from alcie.data.source import Reading, Source, by_image, in_one_split, three_splits, usable
 from alcie.data.splits import SPLITS
 from alcie.data.tables import cell_text
 
 log = logging.getLogger(__name__)
 
 OTHER = "other"
-COLUMNS = ["id", "image", "caption", "category", "domain", "product", "split", "digest", "bytes", "sketch"]
+COLUMNS = [
+    "id",
+    "image",
+    "caption",
+    "category",
+    "domain",
+    "product",
+    "split",
+    "digest",
+    "bytes",
+    "sketch",
+    "facts",
+]
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """`table` has `COLUMNS` and one row an image, sorted by domain, split and id.
 
-    An image's references share its `caption` cell: see `split_references`.
+    An image's references share its `caption` cell: see `split_references`. For `facts`, see `split_facts`.
     """
 
     table: pd.DataFrame = field(repr=False)
@@ -65,10 +77,12 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of ids, captions, domains, splits, image content and domain order. Paths play no part."""
+        """A digest of ids, captions, facts, domains, splits, image content and domain order. Paths play no part."""
         digest = hashlib.sha256(json.dumps(self.domains).encode())
         for column in ("id", "caption", "domain", "split", "digest"):
             digest.update(json.dumps(self.table[column].tolist()).encode())
+        if any(facts := self.table.get("facts", ())):
+            digest.update(json.dumps(list(facts)).encode())
         return digest.hexdigest()[:16]
 
     def summary(self) -> dict[str, Any]:
@@ -126,9 +140,7 @@ def _categories(source: Source, domains: dict[str, list[str]] | None) -> list[st
 
 def _images(source: Source, data: Data, reading: Reading, category: str | None) -> pd.DataFrame:
     """One row an image, sorted by id. With `category`, a row needs none of its own."""
-    rows = (
-        source.rows.reindex(columns=FIELDS, fill_value="").fillna("").astype("str").reset_index(names="row")
-    )
+    rows = source.fields(data.columns.facts)
     if category:
         rows["category"] = rows["category"].mask(rows["category"].str.strip() == "", category)
     elif "category" not in source.rows:

@@ -10,7 +10,9 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.data.cells import LONGEST_CAPTION, clean_cells, join_references, split_references, tidy_text
 from alcie.data.domains import some
+from alcie.data.facts import read_facts
 from alcie.data.groups import connect
+from alcie.data.headers import fold
 from alcie.data.splits import SPLITS, lots, split_named
 
 FIELDS = ["id", "image", "caption", "category", "product", "split", "fault"]
@@ -35,6 +37,18 @@ class Source:
     """The table that was read, which an export must not replace."""
     extras: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The source's own columns, under the labels of `rows.index`."""
+
+    def fields(self, facts: list[str] | None) -> pd.DataFrame:
+        """`rows` as text with all of `FIELDS`, its labels in `row`, and the named columns as `facts`."""
+        rows = self.rows.reindex(columns=FIELDS, fill_value="").fillna("").astype("str").assign(facts="")
+        if facts:
+            if leaking := [
+                name for name in facts if fold(name) == fold(self.columns.get("caption", "caption"))
+            ]:
+                raise AlcieError(f"data.columns.facts names {leaking[0]!r}, which is the caption itself")
+            self.columns["facts"] = ", ".join(facts)
+            rows["facts"] = read_facts(self.extras.reindex(rows.index), facts, rows["product"])
+        return rows.reset_index(names="row")
 
 
 @dataclass

@@ -82,6 +82,10 @@ class Captioner(nn.Module, ABC):
         """Pixels to features, one row an image."""
         return pixels
 
+    def knowing(self, inputs: Any, facts: Sequence[Mapping[str, str]]) -> Any:
+        """A batch's inputs together with what is known of each image, if the captioner can use that."""
+        return inputs
+
     @abstractmethod
     def tokenize(self, captions: Sequence[str]) -> list[list[int]]:
         """Each whole caption's target ids, closed by the end token."""

@@ -15,6 +15,7 @@ from alcie.config.models import Embedder
 from alcie.models.clip import clip_key, load_clip, text_key
 from alcie.models.devices import Device
 from alcie.models.encoding import BATCH, encode_images, image_features
+from alcie.models.fact_words import Facts, fact_vectors
 from alcie.models.features import Features
 from alcie.models.hub import revision
 from alcie.models.packing import available, pack
@@ -129,9 +130,14 @@ class Embeddings:
             self.prepare(domain())
         return np.stack([self._fused[row] for row in rows.tolist()])
 
-    def nearest(self, queries: np.ndarray, candidates: np.ndarray, k: int) -> np.ndarray:
-        """For each query row, the k candidate rows whose images are closest by cosine, in order."""
-        known = unit(self.of_images(candidates))
-        chunks = [unit(self.of_images(queries[at : at + 512])) for at in range(0, len(queries), 512)]
-        orders = (np.argsort(-(chunk @ known.T).round(5), kind="stable") for chunk in chunks)
-        return np.concatenate([candidates[order[:, :k]] for order in orders])
+    def nearest(
+        self, queries: np.ndarray, candidates: np.ndarray, k: int, facts: Sequence[Facts]
+    ) -> np.ndarray:
+        """For each query row, the k closest candidate rows in order: by the cosine of images plus that of facts."""
+        vectors = fact_vectors(stored := [facts[row] for row in candidates])
+        known, words, found = unit(self.of_images(candidates)), vectors(stored), []
+        for rows in np.split(queries, range(512, len(queries), 512)):
+            likeness = unit(self.of_images(rows)) @ known.T
+            likeness += (vectors([facts[row] for row in rows]) @ words.T).toarray()
+            found.append(candidates[np.argsort(-likeness.round(5), kind="stable")[:, :k]])
+        return np.concatenate(found)

@@ -89,8 +89,8 @@ def stored_data(folder: Path) -> tuple[pd.DataFrame, dict[str, list[str]]]:
     """The run's rows, with images where it holds them; and each held-out id's nearest training ids."""
     if not (folder / "held.csv").is_file():
         raise AlcieError(f"{folder} has no held.csv, so it holds scores alone")
-    table = read_csv(folder / "held.csv", text=("digest", "sketch", "neighbour", "further"))
-    table["sketch"] = table.get("sketch", "")
+    table = read_csv(folder / "held.csv", text=("digest", "sketch", "facts", "neighbour", "further"))
+    table = table.assign(sketch=table.get("sketch", ""), facts=table.get("facts", ""))
     filed = table["image"].str.startswith("held/")
     table["image"] = table["image"].mask(filed, f"{folder.resolve() / 'held'}{os.sep}" + table["digest"])
     rows = table[table["neighbour"] != ""].reindex(columns=["id", "neighbour", "further"], fill_value="[]")

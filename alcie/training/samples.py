@@ -9,6 +9,7 @@ import numpy as np
 from alcie.base.timing import timed
 from alcie.config.runs import RunSettings
 from alcie.data import Dataset, split_references
+from alcie.data.facts import split_facts
 from alcie.metrics.controls import CONSENSUS
 from alcie.models.captioner import Captioner, Examples, Inputs
 from alcie.models.devices import Device
@@ -37,6 +38,7 @@ class Samples:
         cells = [split_references(cell) for cell in table["caption"]]
         tokens = iter(captioner.tokenize([caption for cell in cells for caption in cell]))
         self._tokens = [[next(tokens) for _ in cell] for cell in cells]
+        self._facts = [split_facts(cell) for cell in table["facts"]]
         self._room = letters.room(captioner, settings.model)
         self._present = np.flatnonzero(table["image"] != "")
         self._train = self._present[table["split"].to_numpy()[self._present] == "train"]
@@ -59,10 +61,14 @@ class Samples:
 
     @timed("features")
     def inputs(self, rows: np.ndarray) -> Inputs:
-        """The rows' images as the captioner takes them, on the device."""
+        """The rows' images and facts as the captioner takes them, on the device."""
         if self.features is None:
-            return open_inputs(self.dataset.table["image"].iloc[rows].tolist(), self._captioner, self._device)
-        return as_input(self.features[rows], self._device)
+            images = open_inputs(
+                self.dataset.table["image"].iloc[rows].tolist(), self._captioner, self._device
+            )
+        else:
+            images = as_input(self.features[rows], self._device)
+        return self._captioner.knowing(images, [self._facts[row] for row in rows])
 
     def examples(self, rows: np.ndarray) -> Examples:
         """The rows as a fitted captioner takes them."""
@@ -111,7 +117,7 @@ class Samples:
             rows = np.r_[self.dataset.rows(domain, "validation"), self.dataset.rows(domain, "test")]
             # A run that goes on learning has only some of its old training images.
             if len(known := np.intersect1d(self.dataset.rows(domain, "train"), self._train)):
-                nearest = self.embeddings.nearest(rows, known, max(CONSENSUS))
+                nearest = self.embeddings.nearest(rows, known, max(CONSENSUS), self._facts)
                 found |= dict(zip(ids[rows], ids[nearest].tolist(), strict=True))
         return found
 

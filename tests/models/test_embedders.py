@@ -47,7 +47,7 @@ def test_embeddings_are_openclips_whatever_was_cached(tiny, table, pictures, tmp
     np.testing.assert_allclose(fused, (images + texts) / 2, atol=1e-6)
     assert cached.fused(rows, lambda: rows).tobytes() == fused.tobytes()
     assert (
-        plain.nearest(rows[:3], rows[3:], 2).tolist()
+        plain.nearest(rows[:3], rows[3:], 2, [{}] * len(rows)).tolist()
         == ((-images[:3] @ images[3:].T).argsort(1)[:, :2] + 3).tolist()
     )
 

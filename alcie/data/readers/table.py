@@ -30,7 +30,8 @@ _FIELD = re.compile(r"\{([^{}:]+)(?::([^{}]*))?\}")
 
 def read_rows(file: Path, data: Data, usual: dict[str, list[str]], required: list[str]) -> Table:
     """A table under its `usual` headings, but for those that `data.columns` names. An image pattern is filled in."""
-    given = {name: [heading] for name, heading in data.columns.model_dump(exclude_none=True).items()}
+    named = data.columns.model_dump(exclude_none=True, exclude={"facts"})
+    given = {name: [heading] for name, heading in named.items()}
     needed, optional = {name: usual[name] for name in required} | given, usual | given
     if parts := _FIELD.findall(pattern := data.columns.image or ""):
         del needed["image"], optional["image"]
