@@ -5,12 +5,14 @@ import os
 import re
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.targets import write_targets
 from alcie.config.data import Data
+from alcie.data import Dataset, load_dataset
 from alcie.data.domains import some
 from alcie.data.headers import Wanted, fold
 from alcie.data.paths import IMAGE_SUFFIXES
@@ -20,6 +22,9 @@ from alcie.data.tables import cell_text, read_columns
 
 _TRIED = 200
 _MOST_CATEGORIES = 100
+_MOST_FACTS = 6
+_OFTEN = 0.2
+_FACT = re.compile("name|title|brand|vendor|colou?r|material")
 _CATEGORY = re.compile("categor|type|class|kind|department|group")
 _NOT_CATEGORY = re.compile("colou?r|size|gender|season|price|brand|status|split|stock")
 _PRODUCT = re.compile("(product|style|model|parent|itemgroup)(id|code|no|nr|number|sku)?")
@@ -119,6 +124,30 @@ def guess_columns(file: Path, root: Path) -> dict[str, Choices]:
     return {name: list(dict.fromkeys(found)) for name, found in choices.items()}
 
 
+def _words(text: str) -> set[str]:
+    """Words by their first letters, so that a plural meets its singular. Scripts without spaces go by characters."""
+    return {word[:5].rstrip("s") for word in re.findall(r"[\u3040-\u9fff]|[^\W\d_]{3,}", text.casefold())}
+
+
+def _shares(cells: pd.Series, captions: pd.Series) -> tuple[float, float]:
+    """The share of captions that hold a word of their row's cell, and the share that its words nearly make up."""
+    step = max(1, len(cells) // _TRIED)
+    pairs = zip(cells[::step].map(_words), captions[::step].map(_words), strict=True)
+    covered = pd.Series([len(cell & caption) / max(1, len(caption)) for cell, caption in pairs if cell])
+    return ((covered > 0).mean(), (covered >= 0.8).mean()) if len(covered) else (0, 0)
+
+
+def _facts(dataset: Dataset) -> Choices:
+    """Other columns whose words the captions use, but for those that say nearly all of a caption."""
+    used, shares = set(dataset.reading.columns.values()), {}
+    for heading, cells in dataset.extras.items():
+        if heading not in used and not _are_images(cells):
+            named, given_away = _shares(cells, dataset.table["caption"])
+            if (named >= _OFTEN or (_FACT.search(fold(str(heading))) and any(cells))) and given_away < _OFTEN:
+                shares[str(heading)] = named
+    return sorted(shares, key=lambda heading: -shares[heading])[:_MOST_FACTS]
+
+
 def _line(depth: int, key: str, value: object, comment: str = "") -> str:
     """JSON's strings are YAML's too, and keep a heading such as `no` or `{id}.jpg` text."""
     return f"{'  ' * depth}{key}: {json.dumps(value, ensure_ascii=False)}" + (
@@ -126,27 +155,51 @@ def _line(depth: int, key: str, value: object, comment: str = "") -> str:
     )
 
 
+def _readable(given: dict[str, Any], choices: dict[str, Choices]) -> tuple[Data, Dataset]:
+    """The first way to make domains under which the data can be read: by its categories, or else by clusters."""
+    columns = {name: found[0] for name, found in choices.items() if found}
+    others = {name: heading for name, heading in columns.items() if name != "category"}
+    ways = [{"columns": columns}] if choices.get("category", True) else []
+    errors = []
+    for way in [*ways, *({"columns": others, "clusters": count} for count in (4, 2))]:
+        try:
+            return (data := Data(**given | way)), load_dataset(data)
+        except AlcieError as error:
+            errors.append(error)
+    taken = ", ".join(f"{name}: {heading!r}" for name, heading in columns.items())
+    raise AlcieError(f"{errors[0]}. Nothing was written" + (taken and f"; the columns tried were {taken}"))
+
+
 def write_parameters(file: Path, to: Path, images: Path | None = None) -> str:
-    """Write a parameter file for a table, and return its text."""
+    """Write a parameter file under which the table has been read, and return its text."""
     if images and not images.is_dir():
         raise AlcieError(f"--images is not a folder: {images}")
+    given = {key: str(path.absolute()) for key, path in (("path", file), ("image_root", images)) if path}
+    known = file.is_file() and (file.suffix.lower() == ".parquet" or shop_export.find(file, Data()))
+    choices = {} if known else guess_columns(file, images or file.parent)
+    data, dataset = _readable(given, choices)
     lines = [
         "# What `alcie init` found in the table. `alcie data` shows what is read with it.",
-        "extends: catalogue",
+        "extends: instant",
+        "data:",
+        *(_line(1, key, path) for key, path in given.items()),
+        "  columns:",
     ]
-    lines += ["data:", _line(1, "path", str(file.absolute()))]
-    lines += [_line(1, "image_root", str(images.absolute()))] if images else []
-    if not (file.is_file() and (file.suffix.lower() == ".parquet" or shop_export.find(file, Data()))):
-        choices = guess_columns(file, images or file.parent)
-        lines.append("  columns:")
-        for name, found in choices.items():
-            others = f"or {some(found[1:4])}" if found[1:] and name != "image" else ""
-            lines += [_line(2, name, found[0], others)] if found else []
-        if not choices["product"]:
-            lines.append("    # product: HEADING  # keeps a product's colours and views in one split")
-        if not choices["category"]:
-            lines.append(
-                _line(1, "clusters", 4, "No column looks like a category. Remove this to use the folders.")
+    for name, found in choices.items():
+        others = f"or {some(found[1:4])}" if found[1:] and name != "image" else ""
+        lines += [_line(2, name, found[0], others)] if getattr(data.columns, name) else []
+    if not dataset.reading.names_products:
+        lines.append("    # product: HEADING  # keeps a product's colours and views in one split")
+    lines += [
+        "    # Facts are columns that you know before a caption is written, such as a name, brand or material.",
+        "    # Captions can then state them. Remove the # below to use some, and list only what new products have.",
+        _line(2, "# facts", facts) if (facts := _facts(dataset)) else "    # facts: [HEADING]",
+    ]
+    if data.clusters:
+        lines.append(
+            _line(
+                1, "clusters", data.clusters, "No column serves as a category, so the captions are clustered."
             )
+        )
     write_targets({to: (text := "\n".join(lines) + "\n")})
     return text

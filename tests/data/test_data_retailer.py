@@ -141,7 +141,7 @@ def test_init_finds_the_columns_and_the_images(tmp_path, files, cut, pattern):
     written = init(table, "--to", tmp_path / "mine.yaml")
     assert written == yaml.safe_load((tmp_path / "mine.yaml").read_text())
     assert written == {
-        "extends": "catalogue",
+        "extends": "instant",
         "data": {"path": str(table), "columns": COLUMNS | {"image": pattern}},
     }
     assert "31 read, 24 used" in CliRunner().invoke(app, ["data", str(tmp_path / "mine.yaml")]).stdout
@@ -156,3 +156,19 @@ def test_init_asks_for_images_that_it_cannot_find(tmp_path):
     assert "--images" in str(init(table, "--to", tmp_path / "mine.yaml"))
     written = init(table, "--to", tmp_path / "mine.yaml", "--images", tmp_path / "disk")
     assert len(load(**written["data"]).table) == 24
+
+
+def test_init_offers_facts_but_switches_none_on_and_offers_none_that_gives_the_caption_away(tmp_path):
+    write_images(tmp_path, "images/{}.jpg")
+    rows = [[*row, row[5].upper().replace(" IN ", " "), "Soft"] for row in ROWS]
+    table = write_table(tmp_path / "articles.csv", rows, [*HEADER, "seo_title", "feel"])
+    assert "facts" not in init(table, "--to", tmp_path / "mine.yaml")["data"]["columns"]
+    switched_on = yaml.safe_load((tmp_path / "mine.yaml").read_text().replace("# facts:", "facts:"))
+    assert switched_on["data"]["columns"]["facts"] == ["feel", "prod_name", "colour_group"]
+
+
+def test_init_writes_nothing_that_cannot_be_read(articles, tmp_path):
+    for image in sorted((tmp_path / "images").iterdir())[1:]:
+        image.unlink()
+    assert "too many images are missing" in str(init(articles, "--to", tmp_path / "mine.yaml"))
+    assert not (tmp_path / "mine.yaml").exists()

@@ -1,7 +1,8 @@
 """The examples in README.md and docs/, as they stand there. One after the comment <!-- not run --> is left out.
 
 Every `alcie` command is parsed, and every YAML block loaded. A shell block that begins with `alcie init products.csv`
-is run, and so is all Python, with the profiles `catalogue` and `tiny` cut down to a few steps of a made-up model.
+is run, and so is all Python, with the profiles `catalogue` and `tiny` cut down to a few steps of a made-up model,
+and `instant` on a made-up tower.
 """
 
 import ast
@@ -17,6 +18,7 @@ import typer
 import yaml
 from PIL import Image
 from stored_folders import unpack
+from tiny_vlms import write_siglip
 
 import alcie
 from alcie.cli import app
@@ -95,6 +97,10 @@ def shop(workplace, monkeypatch):
     profiles = shutil.copytree(ROOT / "parameters", workplace / "bundled")
     (profiles / "tiny.yaml").write_text(yaml.safe_dump(least))
     (profiles / "catalogue.yaml").write_text(yaml.safe_dump(least | {"data": {}}))
+    tower = str(write_siglip(workplace / "tower"))
+    instant = yaml.safe_load((profiles / "instant.yaml").read_text())
+    instant |= {"models": {"kernel": {"tower": tower}}, "embedder": {"kind": "transformers", "clip": tower}}
+    (profiles / "instant.yaml").write_text(yaml.safe_dump(instant))
     monkeypatch.setattr("alcie.config.loading.bundled", lambda _: profiles)
 
 
