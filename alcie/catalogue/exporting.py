@@ -46,23 +46,22 @@ def export(run: str | Path, out: str | Path, *, trust_code: bool = False) -> Pat
     with target_folder(out) as folder:
         model = Model(settings, Device(), build_method=build_method)
         model.restore(run, manifest)
-        _save(
-            model, settings.decoding.model_copy(update={"max_new_tokens": manifest["max_new_tokens"]}), folder
-        )
+        decoding = settings.decoding.model_copy(update={"max_new_tokens": manifest["max_new_tokens"]})
+        _save(model, decoding, folder, manifest["data"]["settings"]["columns"].get("facts") or [])
         card = model_card(run, manifest, settings.model, (folder / "caption.py").read_text("utf-8"))
         (folder / "README.md").write_text(card, encoding="utf-8")
     return out
 
 
-def _save(model: Model, decoding: Decoding, folder: Path) -> None:
+def _save(model: Model, decoding: Decoding, folder: Path, facts: list[str]) -> None:
     """One captioner, or one for each expert with their router."""
     assert isinstance(model.captioner, Hf)
     if not isinstance(method := model.method, Experts):
-        return save(model.captioner, decoding, folder)
+        return save(model.captioner, decoding, folder, facts)
     for number, domain in enumerate(method.domains):
         set_weights(model.captioner, method.expert(domain), "of an expert")
-        save(model.captioner, decoding, folder / "experts" / str(number))
-    return save_router(model.settings.embedder, method.domains, method.solved(), folder)
+        save(model.captioner, decoding, folder / "experts" / str(number), facts)
+    return save_router(model.settings.embedder, method.domains, method.solved(), folder, facts)
 
 
 def _table(table: pd.DataFrame) -> str:

@@ -2,9 +2,11 @@
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import drawing
 import pandas as pd
@@ -21,6 +23,7 @@ from alcie.catalogue.exporting import export
 from alcie.config.models import Decoding
 from alcie.data.drawn import draw, drawn_rows
 from alcie.models import kinds
+from alcie.models.hf import facts
 from alcie.models.hf.export import save
 from alcie.models.losses import token_losses
 from alcie.training.checkpoints import Checkpoint
@@ -164,6 +167,31 @@ def test_every_method_teaches_it_and_experts_are_exported_one_by_one(study, tmp_
     out = export(runs / "smol-experts-42", tmp_path)
     adapters = list(out.glob("experts/*/adapter_model.safetensors"))
     assert len(adapters) == len(read_json(out / "router.json")["domains"]) > 1
+
+
+def test_facts_reach_training_and_the_export_of_experts(study, tmp_path, monkeypatch, capsys):
+    table = read_csv(path := catalogue(tmp_path / "tops", "a"))
+    table["Brand"] = ["red", "", "a blue bag", "white", "black"] * 2
+    table.to_csv(path, index=False)
+    quick = {"models.qwen": None, "models.smol.general": None, "strategies": ["experts"]}
+    runs = [
+        alcie.run(study(name, **quick, data={"path": path, "columns": columns})) / "runs/smol-experts-42"
+        for name, columns in (("facts", {"facts": ["Brand"]}), ("no-facts", {}))
+    ]
+    assert len({(run / "model.safetensors").read_bytes() for run in runs}) == 2
+    [row] = (
+        read_csv(runs[0] / "captions.csv").query("split == 'test' and after_domain == 'tops'").itertuples()
+    )
+    image, folder = tmp_path / "tops" / row.id, export(runs[0], tmp_path / "export")
+    brand = table.set_index("image").at[row.id, "Brand"]
+    monkeypatch.setitem(sys.modules, "facts", facts)
+    monkeypatch.setattr(facts, "encode", told := Mock(wraps=facts.encode))
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setattr(sys, "argv", ["caption.py", str(image), f"brand={brand}", str(image), "brand=shoes"])
+    runpy.run_path(str(folder / "caption.py"), run_name="__main__")
+    assert capsys.readouterr().out.split("\n")[0] == f"{image}\t{' '.join(row.caption.split())}"
+    assert [call.args[1] for call in told.call_args_list] == [[{"Brand": brand}], [{"Brand": "shoes"}]]
+    assert (folder / "facts.py").is_file()
 
 
 def test_garbled_captions_are_refused_unless_allowed_or_already_begun(study, tmp_path, caplog):

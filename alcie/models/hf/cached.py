@@ -8,8 +8,6 @@ from PIL import Image
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from alcie.config.models import Decoding
-from alcie.models.captioner import Caption, Prediction
 from alcie.models.hf.captioner import Hf, tower_of
 
 TILED = ("idefics3", "smolvlm")
@@ -60,11 +58,3 @@ class CachedHf(Hf):
             yield {key: part.expand(len(features), *part.shape[1:]) for key, part in blank.items()}
         finally:
             del tower.forward
-
-    def predict(self, features: Tensor, tokens: Sequence[Sequence[int]]) -> Prediction:
-        with self._seeing(features) as inputs:
-            return super().predict(inputs, tokens)
-
-    def generate(self, features: Tensor, decoding: Decoding) -> list[Caption]:
-        with self._seeing(features) as inputs:
-            return super().generate(inputs, decoding)

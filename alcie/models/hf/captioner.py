@@ -2,20 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from os.path import commonprefix
 from typing import Any, Self
 
 import torch
-from PIL.Image import Image
+from PIL.Image import Image, new
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
 from alcie.base.errors import AlcieError
 from alcie.config.hf import HfSettings
 from alcie.config.models import Decoding
-from alcie.models.captioner import Caption, Captioner, Prediction, pad_tokens
-from alcie.models.hf.prompts import Prompt, make_prompt
+from alcie.models.captioner import Caption, Captioner, Inputs, Prediction, pad_tokens
+from alcie.models.hf import facts as known
+from alcie.models.hf.prompts import Prompt, make_prompt, request_of
 from alcie.models.hub import revision
 from alcie.models.weights import adapters
+
+_PLACED = ("blip", "git")
+"""These architectures learn their positions, count them from the first column, and have none to spare."""
 
 
 def tower_of(model: Any) -> nn.Module:
@@ -27,6 +33,13 @@ def tower_of(model: Any) -> nn.Module:
 def head_of(model: Any) -> nn.Module:
     """The layer that gives the logits."""
     return model.get_output_embeddings() or model.get_decoder().get_output_embeddings()
+
+
+def _apart(features: Any) -> tuple[Any, known.Told]:
+    """Undo `Hf.knowing`."""
+    if isinstance(features, Mapping) and "facts" in features:
+        return features["images"], features["facts"]
+    return features, []
 
 
 class Hf(Captioner):
@@ -120,11 +133,35 @@ class Hf(Captioner):
         cut = [ids[: ids.index(end)] if end in ids else ids for ids in map(list, tokens)]
         return [tokenizer.decode(ids, skip_special_tokens=True).strip() for ids in cut]
 
+    def knowing(self, inputs: Inputs, facts: Sequence[Mapping[str, str]]) -> Inputs:
+        """The facts will stand in each prompt, between the image and the instruction."""
+        told = known.encode(self.processor.tokenizer, facts) if any(facts) else []
+        return {"images": inputs, "facts": told} if any(told) else inputs
+
+    @cached_property
+    def tail(self) -> int:
+        """How many of a prompt's tokens follow its facts: all from where other instructions would differ."""
+        request, prompts = request_of(self.processor, self.model.config, self.settings.prompt), []
+        for start in ("", "a ", "z "):
+            with self.asking(start + request):
+                prompts.append(self.process([new("RGB", (48, 48))])["input_ids"][0].tolist())
+        return len(prompts[0]) - len(commonprefix(prompts))
+
+    @property
+    def _pad(self) -> int:
+        pad = self.processor.tokenizer.pad_token_id
+        return self.prompt.end if pad is None else pad
+
+    @contextmanager
+    def _seeing(self, images: Any) -> Iterator[dict[str, Any]]:
+        """What the model takes, for as long as it is to see these images."""
+        yield self._placed(images)
+
     def _placed(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The inputs on the model's device, and the pixels in its precision."""
         device, dtype = self.model.device, head_of(self.model).weight.dtype
         return {
-            key: part.to(device, dtype if part.is_floating_point() else None)
+            key: part.to(device, dtype if part.is_floating_point() else None, non_blocking=True)
             if torch.is_tensor(part)
             else part
             for key, part in inputs.items()
@@ -133,8 +170,7 @@ class Hf(Captioner):
     def _continued(self, inputs: dict[str, Any], written: Tensor) -> tuple[dict[str, Any], Tensor]:
         """Each prompt with its caption so far, padded on the right, and the place of each prompt's last token."""
         if self._kind == "blip":  # As its `generate` does: its own start token, and no end token.
-            inputs |= {key: inputs[key][:, :-1].clone() for key in ("input_ids", "attention_mask")}
-            inputs["input_ids"][:, 0] = self.model.config.text_config.bos_token_id
+            inputs |= {key: inputs[key][:, :-1] for key in ("input_ids", "attention_mask")}
         ids, lengths = inputs["input_ids"], inputs["attention_mask"].sum(1)
         # PaliGemma's prompt is read both ways, and its token types mark where that stops.
         more = {
@@ -148,10 +184,17 @@ class Hf(Captioner):
         joined = {
             key: torch.cat([inputs[key], more[key]], 1).gather(1, order) for key in more.keys() & inputs
         }
+        if self._kind == "blip":
+            joined["input_ids"][:, 0] = self.model.config.text_config.bos_token_id
         return inputs | joined, lengths - 1 - width
 
     def predict(self, features: Any, tokens: Sequence[Sequence[int]]) -> Prediction:
-        model, inputs = self.model, self._placed(features)
+        images, told = _apart(features)
+        with self._seeing(images) as inputs:
+            return self._predict(known.insert(inputs, told, self.tail, self._pad) if told else inputs, tokens)
+
+    def _predict(self, inputs: dict[str, Any], tokens: Sequence[Sequence[int]]) -> Prediction:
+        model = self.model
         padded, real, lengths = pad_tokens(tokens, self.prompt.end, model.device)
         rows, steps = real // padded.shape[1], real % padded.shape[1]
         if self.has_own_decoder:
@@ -159,6 +202,7 @@ class Hf(Captioner):
             inputs["decoder_input_ids"] = language.prepare_decoder_input_ids_from_labels(padded)
         else:  # Places count from the right, since GIT puts the image's states in front.
             inputs, first = self._continued(inputs, padded[:, :-1])
+            self._check_room(inputs["input_ids"].shape[1], "Shorten the prompt or the facts")
             steps = steps + first[rows]
         # The head is given only the states that predict a caption's token.
         with head_of(model).register_forward_pre_hook(lambda _, given: given[0][rows, steps][None]):
@@ -167,7 +211,7 @@ class Hf(Captioner):
 
     def generation(self, decoding: Decoding) -> GenerationConfig:
         """`decoding`, in transformers' words."""
-        pad, text = self.processor.tokenizer.pad_token_id, self.model.config.get_text_config()
+        text = self.model.config.get_text_config()
         return GenerationConfig(
             max_new_tokens=decoding.max_new_tokens,
             num_beams=decoding.beams,
@@ -175,7 +219,7 @@ class Hf(Captioner):
             repetition_penalty=1.0,
             no_repeat_ngram_size=decoding.no_repeat_ngram,
             eos_token_id=self.prompt.end,
-            pad_token_id=self.prompt.end if pad is None else pad,
+            pad_token_id=self._pad,
             decoder_start_token_id=text.decoder_start_token_id if self.has_own_decoder else None,
         )
 
@@ -185,20 +229,36 @@ class Hf(Captioner):
 
     @torch.no_grad()
     def generate(self, features: Any, decoding: Decoding) -> list[Caption]:
-        inputs = self._placed(features)
-        self._check_room(inputs["input_ids"].shape[1] + (decoding.max_new_tokens or 0))
-        inputs["input_ids"] = inputs["input_ids"].clone()  # BLIP writes into them.
-        generated = self.model.generate(**inputs, generation_config=self.generation(decoding))
+        images, told = _apart(features)
+        if self._kind not in _PLACED or len({len(ids) for ids in told}) < 2:
+            return self._generate(images, told, decoding)
+        made: dict[int, Caption] = {}
+        for length in {len(ids) for ids in told}:  # Padding would move their tokens to other positions.
+            rows = [row for row, ids in enumerate(told) if len(ids) == length]
+            own = (
+                images[rows] if torch.is_tensor(images) else {key: part[rows] for key, part in images.items()}
+            )
+            made.update(zip(rows, self._generate(own, [told[row] for row in rows], decoding), strict=True))
+        return [made[row] for row in range(len(told))]
+
+    def _generate(self, images: Any, told: known.Told, decoding: Decoding) -> list[Caption]:
+        generation = self.generation(decoding)
+        with self._seeing(images) as inputs:
+            if told:
+                inputs = known.request(inputs, told, self.tail, generation)
+            tokens = inputs["input_ids"].shape[1] + (decoding.max_new_tokens or 0)
+            self._check_room(tokens, "Lower decoding.max_new_tokens, or shorten the prompt or the facts")
+            inputs["input_ids"] = inputs["input_ids"].clone()  # BLIP writes into them.
+            generated = self.model.generate(**{"generation_config": generation} | inputs)
         return self._captions(generated[:, self.answer_start(inputs) :])
 
-    def _check_room(self, tokens: int) -> None:
-        """These architectures learn their positions, and have none to spare."""
-        if self._kind in ("blip", "git"):
+    def _check_room(self, tokens: int, advice: str) -> None:
+        if self._kind in _PLACED:
             room = self.model.config.get_text_config().max_position_embeddings
             if tokens > room:
                 raise AlcieError(
                     f"'{self.settings.checkpoint}' has {room} positions, and the prompt with a caption may need "
-                    f"{tokens}. Lower decoding.max_new_tokens"
+                    f"{tokens}. {advice}"
                 )
 
     def _captions(self, generated: Tensor) -> list[Caption]:

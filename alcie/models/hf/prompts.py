@@ -56,17 +56,26 @@ def _chat(processor: Any, request: str) -> Prompt:
     )
 
 
+def request_of(processor: Any, config: Any, request: str | None) -> str:
+    """The instruction that was given, or else the usual one."""
+    if request is not None:
+        return request
+    if getattr(processor, "chat_template", None):
+        return REQUEST
+    return "caption en" if config.model_type == "paligemma" else ""
+
+
 def make_prompt(processor: Any, config: Any, request: str | None) -> Prompt:
     """The prompt that carries `request`, by the checkpoint's chat template or else its architecture's custom."""
-    tokenizer, kind = processor.tokenizer, config.model_type
+    tokenizer, kind, text = processor.tokenizer, config.model_type, request_of(processor, config, request)
     image = str(getattr(processor, "image_token", ""))
-    if image and image in (request or ""):
+    if image and image in text:
         raise AlcieError(f"The prompt must not hold {image}: the image is put in for you")
     if getattr(processor, "chat_template", None):
-        return _chat(processor, REQUEST if request is None else request)
+        return _chat(processor, text)
     if kind == "paligemma":
-        return Prompt(image + ("caption en" if request is None else request), tokenizer.eos_token_id)
-    text, language = request or "", config.get_text_config().model_type
+        return Prompt(image + text, tokenizer.eos_token_id)
+    language = config.get_text_config().model_type
     if language == "opt":  # BLIP-2's OPT ends a caption with a line break, and starts one with </s>.
         end = tokenizer.encode("\n", add_special_tokens=False)[-1]
     else:  # BLIP and GIT have BERT's tokenizer.
