@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
+
+from alcie.models.kernel.space import Points
 
 WHOLE = 4096
 """Up to this many stored images, one system serves all new ones."""
@@ -13,41 +16,62 @@ NEAREST = 256
 _BLOCK = 2048
 _LEFT_OUT = 2**23
 """The weights that all leave-one-out predictions keep between them."""
+_NOTHING = np.empty((0, 0))
+
+
+class Kernel(NamedTuple):
+    """K = exp(gamma (the images' cosine - 1)) + facts (the facts' cosine). The penalty is lambda."""
+
+    gamma: float = 2.0
+    penalty: float = 0.1
+    facts: float = 0.1
+
+    def between(self, these: Points, those: Points, precision: type = float) -> np.ndarray:
+        """In double precision, an image's caption does not depend on the batch that it came in."""
+        cosines = these.images.astype(precision, copy=False) @ those.images.astype(precision, copy=False).T
+        likeness = np.exp(self.gamma * (cosines - 1))
+        if these.facts.nnz:
+            likeness += self.facts * (those.facts @ these.facts.T).toarray().T
+        return likeness
+
+    def factor(self, points: Points, known: np.ndarray = _NOTHING) -> np.ndarray:
+        """The lower Cholesky factor of K + lambda I, given that of the first points."""
+        old, new = points[: len(known)], points[len(known) :]
+        system = self.between(new, new) + self.penalty * np.eye(len(new))
+        if not len(old):
+            return linalg.cholesky(system, lower=True, check_finite=False)
+        side = linalg.solve_triangular(known, self.between(new, old).T, lower=True, check_finite=False).T
+        whole = np.zeros((len(points), len(points)), order="F")
+        whole[: len(old), : len(old)] = known
+        whole[len(old) :] = np.hstack([side, np.linalg.cholesky(system - side @ side.T)])
+        return whole
 
 
 class Ridge:
-    """w = k (K + lambda I)^-1, where K = exp(gamma (cosine - 1)) between rows of length 1."""
+    """w = k (K + lambda I)^-1."""
 
-    def __init__(self, points: np.ndarray, gamma: float, penalty: float) -> None:
-        self.points, self.gamma, self.penalty = points, gamma, penalty
+    def __init__(self, points: Points, kernel: Kernel, known: np.ndarray = _NOTHING) -> None:
+        self.points, self._kernel, self._known = points, kernel, known
 
-    def _kernel(self, these: np.ndarray, those: np.ndarray) -> np.ndarray:
-        # In double precision, an image's caption does not depend on the batch that it came in.
-        return np.exp(self.gamma * (these.astype(float, copy=False) @ those.astype(float, copy=False).T - 1))
+    def with_points(self, points: Points, same: int) -> "Ridge":
+        """The same regression on other points. Nothing is solved again for the first `same`, which it has too."""
+        return Ridge(points, self._kernel, self._known[:same, :same])
 
-    def _factor(self, points: np.ndarray) -> tuple[np.ndarray, bool]:
-        points = points.astype(float)
-        system = self._kernel(points, points) + self.penalty * np.eye(len(points))
-        return linalg.cho_factor(system, overwrite_a=True, check_finite=False)
-
-    @cached_property
-    def _whole(self) -> tuple[np.ndarray, bool]:
-        return self._factor(self.points)
-
-    def weights(self, new: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+    def weights(self, new: Points) -> tuple[sparse.csr_array, np.ndarray]:
         """[new, stored] weights, and each new image's `NEAREST` stored rows, the most alike first."""
-        if len(self.points) <= WHOLE:
-            likeness = self._kernel(new, self.points)
-            solved = linalg.cho_solve(self._whole, likeness.T, check_finite=False).T
+        kernel, points = self._kernel, self.points
+        if len(points) <= WHOLE:
+            if len(self._known) < len(points):
+                self._known = kernel.factor(points, self._known)
+            likeness = kernel.between(new, points)
+            solved = _solve(self._known, likeness.T).T
             return self._sparse(solved, np.indices(solved.shape)[1]), _highest(likeness)
-        rough = (cosines for at in range(0, len(new), 64) for cosines in new[at : at + 64] @ self.points.T)
+        rough = (kernel.between(new[at : at + 64], points, np.float32) for at in range(0, len(new), 64))
         values, nearest = np.empty((len(new), NEAREST)), np.empty((len(new), NEAREST), int)
-        for at, cosines in enumerate(rough):
-            rows = np.sort(np.argpartition(-cosines, NEAREST)[:NEAREST])
-            likeness = self._kernel(new[at], self.points[rows])
-            solved = linalg.cho_solve(self._factor(self.points[rows]), likeness, check_finite=False)
-            order = _highest(likeness)
-            values[at], nearest[at] = solved[order], rows[order]
+        for at, likeness in enumerate(row for rows in rough for row in rows):
+            near = points[rows := np.sort(np.argpartition(-likeness, NEAREST)[:NEAREST])]
+            order = _highest(exact := kernel.between(new[at : at + 1], near)[0])
+            values[at], nearest[at] = _solve(kernel.factor(near), exact)[order], rows[order]
         return self._sparse(values, nearest), nearest
 
     @cached_property
@@ -57,7 +81,7 @@ class Ridge:
         kept = min(_LEFT_OUT // len(self.points), *map(len, blocks))
         values, columns = np.empty((len(self.points), kept)), np.empty((len(self.points), kept), np.int32)
         for rows in blocks:
-            inverse = linalg.cho_solve(self._factor(self.points[rows]), np.eye(len(rows)), check_finite=False)
+            inverse = _solve(self._kernel.factor(self.points[rows]), np.eye(len(rows)))
             weights = np.eye(len(rows)) - inverse / np.diag(inverse)[:, None]
             largest = np.argpartition(-np.abs(weights), kept - 1)[:, :kept]
             values[rows], columns[rows] = np.take_along_axis(weights, largest, 1), rows[largest]
@@ -70,14 +94,19 @@ class Ridge:
         )
 
     def _blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """Halve the rows along the direction in which they differ most, until each part can be solved."""
+        """Halve the rows along the direction in which their images differ most, until each part can be solved."""
         if len(rows) <= _BLOCK:
             yield rows
             return
-        sample = self.points[rows[:: len(rows) // 256]]
+        images = self.points.images
+        sample = images[rows[:: len(rows) // 256]]
         direction = np.linalg.svd(sample - sample.mean(0), full_matrices=False)[2][0]
-        for half in np.array_split(rows[np.argsort(self.points[rows] @ direction, kind="stable")], 2):
+        for half in np.array_split(rows[np.argsort(images[rows] @ direction, kind="stable")], 2):
             yield from self._blocks(half)
+
+
+def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return linalg.cho_solve((factor, True), right, check_finite=False)
 
 
 def _highest(likeness: np.ndarray) -> np.ndarray:

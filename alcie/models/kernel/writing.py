@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from heapq import nlargest
 from itertools import combinations, pairwise
 from operator import itemgetter
 
 import regex
 
+from alcie.models.fact_words import Facts
 from alcie.models.kernel.phrases import (
     CLAIM,
     END,
@@ -29,16 +30,10 @@ BEAMS = 12
 _WORDS = 40
 """A composed caption has only the likeliest words."""
 _EXPECTED = 2.5
+_OFTEN = 0.1
+"""A word may come twice if this share of the known captions that have it repeat it."""
 _CLAUSE = regex.compile(r"(?<=[,;.!?]\s|[。、，！？])")
 _BRACKETS = dict(zip("([“「（", ")]”」）", strict=True))
-
-
-def expected_overlap(phrase: Phrase, chances: Chances, length: float) -> float:
-    """About the F1 of words and pairs against a caption of the expected `length`."""
-    gain = sum(
-        chances.get(term, 0) * (1 - PAIRS if isinstance(term, str) else PAIRS) for term in _terms(phrase)
-    )
-    return 2 * gain / (len(phrase) - 2 + length + 2 * PAIRS)
 
 
 _terms = lru_cache(2**14)(terms_of)
@@ -53,8 +48,14 @@ def _steps(phrase: Phrase, context: int) -> list[tuple[Phrase, str, str]]:
 
 
 @lru_cache(2**14)
-def _repeated(phrase: Phrase) -> list[str]:
-    return [word for word, count in Counter(map(word_of, phrase)).items() if count > 1]
+def _counts(phrase: Phrase) -> Counter[str]:
+    return Counter(map(word_of, phrase))
+
+
+def _repeatable(known: Sequence[Phrase]) -> set[str]:
+    counts = list(map(_counts, known))
+    twice = Counter(word for own in counts if len(own) < own.total() for word in own if own[word] > 1)
+    return {word for word in twice if twice[word] > max(1, _OFTEN * sum(word in own for own in counts))}
 
 
 def _rivals(bits: dict[str, int], known: Sequence[Phrase]) -> dict[str, int]:
@@ -84,37 +85,6 @@ def _triples(phrase: Phrase) -> list[tuple[str, str, str]]:
     return list(zip(words, words[1:], words[2:], strict=False))
 
 
-def compose(
-    chances: Chances, known: Sequence[Phrase], context: int, length: float
-) -> Iterator[tuple[float, Phrase]]:
-    """Beam search. A piece may follow only where a known caption has it after the same `context` pieces.
-
-    A word comes twice only if a known caption repeats it, a pair never does, and rivals exclude each other.
-    """
-    likeliest = nlargest(_WORDS, (term for term in chances if isinstance(term, str)), key=chances.__getitem__)
-    bits = {word: 1 << place for place, word in enumerate(likeliest)}
-    rivals, repeatable = _rivals(bits, known), {word for phrase in known for word in _repeated(phrase)}
-    follows: dict[Phrase, dict[str, tuple[str, float, float]]] = defaultdict(dict)
-    for phrase in known:
-        for before, piece, word in _steps(phrase, context):
-            if (word in bits or piece == END) and piece not in follows[before]:
-                pair = chances.get((word_of(before[-1]), word), 0)
-                follows[before][piece] = word, (1 - PAIRS) * chances.get(word, 0), PAIRS * pair
-    beams: list[tuple[float, Phrase, int]] = [(0.0, (START,), 0)]
-    for size in range(max(map(len, known)) - 1):
-        grown = []
-        for gain, phrase, used in beams:
-            for piece, (word, own, pair) in follows[phrase[-context:]].items():
-                if piece == END:
-                    yield 2 * (gain + pair) / (size + length + 2 * PAIRS), (*phrase, END)
-                elif not used & (bits[word] | rivals[word]):
-                    grown.append((gain + own + pair, (*phrase, piece), used | bits[word]))
-                elif word in repeatable and used & bits[word] and not _has_pair(phrase, word):
-                    grown.append((gain + pair, (*phrase, piece), used))
-        if not (beams := nlargest(BEAMS, grown, key=itemgetter(0))):
-            return
-
-
 def _has_pair(phrase: Phrase, word: str) -> bool:
     return (word_of(phrase[-1]), word) in pairwise(map(word_of, phrase))
 
@@ -125,27 +95,79 @@ def _is_closed(text: str) -> bool:
     )
 
 
-def _without_doubtful_claims(phrase: Phrase, chances: Chances) -> Phrase:
-    """Drop each clause that makes a claim which is not sure or, if it is the first clause, the claim alone."""
-    if not CLAIM.search(text := text_of(phrase)):
-        return phrase
-    doubted = [piece for piece in phrase if CLAIM.search(piece) and chances.get(word_of(piece), 0) < SURE]
-    claims = {claim for piece in doubted for claim in CLAIM.findall(piece)}
-    first, *others = _CLAUSE.split(text)
-    first = CLAIM.sub(lambda claim: "" if claim[0] in claims else claim[0], first)
-    kept = [clause for clause in others if claims.isdisjoint(CLAIM.findall(clause))]
-    tidy = regex.sub(r"\s*\(\s*\)|\s+(?=[,;.!?\s])|^[\s,;-]+|[\s,;、，-]+$", "", "".join([first, *kept]))
-    return phrase_of(tidy + "." if text.endswith(".") and tidy[-1:].isalnum() else tidy) if claims else phrase
+class Writer:
+    """One image's chances and facts, and the known captions of the images nearest to it."""
 
+    def __init__(self, chances: Chances, known: Sequence[Phrase], facts: Facts) -> None:
+        self._chances, self._known = chances, known
+        self._stated = {word_of(claim) for value in facts.values() for claim in CLAIM.findall(value)}
+        self._words = {term: chance for term, chance in chances.items() if isinstance(term, str)}
+        self._gains = {term: PAIRS * chance for term, chance in chances.items()}
+        self._gains |= {word: (1 - PAIRS) * chance for word, chance in self._words.items()}
+        self._length = sum(self._words.values()) + 2 * PAIRS
+        self._picked = nlargest(BEAMS, ((self._overlap(own), own) for own in known), key=itemgetter(0))
 
-def write(chances: Chances, known: Sequence[Phrase], context: int | None) -> tuple[str, float]:
-    """The best of the `known` captions and, with a `context`, of those composed from them; and its expected overlap."""
-    length = sum(chance for term, chance in chances.items() if isinstance(term, str))
-    found = [(expected_overlap(phrase, chances, length), phrase) for phrase in known]
-    if context:
-        composed = nlargest(BEAMS, compose(chances, known, context, length))
-        found += [(overlap, phrase) for overlap, phrase in composed if _is_closed(text_of(phrase))]
-    leading = nlargest(BEAMS, found, key=itemgetter(0))
-    honest = [_without_doubtful_claims(phrase, chances) for _, phrase in leading]
-    best = max(honest, key=lambda phrase: expected_overlap(phrase, chances, length))
-    return text_of(best), expected_overlap(best, chances, length)
+    def write(self, context: int | None) -> tuple[str, float]:
+        """The best of the known captions and, with a `context`, of those composed; and its expected overlap."""
+        composed = nlargest(BEAMS, self._compose(context)) if context else []
+        found = self._picked + [(own, phrase) for own, phrase in composed if _is_closed(text_of(phrase))]
+        honest = [self._honest(phrase) for _, phrase in nlargest(BEAMS, found, key=itemgetter(0))]
+        best = max(honest, key=self._overlap)
+        return text_of(best), self._overlap(best)
+
+    def _overlap(self, phrase: Phrase) -> float:
+        """About the F1 of words and pairs against a caption of the expected length."""
+        gains = self._gains
+        return 2 * sum([gains.get(term, 0) for term in _terms(phrase)]) / (len(phrase) - 2 + self._length)
+
+    @cached_property
+    def _rules(self) -> tuple[dict[str, int], dict[str, int], set[str]]:
+        """A bit for each word that may be written, the bits of its rivals, and the words that may come twice."""
+        likeliest = nlargest(_WORDS, self._words, key=self._words.__getitem__)
+        bits = {word: 1 << place for place, word in enumerate(likeliest)}
+        return bits, _rivals(bits, self._known), _repeatable(self._known)
+
+    def _compose(self, context: int) -> Iterator[tuple[float, Phrase]]:
+        """Beam search. A piece may follow only where a known caption has it after the same `context` pieces.
+
+        A word comes twice only if known captions repeat it, a pair never does, and rivals exclude each other.
+        """
+        (bits, rivals, repeatable), gains = self._rules, self._gains
+        follows: dict[Phrase, dict[str, tuple[str, float, float]]] = defaultdict(dict)
+        for phrase in self._known:
+            for before, piece, word in _steps(phrase, context):
+                if (word in bits or piece == END) and piece not in follows[before]:
+                    follows[before][piece] = (
+                        word,
+                        gains.get(word, 0),
+                        gains.get((word_of(before[-1]), word), 0),
+                    )
+        beams: list[tuple[float, Phrase, int]] = [(0.0, (START,), 0)]
+        for size in range(max(map(len, self._known)) - 1):
+            grown = []
+            for gain, phrase, used in beams:
+                for piece, (word, own, pair) in follows[phrase[-context:]].items():
+                    if piece == END:
+                        yield 2 * (gain + pair) / (size + self._length), (*phrase, END)
+                    elif not used & (bits[word] | rivals[word]):
+                        grown.append((gain + own + pair, (*phrase, piece), used | bits[word]))
+                    elif word in repeatable and used & bits[word] and not _has_pair(phrase, word):
+                        grown.append((gain + pair, (*phrase, piece), used))
+            if not (beams := nlargest(BEAMS, grown, key=itemgetter(0))):
+                return
+
+    def _honest(self, phrase: Phrase) -> Phrase:
+        """Without each clause whose claim is neither stated nor sure or, in the first clause, the claim alone."""
+        if not CLAIM.search(text := text_of(phrase)):
+            return phrase
+        doubted = [piece for piece in phrase if self._words.get(word_of(piece), 0) < SURE]
+        claims = {
+            own for piece in doubted for own in CLAIM.findall(piece) if word_of(own) not in self._stated
+        }
+        if not claims:
+            return phrase
+        first, *others = _CLAUSE.split(text)
+        first = CLAIM.sub(lambda claim: "" if claim[0] in claims else claim[0], first)
+        kept = [clause for clause in others if claims.isdisjoint(CLAIM.findall(clause))]
+        tidy = regex.sub(r"\s*\(\s*\)|\s+(?=[,;.!?\s])|^[\s,;-]+|[\s,;、，-]+$", "", "".join([first, *kept]))
+        return phrase_of(tidy + "." if text.endswith(".") and tidy[-1:].isalnum() else tidy)
