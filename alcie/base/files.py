@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import io
 import json
 import os
 import re
@@ -146,13 +147,15 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 def read_csv(path: Path, text: tuple[str, ...] = ()) -> pd.DataFrame:
     """Read what `write_csv` wrote. Our text columns, and those in `text`, stay strings: "007", "NA", ""."""
     names = [protect(name) for name in (*_TEXT_COLUMNS.split(), *text)]
+    content = path.read_bytes()
     table = pd.read_csv(
-        path,
+        io.BytesIO(content),
         dtype=dict.fromkeys(names, "str"),
         keep_default_na=False,
         na_values=[""],
         **_EXACT_FLOATS,
     )
     for column in table.columns.intersection(names):
-        table[column] = table[column].fillna("")
-    return _map_text(table, unprotect)
+        if table[column].hasnans:
+            table[column] = table[column].fillna("")
+    return _map_text(table, unprotect) if b"'" in content else table

@@ -1,5 +1,6 @@
 """The command line: arguments and printing only. Imports wait until a command needs them."""
 
+import gc
 import signal
 import sys
 
@@ -23,6 +24,7 @@ app.add_typer(ratings.app, name="study")
 
 def main() -> None:
     """Run a command. What the user can put right ends in one message and status 2."""
+    gc.set_threshold(50_000)  # Importing torch makes a million lasting objects, which need no sweeping.
     log_to_stderr()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that workers are waited for.
     try:

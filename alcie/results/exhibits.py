@@ -131,7 +131,7 @@ def _write_figure(shown: Exhibit, folder: Path, figure: Figure, data: pd.DataFra
     pyplot.close(figure)  # Or Jupyter would show it again.
     figure.draw_without_rendering()
     frame = figure.get_tightbbox().padded(0.08)
-    figure.set_layout_engine("none")  # Laid out once, for both files.
+    figure.set_layout_engine(None)  # Laid out once. With any engine, even "none", each file is drawn twice.
     with atomic(folder / f"{shown.name}.pdf") as scratch:
         figure.savefig(scratch, bbox_inches=frame, metadata={"CreationDate": None})
     with atomic(png := folder / f"{shown.name}.png") as scratch:

@@ -114,6 +114,8 @@ def theme() -> Iterator[None]:
         "axes.spines.top": False,
         "axes.spines.right": False,
         "grid.color": "#e6e6e6",
+        "figure.autolayout": False,
+        "figure.constrained_layout.use": False,
         "legend.frameon": False,
         "text.parse_math": False,  # a $ in a domain's name is a dollar sign
         "pdf.fonttype": 42,
