@@ -1,19 +1,13 @@
 """A shop of two or three domains with the least training, for tests that go through the command."""
 
-import io
-import signal
-import sys
-from contextlib import redirect_stderr, redirect_stdout
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import pytest
+from commands import invoke
 from PIL import Image
 from tiny_checkpoints import write_blip2, write_dinov2
 
 import alcie
-from alcie import cli
 
 AUTHOR = "Ada Author"
 
@@ -62,18 +56,8 @@ def train(root, kinds=("bag", "hat"), strategy="random", model=None):
 
 def command(*arguments):
     """Run `alcie ...` in this process: its status, and all that it printed."""
-    handler, printed = signal.getsignal(signal.SIGTERM), io.StringIO()
-    with (
-        patch.object(sys, "argv", ["alcie", *map(str, arguments)]),
-        redirect_stdout(printed),
-        redirect_stderr(printed),
-        pytest.raises(SystemExit) as stop,
-    ):
-        try:
-            cli.main()
-        finally:
-            signal.signal(signal.SIGTERM, handler)
-    return stop.value.code, printed.getvalue()
+    status, printed, errors = invoke(*arguments)
+    return status, errors + printed
 
 
 def contents(folder):

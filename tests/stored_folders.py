@@ -1,30 +1,29 @@
-"""The folders that releases wrote (see released/write_fixtures.py), and the command line, in this process."""
+"""The folders that releases wrote (see released/write_fixtures.py)."""
 
+import io
 import json
-import signal
+import lzma
 import sys
 import tarfile
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import cloudpickle
 import pandas as pd
 import pytest
-
-from alcie.cli import main
+from commands import invoke, succeed
 
 ARCHIVES = Path(__file__).with_name("released")
 
 
-class Outcome(NamedTuple):
-    status: int
-    printed: str
-    errors: str
+@cache
+def _decompressed(name):
+    return lzma.decompress((ARCHIVES / f"{name}.tar.xz").read_bytes())
 
 
 def unpack(folder, *names):
     for name in names:
-        with tarfile.open(ARCHIVES / f"{name}.tar.xz") as archive:
+        with tarfile.open(fileobj=io.BytesIO(_decompressed(name))) as archive:
             archive.extractall(folder, filter="data")
 
 
@@ -65,28 +64,11 @@ def workplace(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def attempt(monkeypatch, capsys):
-    """Run `alcie ...`."""
-    handler = signal.getsignal(signal.SIGTERM)
-
-    def run(*arguments):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["alcie", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return Outcome(stop.value.code, *capsys.readouterr())
-
-    yield run
-    signal.signal(signal.SIGTERM, handler)
+def attempt():
+    return invoke
 
 
 @pytest.fixture
-def command(attempt):
-    """Run `alcie ...`, which must succeed, and return what it prints."""
-
-    def run(*arguments):
-        status, printed, errors = attempt(*arguments)
-        assert status == 0, errors
-        return printed
-
-    return run
+def command():
+    """Where a file imports this one, a command must succeed."""
+    return succeed

@@ -1,11 +1,9 @@
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 import alcie
-from alcie.cli import main
 
 SMALL = Path(__file__).with_name("small.yaml")
 RESULTS = [
@@ -64,20 +62,3 @@ def as_uninterrupted(finished):
             ).read_bytes(), file
 
     return check
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Run the command line in this process: its status, standard output and standard error."""
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["alcie", *map(str, arguments)])
-        monkeypatch.setattr(
-            "alcie.cli.signal", type("NoSignals", (), {"SIGTERM": 0, "signal": lambda *_: None})
-        )
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return call

@@ -6,12 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
-from drawing import only_notebooks
+from drawing import draw
 from report.simulated import write_run, write_study
-from typer.testing import CliRunner
 
 import alcie
-from alcie.cli import app
 
 pytestmark = pytest.mark.slow
 SMALL = Path(__file__).parents[1] / "core/small.yaml"
@@ -54,9 +52,7 @@ def figures(tmp_path_factory):
         if machines:
             records = [machine | {"cpu_seconds": seconds} for machine, seconds in machines]
             (run / "machines.json").write_text(json.dumps(records))
-    CliRunner().invoke(
-        app, ["report", str(study), *only_notebooks(study, "14", "15")], catch_exceptions=False
-    )
+    draw(study, ("14", "15"), out=study)
     return study / "figures"
 
 

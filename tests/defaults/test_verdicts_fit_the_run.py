@@ -2,12 +2,11 @@
 
 import pytest
 from bs4 import BeautifulSoup
-from drawing import only_notebooks
+from commands import succeed
+from drawing import draw, only_notebooks
 from report.simulated import write_study
-from typer.testing import CliRunner
 
 from alcie.base.files import read_csv, read_json, write_csv, write_json
-from alcie.cli import app
 from alcie.cli.studies import verdict
 
 STEADY = {"replay": {"mode": "periodic", "every": 1}}
@@ -87,18 +86,12 @@ def test_a_pretrained_captioner_is_not_told_to_try_one(tmp_path, said):
     assert "more images a domain" in text and "pretrained" not in text
 
 
-def report(folder, *options):
-    result = CliRunner().invoke(app, ["report", str(folder), *options], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return folder / "figures"
-
-
 @pytest.mark.slow
 def test_a_study_without_any_memory_has_a_report(tmp_path):
     study(tmp_path, ["experts"], settings=NO_MEMORY | {"method": "experts"})
     edit(tmp_path, "buffer.csv", lambda rows: rows.head(0))
     edit(tmp_path, "phases.csv", lambda rows: rows.assign(buffer_size=0, buffer_bytes=0, replayed=0))
-    settings = read_csv(report(tmp_path) / "table_4_1.csv").set_index("Hyperparameter").iloc[:, 0]
+    settings = draw(tmp_path)["table_4_1"].data.set_index("Hyperparameter").iloc[:, 0]
     assert (settings["Memory capacity"], settings["Replay frequency"]) == ("no memory", "never")
 
 
@@ -108,7 +101,8 @@ def declared_without_a_floor(tmp_path_factory):
     edit(folder, "controls.csv", lambda rows: rows.query("control != 'wrong_domain'"))
     declared = {"confirmatory": {"models": ["blip2"], "strategies": ["none"], "seeds": [1, 2]}}
     write_json(folder / "study.json", read_json(folder / "study.json") | {"parameters": declared})
-    return report(folder, *only_notebooks(folder, "08"))
+    succeed("report", folder, *only_notebooks(folder, "08"))
+    return folder / "figures"
 
 
 @pytest.mark.slow

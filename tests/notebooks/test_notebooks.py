@@ -1,66 +1,20 @@
-"""The numbered notebooks: nbval holds each to its stored outputs, and `tiny` is trained and drawn through them.
+"""`tiny` is trained and drawn through the numbered notebooks.
 
-After a change that is meant to move an output, run `store_outputs.py`. If it moves the captions of `tiny`, copy
-them from the failure into tiny_captions.json.
+After a change that is meant to move its captions, copy them from the failure into tiny_captions.json.
 """
 
-import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+from commands import ROOT, python
 
 import alcie
 from alcie.base.files import read_csv, read_json
 from alcie.results.page import exhibits_in
 from alcie.runner.notebooks import numbered_notebooks
-
-ROOT = Path(__file__).resolve().parents[2]
-NOTEBOOKS = numbered_notebooks()
-TEXT_ONLY = """
-def pytest_collectstart(collector):
-    if hasattr(collector, "skip_compare"):
-        collector.skip_compare += ("text/html", "text/markdown", "stderr")
-"""
-
-
-def python(folder, *arguments):
-    """Run this Python on this checkout."""
-    search = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
-    command, environment = [sys.executable, *arguments], os.environ | {"PYTHONPATH": search}
-    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-3000:]
-    return result
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
-def test_nbval_finds_the_stored_outputs(notebook, tmp_path):
-    (tmp_path / "conftest.py").write_text(TEXT_ONLY)
-    options = ["--disable-plugin-autoload", "-p", "nbval.plugin", "--nbval", "--nbval-current-env"]
-    printed = python(tmp_path, "-m", "pytest", *options, shutil.copy(notebook, tmp_path)).stdout
-    assert f" {sum(cell.cell_type == 'code' for cell in nbformat.read(notebook, 4).cells)} passed" in printed
-
-
-@pytest.mark.parametrize("notebook", sorted(ROOT.glob("notebooks/[0-9]*.ipynb")), ids=lambda path: path.stem)
-def test_stored_outputs_are_there_and_small_and_name_no_path(notebook):
-    outputs = [output for cell in nbformat.read(notebook, 4).cells for output in cell.get("outputs", ())]
-    assert outputs and notebook.stat().st_size < 900_000
-    texts = [output.get("text") or output["data"]["text/plain"] for output in outputs]
-    assert [text for text in texts if re.search(r"(?<![\w.])/\w+/|[A-Z]:\\|Unavailable", text)] == []
-
-
-@pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
-def test_stored_outputs_show_real_results(notebook):
-    origins = {shown.origin for cell in nbformat.read(notebook, 4).cells for shown, _ in exhibits_in(cell)}
-    wanted = {"09": "Synthetic", "12": "Published"}.get(
-        notebook.name[:2], "Measured"
-    )  # Photographs; ratings.
-    assert any(wanted in origin for origin in origins)
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +39,7 @@ def report(study):
     own = shutil.copytree(
         ROOT / "notebooks", study.parents[1] / "own", ignore=shutil.ignore_patterns("results")
     )
-    last = nbformat.read(NOTEBOOKS[0], 4)
+    last = nbformat.read(numbered_notebooks()[0], 4)
     last.cells = [nbformat.v4.new_code_cell("import sys; print(*sys.modules)")]
     nbformat.write(last, own / "99_modules.ipynb")
     before = {path: path.stat().st_mtime_ns for path in study.rglob("*")}

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import drawing
 import pandas as pd
 import pytest
 from stored_folders import contents, scored, table, unchanged
@@ -77,11 +78,10 @@ def test_reading_gives_the_stored_scores_and_writes_nothing(command, name):
     assert sorted(read["score"]) == pytest.approx(sorted(last["score"])) and last["score"].any()
 
 
-def test_it_is_reported(command):
+def test_every_notebook_draws_it():
     before = contents(Path("finished"))
-    command("report", "finished", "--out", "report")
-    page = Path("report/report.html").read_text(encoding="utf-8")
-    assert all(re.search(word, page, re.IGNORECASE) for word in ("longest", "anchor", "letters"))
+    text = " ".join(own.text for own in drawing.draw(Path("finished")).values())
+    assert all(re.search(word, text, re.IGNORECASE) for word in ("longest", "anchor", "letters"))
     assert contents(Path("finished")) == before
 
 

@@ -1,6 +1,4 @@
 import shutil
-import signal
-import sys
 import zlib
 from types import SimpleNamespace
 
@@ -12,7 +10,6 @@ from tiny_checkpoints import write_blip2, write_clip
 from tiny_ofa import write_ofa
 
 import alcie
-from alcie import cli
 
 COLOURS = ["red", "blue", "green", "black", "white", "pink", "grey", "tan"]
 DOMAINS = ["bag", "jeans", "dress", "coat", "shoes", "shirt"]
@@ -70,32 +67,3 @@ def study(tmp_path_factory):
     out, copies = (root / "out").rename(root / "moved"), (root / "photos").rename(root / "copies")
     runs = {model: out / "runs" / f"{model}-diversity-42" for model in values["models"]}
     return SimpleNamespace(out=out, copies=copies, runs=runs, domains=DOMAINS, values=values)
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Run `alcie ...` in this process: its status, stdout and stderr."""
-    handler = signal.getsignal(signal.SIGTERM)
-
-    def run(*arguments):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["alcie", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            cli.main()
-        return stop.value.code, *capsys.readouterr()
-
-    yield run
-    signal.signal(signal.SIGTERM, handler)
-
-
-@pytest.fixture
-def refused(command):
-    """The one line with which a command exits 2."""
-
-    def run(*arguments):
-        status, printed, error = command(*arguments)
-        assert (status, printed) == (2, "")
-        assert error.startswith("Error: ") and error.count("\n") == 1
-        return error
-
-    return run
