@@ -7,6 +7,10 @@ but for the functions that the notebooks call.
 from importlib import import_module
 from typing import Any
 
+from alcie.base.cores import share_cores
+
+share_cores()
+
 # Imported on first use, so that drawing a report or asking for help does not wait for torch.
 _HOMES = {
     "AlcieError": "base.errors",

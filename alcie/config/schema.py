@@ -138,9 +138,13 @@ class Launcher(Settings):
     workers: PositiveInt | None = None
     """At most this many runs at once. Null: one for each GPU or group of `threads` cores; on Slurm, no cap."""
     threads: PositiveInt | None = None
-    """Cores for each run. Null: all of them, shared among the workers; on Slurm, 4."""
+    """Cores for each run. Null: all that the process may use, shared among the workers; on Slurm, 4."""
     partition: str | None = None
     account: str | None = None
+    constraint: str | None = None
+    """Slurm: the features that a node must have, such as `a100|h100`."""
+    qos: str | None = None
+    """Slurm: the quality of service."""
     gpus: int = Field(default=0, ge=0, le=1)
     """Slurm: GPUs for each run, which uses one device."""
     minutes: PositiveInt = 240

@@ -18,9 +18,9 @@ from pickle import PicklingError
 from typing import Any, NamedTuple
 
 import loky
-from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
+from alcie.base.cores import THREAD_VARIABLES, cores
 from alcie.base.errors import require_gpu
 from alcie.base.logs import log_to_stderr
 from alcie.config.runs import run_settings
@@ -43,10 +43,10 @@ class Layout(NamedTuple):
     gpus: list[str]
 
 
-def layout(launcher: Launcher, cores: int, gpus: list[str]) -> Layout:
+def layout(launcher: Launcher, allowed: int, gpus: list[str]) -> Layout:
     """It does not depend on how many jobs are left, since results repeat only for one thread count."""
-    workers = launcher.workers or len(gpus) or max(1, cores // (launcher.threads or cores))
-    return Layout(workers, launcher.threads or max(1, cores // workers), gpus)
+    workers = launcher.workers or len(gpus) or max(1, allowed // (launcher.threads or allowed))
+    return Layout(workers, launcher.threads or max(1, allowed // workers), gpus)
 
 
 def _count_gpus(launcher: Launcher) -> int:
@@ -64,7 +64,7 @@ def this_machine(launcher: Launcher, device: str) -> Layout:
     count = 0 if device == "cpu" else _count_gpus(launcher)
     require_gpu(device, count > 0)
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
-    return layout(launcher, cpu_count(), visible.split(",")[:count])
+    return layout(launcher, cores(), visible.split(",")[:count])
 
 
 def wants_gpu(parameters: Parameters) -> bool:
@@ -105,8 +105,7 @@ def thread_count(threads: int) -> Iterator[None]:
 
 def worker_environment(number: int, shares: Layout) -> dict[str, str]:
     """A worker sees one GPU at most: the GPUs are dealt out in turn."""
-    names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
-    own = dict.fromkeys(names, str(shares.threads)) | {"ALCIE_WORKER": str(number)}
+    own = dict.fromkeys(THREAD_VARIABLES, str(shares.threads)) | {"ALCIE_WORKER": str(number)}
     return own | ({"CUDA_VISIBLE_DEVICES": shares.gpus[number % len(shares.gpus)]} if shares.gpus else {})
 
 

@@ -47,15 +47,17 @@ def require_sbatch() -> None:
         raise AlcieError("launcher.kind is slurm, but sbatch is not on the PATH")
 
 
-def _executor(parameters: Parameters, out: Path, cluster: str) -> Any:
+def _executor(parameters: Parameters, out: Path, cluster: str, count: int) -> Any:
     launcher = parameters.launcher
     executor = submitit.AutoExecutor(out / "slurm", cluster, slurm_max_num_timeout=_REQUEUES)
     optional = {
         "slurm_partition": launcher.partition,
         "slurm_account": launcher.account,
+        "slurm_constraint": launcher.constraint,
+        "slurm_qos": launcher.qos,
         "gpus_per_node": launcher.gpus or int(wants_gpu(parameters)),
         "mem_gb": launcher.memory_gb,
-        "slurm_array_parallelism": launcher.workers,
+        "slurm_array_parallelism": launcher.workers or count,  # submitit would cap it at 256.
     }
     executor.update_parameters(
         name="alcie",
@@ -78,7 +80,7 @@ def _outcome(job: Job, submitted: Any) -> str | None:
 
 def run_on_slurm(jobs: Sequence[Job], out: Path, detach: bool, cluster: str = "slurm") -> list[str | None]:
     """Submit the features, the shared first phases, then the runs. Each job's failure; with `detach`, nothing."""
-    executor = _executor(jobs[0].parameters, out, cluster)
+    executor = _executor(jobs[0].parameters, out, cluster, len(jobs))
     # One job for each model and data set, and where there is a choice one that also embeds the texts.
     ordered = sorted((job for job in jobs if job.parameters.cache), key=lambda job: job.embeds)
     distinct = {(job.settings.model_name, job.dataset.fingerprint): job for job in ordered}

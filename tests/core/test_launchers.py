@@ -10,6 +10,7 @@ import submitit
 
 import alcie
 from alcie import AlcieError
+from alcie.base import cores
 from alcie.base.layout import locked
 from alcie.config.runs import Choice
 from alcie.config.schema import Launcher
@@ -17,7 +18,7 @@ from alcie.results.status import run_status
 from alcie.runner import local
 from alcie.runner.local import Layout, layout, this_machine, worker_environment
 from alcie.runner.planning import open_study, plan_runs
-from alcie.runner.slurm import run_on_slurm
+from alcie.runner.slurm import _executor, run_on_slurm
 from alcie.runner.study import run_whole
 from alcie.training.optimiser import Optimiser
 
@@ -30,6 +31,35 @@ def test_sixteen_cores_are_shared_out(given, gpus, expected):
     assert layout(Launcher(**given), 16, [str(gpu) for gpu in range(gpus)])[:2] == expected
 
 
+@pytest.mark.parametrize(
+    ("asked", "threads"), [("2", 2), (" 3,1", 3), ("64", 8), ("0", 8), ("", 8), ("all", 8), ("-1", 8)]
+)
+def test_a_run_takes_no_more_cores_than_it_is_allowed_or_asked_to(monkeypatch, asked, threads):
+    monkeypatch.setattr(cores, "cpu_count", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert this_machine(Launcher(), "cpu") == Layout(1, threads, [])
+    assert this_machine(Launcher(threads=1), "cpu") == Layout(threads, 1, [])
+
+
+@pytest.mark.parametrize("own", [{}, {"OMP_WAIT_POLICY": "ACTIVE", "MKL_NUM_THREADS": "1"}])
+def test_libraries_hear_of_a_container_s_quota_and_a_user_s_variables_stay(monkeypatch, own):
+    monkeypatch.setattr(cores, "cpu_count", lambda: 2)
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "environ", dict(own))
+    cores.share_cores()
+    assert os.environ["OMP_NUM_THREADS"] == "2" and own.items() <= os.environ.items()
+    assert ("GOMP_SPINCOUNT" in os.environ) == (not own)
+
+
+def test_slurm_gets_a_constraint_and_a_qos_and_no_cap(small, tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    parameters = small(tmp_path, launcher={"kind": "slurm", "constraint": "a100|h100", "qos": "long"})
+    slurm = _executor(parameters, tmp_path, "slurm", 300)._executor
+    slurm.parameters["map_count"] = 300  # As `submit_array` does.
+    lines = slurm._make_submission_file_text("command", "uid").splitlines()
+    assert {"#SBATCH --constraint='a100|h100'", "#SBATCH --qos=long", "#SBATCH --array=0-299%300"} < {*lines}
+
+
 def test_each_worker_sees_its_own_gpu():
     shares = Layout(2, 1, ["3", "5"])
     assert [worker_environment(number, shares)["CUDA_VISIBLE_DEVICES"] for number in (0, 1)] == ["3", "5"]
@@ -37,7 +67,7 @@ def test_each_worker_sees_its_own_gpu():
 
 def test_fourteen_workers_share_one_gpu(monkeypatch):
     monkeypatch.setattr("alcie.runner.local._count_gpus", lambda _: 1)
-    monkeypatch.setattr("alcie.runner.local.cpu_count", lambda: 16)
+    monkeypatch.setattr("alcie.runner.local.cores", lambda: 16)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
     shares = this_machine(Launcher(workers=14), "cuda")
     assert shares == Layout(14, 1, ["3"])
