@@ -11,7 +11,7 @@ from statistics import fmean
 
 import pandas as pd
 
-from alcie.base.files import read_csv, write_text
+from alcie.base.files import read_csv, read_json, write_json, write_text
 from alcie.base.layout import UNTRAINED, shown_name
 from alcie.training.run import Run
 from alcie.training.state import State
@@ -32,6 +32,8 @@ class Tracker:
         self._client: Client | None = None
         self._sent, self._captioned, self._when = 0, 0, 0.0
         self._steps: dict[str, int] = {}
+        self._record = folder / "tracker" / f"{kind}.json"
+        """The steps and phases that have been sent, so that a run that resumes sends none of them again."""
 
     def __enter__(self) -> "Tracker":
         return self
@@ -69,6 +71,8 @@ class Tracker:
             own = {"strategy": run.settings.strategy, "seed": run.settings.seed, **run.settings.parameters()}
             settings = pd.json_normalize(own).to_dict("records")[0]
             known_as = known.read_text() if known.is_file() else None
+            if self._record.is_file():
+                self._sent, self._captioned = read_json(self._record)
             entry = Entry(self._study.resolve(), shown_name(self._folder), known.parent, settings, known_as)
             self._client = CLIENTS[self._kind](entry)
             write_text(known, self._client.id)
@@ -100,7 +104,9 @@ class Tracker:
         with self._guard():
             self._send_captions(client)
             client.curves(points)
-        self._sent, self._when = before + state.step, time.monotonic()
+            self._sent = max(self._sent, before + state.step)
+            write_json(self._record, [self._sent, self._captioned])
+        self._when = time.monotonic()
 
     def _ends(self) -> list[int]:
         """The optimiser steps at the start, and after each finished phase."""
@@ -116,7 +122,8 @@ class Tracker:
             ]  # Validation images, if they were captioned.
             shown = table.groupby("test_domain").head(_SHOWN).drop(columns="truncated")
             client.captions(self._ends()[number + 1], shown)
-        self._captioned = len(state.phases)
+            self._captioned = number + 1
+            write_json(self._record, [self._sent, self._captioned])
 
     def _scores(self) -> list[Point]:
         scores = read_csv(self._folder / "scores.csv")

@@ -24,6 +24,8 @@ def from_tensorboard(folder):
     curves = {
         name: {one.step: one.value for one in events.Scalars(name)} for name in events.Tags()["scalars"]
     }
+    assert all(len(curve) == len(events.Scalars(name)) for name, curve in curves.items())
+    assert [one.step for one in events.Tensors("captions/text_summary")] == [STEPS, 2 * STEPS, 3 * STEPS]
     texts = [one.tensor_proto.string_val[0].decode() for one in events.Tensors("captions/text_summary")]
     assert all(line.startswith("    ") for text in texts for line in text.splitlines())
     return curves, "".join(texts)
@@ -117,6 +119,7 @@ def test_a_run_that_was_stopped_is_whole_in_its_tracker(kind, read, small, as_un
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(alcie.AlcieError, match="cut off"):
         patch.setattr(Run, "step", stopping)
+        patch.setattr("alcie.training.tracking._OFTEN", 0)  # So steps beyond the checkpoint have been sent.
         alcie.run(parameters)
     folder = alcie.run(parameters) / "runs" / RUN
     as_uninterrupted(tmp_path / "study", RUN)
