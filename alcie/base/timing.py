@@ -1,10 +1,11 @@
 """Time by part. Parts nest, and the inner one's time is not counted for the outer."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol, Self
 
 PARTS = (
     "features",
@@ -22,25 +23,59 @@ MACHINES = "machines.json"
 """A run's file: for each machine that worked on it, `processor`, `device`, `threads`, and `cpu_seconds` by part."""
 
 
+class Moment(Protocol):
+    """When the work that had been queued was done, or will be. A CUDA event is one."""
+
+    def query(self) -> bool: ...
+    def synchronize(self) -> None: ...
+    def elapsed_time(self, later: Any) -> float: ...
+
+
+class Now:
+    """The moment of a CPU, which queues no work."""
+
+    def __init__(self) -> None:
+        self._seconds = time.perf_counter()
+
+    def query(self) -> bool:
+        """Whether it has come."""
+        return True
+
+    def synchronize(self) -> None:
+        """Wait for it."""
+
+    def elapsed_time(self, later: Self) -> float:
+        """In milliseconds."""
+        return 1000 * (later._seconds - self._seconds)
+
+
 class Clock:
-    """Adds to `seconds` and `cpu_seconds`. `wait` lets a GPU's queued work finish before each reading."""
+    """Adds to `seconds` and `cpu_seconds`. It never holds a GPU up: a span is added once its end has come."""
 
     def __init__(
-        self, seconds: dict[str, float], cpu_seconds: dict[str, float], wait: Callable[[], None]
+        self, seconds: dict[str, float], cpu_seconds: dict[str, float], mark: Callable[[], Moment]
     ) -> None:
-        self._totals, self._wait = (seconds, cpu_seconds), wait
+        self._seconds, self._cpu_seconds, self._mark = seconds, cpu_seconds, mark
         self._part: str | None = None
-        self._since = time.perf_counter(), time.process_time()
+        self._since, self._cpu_since = mark(), time.process_time()
+        self._spans: deque[tuple[str, Moment, Moment]] = deque()
 
     def switch(self, part: str | None) -> str | None:
         """Count the time from now on for `part`, and return the part that was running."""
-        self._wait()
-        now, before = (time.perf_counter(), time.process_time()), self._part
+        now, cpu_now, before = self._mark(), time.process_time(), self._part
         if before:
-            for totals, end, start in zip(self._totals, now, self._since, strict=True):
-                totals[before] = totals.get(before, 0.0) + end - start
-        self._part, self._since = part, now
+            self._cpu_seconds[before] = self._cpu_seconds.get(before, 0.0) + cpu_now - self._cpu_since
+            self._spans.append((before, self._since, now))
+        self._part, self._since, self._cpu_since = part, now, cpu_now
+        self.settle(wait=False)
         return before
+
+    def settle(self, wait: bool) -> None:
+        """Add the spans that have ended or, with `wait`, all."""
+        while self._spans and (wait or self._spans[0][2].query()):
+            part, start, end = self._spans.popleft()
+            end.synchronize()
+            self._seconds[part] = self._seconds.get(part, 0.0) + start.elapsed_time(end) / 1000
 
 
 _clock: ContextVar[Clock | None] = ContextVar("clock", default=None)
@@ -58,16 +93,17 @@ def _account(machines: list[dict[str, Any]], machine: Mapping[str, Any]) -> dict
 @contextmanager
 def recording(
     seconds: dict[str, float],
-    wait: Callable[[], None],
+    mark: Callable[[], Moment],
     machines: list[dict[str, Any]],
     machine: Mapping[str, Any],
 ) -> Iterator[None]:
     """Within the block, `timed` adds to `seconds`, and to the CPU seconds of `machine` among the run's `machines`."""
     if seconds and not machines:  # The run began where no processor was recorded.
         _account(machines, {"processor": None})
-    token = _clock.set(Clock(seconds, _account(machines, machine), wait))
+    token = _clock.set(clock := Clock(seconds, _account(machines, machine), mark))
     try:
         yield
+        clock.settle(wait=True)
     finally:
         _clock.reset(token)
 

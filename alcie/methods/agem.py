@@ -18,10 +18,12 @@ def _dot(left: Sequence[Tensor], right: Sequence[Tensor]) -> Tensor:
 
 def project(step: Sequence[Tensor], reference: Sequence[Tensor], strength: float = 1) -> None:
     """In place, g <- g - strength * (g . r) / (r . r) * r, if g . r < 0. All the weights make one vector."""
-    if (agreement := _dot(step, reference)) < 0:
-        share = strength * agreement / _dot(reference, reference)
-        for own, other in zip(step, reference, strict=True):
-            own.sub_(share * other)
+    agreement = _dot(step, reference)
+    share = (strength * agreement / _dot(reference, reference)).where(
+        agreement < 0, 0
+    )  # An `if` waits for a GPU.
+    for own, other in zip(step, reference, strict=True):
+        own.sub_(share * other)
 
 
 class Agem(Method):

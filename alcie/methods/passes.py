@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from alcie.models.captioner import Prediction
 from alcie.training.run import Run
 
+_SCALES = (2**16, 2**12, 2**8, 2**4, 1)
+
 
 def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The tensors named `prefix/...`, without the prefix."""
@@ -44,9 +46,17 @@ def borrowing(model: nn.Module, weights: Mapping[str, Tensor]) -> Iterator[None]
 
 
 def gradient(run: Run, loss: Tensor) -> dict[str, Tensor]:
-    """A loss's gradient by weight, which is not added to the step's."""
+    """A loss's gradient by weight, which is not added to the step's.
+
+    In fp16 small gradients would vanish, so the loss is scaled by the most that overflows none.
+    """
     weights = run.weights
-    parts = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
+    for scale in _SCALES if run.device.precision == "fp16" else (1,):
+        parts = torch.autograd.grad(
+            scale * loss, list(weights.values()), retain_graph=scale > 1, materialize_grads=True
+        )
+        if scale > 1 and torch.stack([part.isfinite().all() for part in parts]).all():
+            return {name: part / scale for name, part in zip(weights, parts, strict=True)}
     return dict(zip(weights, parts, strict=True))
 
 

@@ -95,11 +95,11 @@ class TextEncoder:
         self._device = choose_device(device).name
         self._held: OrderedDict[str, Embedded] = OrderedDict()
         self._held_bytes = 0
-        # All that decides an embedding's last bits.
+        # On a CPU, all that decides an embedding's last bits.
         processor = (
             f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()} {torch.get_num_threads()}"
         )
-        hardware = torch.cuda.get_device_name() if self._device == "cuda" else processor
+        hardware = "cuda" if self._device == "cuda" else processor
         key = f"{_FORMAT} {revision(model)} {layer} {torch.__version__} {transformers.__version__} {hardware}"
         self._shelf = _Archive(cache / "bertscore" / _digest(key)) if cache else None
 

@@ -42,7 +42,7 @@ class JointEncoder:
     def texts(self, texts: Sequence[str]) -> list[np.ndarray]:
         """One for each text."""
         if new := [text for text in dict.fromkeys(texts) if text not in self._texts]:
-            name = f"text {text_key(self._settings)} {self._device.make}"
+            name = f"text {text_key(self._settings)} {self._device.kind}"
             features = Features(new, name, lambda rows: self._embed([new[row] for row in rows]), self._cache)
             features.fill(rows := np.arange(len(new)), "CLIPScore")
             self._texts.update(zip(new, unit(features[rows]), strict=True))

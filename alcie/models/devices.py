@@ -1,11 +1,14 @@
 """Where a model runs, and in what precision."""
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
 
 from alcie.base.errors import require_gpu
+from alcie.base.timing import Moment, Now
 
 _HALVES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -24,7 +27,7 @@ class Device:
 
     @property
     def make(self) -> str:
-        """`cpu`, or the GPU's model: two models may round differently."""
+        """`cpu`, or the GPU's model. Caches go by `kind`, so that a cluster's several models share them."""
         return torch.cuda.get_device_name(self.name) if self.kind == "cuda" else self.kind
 
     def describe(self) -> dict[str, str | int]:
@@ -54,6 +57,13 @@ class Device:
         if self.kind == "cuda":
             torch.cuda.manual_seed(seed)
 
+    def mark(self) -> Moment:
+        """The moment at which the work that is queued now will be done."""
+        if self.kind != "cuda":
+            return Now()
+        (event := torch.cuda.Event(enable_timing=True)).record()
+        return event
+
     def wait(self) -> None:
         """Let queued work finish, so that a clock reading is true."""
         if self.kind == "cuda":
@@ -63,4 +73,20 @@ class Device:
 def choose_device(name: str, precision: str = "fp32") -> Device:
     """`auto` is CUDA where there is a GPU."""
     require_gpu(name, torch.cuda.is_available())
-    return Device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu", precision)
+    device = Device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu", precision)
+    if device.kind == "cuda":
+        torch.backends.cuda.matmul.allow_tf32 = True  # Without it, float32 leaves the tensor cores idle.
+        # cuDNN's attention plans anew for each shape, and captions come in every length (pytorch/pytorch#162073).
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    return device
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """True float32 products on a GPU too, for what must agree with a published value."""
+    matmul = torch.backends.cuda.matmul
+    before, matmul.allow_tf32 = matmul.fp32_precision == "tf32", False
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = before

@@ -102,7 +102,7 @@ class Embeddings:
         )
         self.texts = Features(
             captions,
-            f"text {reader} {device.make}",
+            f"text {reader} {device.kind}",
             lambda rows: encoders.embed_texts([captions[row] for row in rows]),
             cache,
         )
@@ -114,8 +114,12 @@ class Embeddings:
 
     def of_others(self, images: Sequence[Any]) -> np.ndarray:
         """The same of images that are not in the table. Nothing is cached."""
+        return self.encode(images)[:, 0]
+
+    def encode(self, images: Sequence[Any]) -> np.ndarray:
+        """All that the cache would hold of them."""
         tower = self._encoders.tower
-        return encode_images(images, tower.preprocess, tower, self._device, min(BATCH, len(images)))[:, 0]
+        return encode_images(images, tower.preprocess, tower, self._device, min(BATCH, len(images)))
 
     def prepare(self, rows: np.ndarray) -> None:
         """Hold one domain's embeddings in memory, since selection reads each of them once an epoch."""

@@ -58,7 +58,7 @@ def image_features(
                 raise AlcieError(f"The image {locators[row]} has changed since the study started")
         return encode_images([locators[row] for row in rows], preprocess, encode, device)
 
-    return Features(digests, f"{key} {device.make} {device.precision}", compute, cache)
+    return Features(digests, f"{key} {device.kind} {device.precision}", compute, cache)
 
 
 def as_input(features: np.ndarray, device: Device) -> Tensor:

@@ -28,4 +28,12 @@ def token_entropies(logits: Tensor) -> Tensor:
 
 def caption_means(values: Tensor, lengths: Tensor) -> Tensor:
     """Each caption's mean over its own tokens. Of entropies, this is the mean token entropy (3.59)."""
+    if not values.is_cpu:
+        return queued_means(values.detach(), lengths)
     return torch.stack([part.mean() for part in values.detach().split(lengths.tolist())])
+
+
+def queued_means(values: Tensor, lengths: Tensor) -> Tensor:
+    """The same but for rounding, without reading the lengths, which would wait for a GPU."""
+    ends, places = lengths.cumsum(0)[:, None], torch.arange(len(values), device=values.device)
+    return values.where((places < ends) & (places >= ends - lengths[:, None]), 0).sum(1) / lengths

@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from alcie.models.devices import without_tf32
+
 Tokens = Sequence[Sequence[int]]
 # Fewer tokens a batch leave the processor waiting for weights; more are wasted on filling up the last one.
 BATCH_TOKENS = {"cpu": 256, "cuda": 2048}
@@ -60,6 +62,6 @@ def token_states(model: Any, tokens: Tokens) -> Iterator[tuple[int, Tensor]]:
         batches[-1].append(at)
         room, last = room - length, length
     for batch in batches:
-        with torch.inference_mode():
+        with torch.inference_mode(), without_tf32():
             states = (_end_to_end if mixed else _stacked)(model, [tokens[at] for at in batch], height)
         yield from zip(batch, states, strict=True)

@@ -107,7 +107,7 @@ def _resumed(run: Run, phases: list[Phase], checkpoint: Checkpoint, folder: Path
     with (
         closing(Progress(folder, steps, run.settings.training.epochs)) as progress,
         checkpoint.holding_signals(),
-        recording(run.state.seconds, run.device.wait, run.state.machines, run.device.machine),
+        recording(run.state.seconds, run.device.mark, run.state.machines, run.device.machine),
     ):
         run.watchers["progress"] = progress.stepped
         yield progress

@@ -39,22 +39,24 @@ class Optimiser:
             groups, betas=training.betas, weight_decay=training.weight_decay, fused=True
         )
         self._scaler = torch.amp.GradScaler(device.kind, enabled=training.precision == "fp16")
+        self._finite = torch.ones((), dtype=torch.bool, device=device.name)
+        """Whether every loss has been. It stays on the device, and is read once a step."""
 
-    def backward(self, loss: Tensor) -> bool:
-        """Add a loss's gradients. False if the loss is not finite."""
+    def backward(self, loss: Tensor) -> None:
+        """Add a loss's gradients."""
         if self._weights:  # A fitted captioner has none.
             self._scaler.scale(loss).backward()
-        return bool(loss.isfinite())
+        self._finite &= loss.isfinite().all()
 
     def step(self, step: int, before: Callable[[], None] = lambda: None) -> bool:
-        """Update the weights. False, with the weights untouched, if a gradient is not finite."""
+        """Update the weights. False, with the weights untouched, if a loss or a gradient is not finite."""
         if not self._weights:
-            return True
+            return bool(self._finite)
         self._scaler.unscale_(self._adam)
         before()
         norm = nn.utils.clip_grad_norm_(self._weights, self._training.clip or math.inf, foreach=True)
         # In fp16 an overflow skips the step and halves the loss scale, until there is no scale left to give up.
-        if self._scaler.get_scale() <= 1 and not norm.isfinite():
+        if not (self._finite & norm.isfinite()) and (not self._finite or self._scaler.get_scale() <= 1):
             return False
         for group in self._adam.param_groups:
             group["lr"] = learning_rate(step, self._steps, self._training)

@@ -105,7 +105,7 @@ class Run(Model):
         )
         stored = self.buffer.others(name)
         schedule = plan_phase(rows, stored, settings.training, settings.replay, settings.seed, state.phase)
-        self._open, self._finite = (name, schedule), True
+        self._open = name, schedule
         parts = torch.nn.ModuleList([self.captioner, self.method])
         self._optimiser = Optimiser(parts, training, len(schedule.steps), self.device)
         self.checkpoint.track(self._optimiser)
@@ -154,20 +154,22 @@ class Run(Model):
         prediction = prediction or self.predict(rows)
         losses, state = token_losses(prediction), self.state
         if isinstance(rows, TrainingBatch):
-            state.losses[self._logged :] = caption_means(losses, prediction.lengths)[: len(rows)].tolist()
             with timed("entropy"):
                 entropies = caption_means(token_entropies(prediction.logits), prediction.lengths)
-                state.entropies[self._logged :] = entropies[: len(rows)].tolist()
+            both = torch.stack([caption_means(losses, prediction.lengths), entropies])[:, : len(rows)]
+            state.losses[self._logged :], state.entropies[self._logged :] = (
+                both.tolist()
+            )  # One wait for a GPU.
         return losses.mean()
 
     def backward(self, loss: Tensor, weight: float = 1.0) -> None:
         """Add the gradients of `weight * loss`."""
-        self._finite &= self._optimiser.backward(self._share * weight * loss)
+        self._optimiser.backward(self._share * weight * loss)
 
     def step(self, before: Callable[[], None] = lambda: None) -> None:
         """Update the weights; with accumulation, only after the last batch of a step. `before` sees the gradients."""
         if self._due:
-            self._require_finite(self._finite and self._optimiser.step(self.state.step, before), 1)
+            self._require_finite(self._optimiser.step(self.state.step, before), 1)
 
     def _require_finite(self, finite: bool, ahead: int = 0) -> None:
         if not finite:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import get_scheduler
 
-from alcie.base.timing import recording, timed
+from alcie.base.timing import Now, recording, timed
 from alcie.config.memory import Replay
 from alcie.config.training import Training
 from alcie.models.devices import Device
@@ -43,7 +43,7 @@ def test_memory_changes_neither_the_batches_nor_the_steps(rows, size, accumulati
 def test_an_inner_part_is_not_counted_for_the_outer(monkeypatch):
     readings, seconds = iter([0, 1, 3, 7, 15]), {}
     monkeypatch.setattr("alcie.base.timing.time.perf_counter", lambda: next(readings))
-    with recording(seconds, lambda: None, [], {}), timed("training"), timed("replay"):
+    with recording(seconds, Now, [], {}), timed("training"), timed("replay"):
         pass
     assert seconds == {"training": 2 + 8, "replay": 4}
 

@@ -125,7 +125,8 @@ def test_a_step_changes_only_what_is_not_frozen(pair, train_language, precision)
     for step in range(8 if precision == "fp16" else 1):  # The loss scale starts high, and overflows.
         with device.autocast():
             prediction = model.predict(pair.features[:3], model.tokenize(CAPTIONS))
-        assert optimiser.backward(token_losses(prediction).mean()) and optimiser.step(step)
+        optimiser.backward(token_losses(prediction).mean())
+        assert optimiser.step(step)
     after = model.state_dict()
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == trained
     assert all(value.dtype == torch.float32 and value.isfinite().all() for value in after.values())

@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny_checkpoints import edit_json, edit_tensors
@@ -163,6 +162,9 @@ def test_features_are_the_same_bytes_whatever_was_cached(tiny, files, tmp_path):
     assert len(more) == 3 and len({*batches, *more}) == 1
 
 
-def test_each_kind_of_gpu_has_its_own_features(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "some card")
-    assert (Device("cuda").make, Device("cpu").make) == ("some card", "cpu")
+def test_all_gpus_share_their_features_and_a_cpu_has_its_own():
+    table = pd.DataFrame(columns=["image", "digest"])
+    recipes = [
+        image_features(table, "key", None, None, Device(name), None).recipe for name in ("cuda", "cpu")
+    ]
+    assert recipes == ["key cuda fp32", "key cpu fp32"]

@@ -6,7 +6,7 @@ from report.simulated import write_study
 
 from alcie import load_results
 from alcie.base.files import read_csv, read_json, write_csv, write_json
-from alcie.base.timing import recording, timed
+from alcie.base.timing import Now, recording, timed
 from alcie.results.costs import costs
 from alcie.results.loading import FIGURES
 
@@ -60,7 +60,7 @@ def test_cpu_seconds_go_to_their_machine_and_earlier_seconds_to_an_unnamed_one(m
     readings, seconds, machines = iter(range(9)), {"training": 7.0}, []
     monkeypatch.setattr("alcie.base.timing.time.process_time", lambda: next(readings))
     for machine in (MACHINE, MACHINE | {"threads": 2}, MACHINE):
-        with recording(seconds, lambda: None, machines, machine), timed("training"):
+        with recording(seconds, Now, machines, machine), timed("training"):
             pass
     assert [(own["processor"], own["cpu_seconds"]) for own in machines] == [
         (None, {}),
