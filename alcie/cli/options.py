@@ -21,7 +21,8 @@ Set = Annotated[
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A study's folder.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder: OUT/runs/<name>.")]
 DryRun = Annotated[
-    bool, typer.Option("--dry-run", help="List what is left, with its estimated time and disk.")
+    bool,
+    typer.Option("--dry-run", help="List the downloads and what is left, with its estimated time and disk."),
 ]
 TrustCode = Annotated[
     bool,

@@ -26,13 +26,14 @@ def reproduce(
     notebooks: Notebooks = None,
 ) -> None:
     """Run the whole study, then every notebook, then write the report."""
+    if dry_run:
+        return run(source, out, assignments, dry_run=True)
+    from alcie.runner.estimate import announce
     from alcie.runner.notebooks import build_report
     from alcie.runner.study import run_whole
 
     parameters = load(source, out, assignments)
-    if dry_run:
-        return run(source, out, assignments, dry_run=True)
-    run_whole(parameters)
+    run_whole(parameters, announce=announce)
     page = build_report(parameters.out, notebooks=notebooks)
     typer.echo(f"Report:             {page}\nTables and figures: {page.with_name('figures')}")
     typer.echo(f"Scores:             {page.with_name('scores.csv')}")

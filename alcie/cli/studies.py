@@ -37,14 +37,16 @@ def run(
 ) -> None:
     """Train and score, resuming whatever was begun. With no choice of runs, the sweeps too."""
     from alcie.config.loading import widen
+    from alcie.runner.estimate import announce, preview
+    from alcie.runner.outline import outline
     from alcie.runner.study import run_whole
 
     parameters, choice = widen(load(source, out, assignments), model, strategy, seed)
     if dry_run:
-        from alcie.runner.estimate import preview
-
+        for line in () if parameters.published else outline(parameters, choice):
+            typer.echo(line)
         return typer.echo(preview(parameters, choice, redo))
-    run_whole(parameters, choice, redo, detach)
+    run_whole(parameters, choice, redo, detach, announce)
     if detach:
         return typer.echo(f"alcie status {parameters.out}")
     typer.echo(f"Scores: {parameters.out / 'scores.csv'}")

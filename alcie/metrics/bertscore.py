@@ -53,11 +53,11 @@ def _known_name(model: str) -> str:
     return model if model in _tuned_layers() else Path(model).name
 
 
-def layer(settings: BertScore) -> int:
-    """The layer to compare, once the model is known to be there and to have it."""
-    folder = locate(settings.model)
+def layer(settings: BertScore, weights: bool = True) -> int:
+    """The layer to compare, once the model is known to be there and to have it. Its `weights` may be left for later."""
+    folder = locate(settings.model, weights)
     for part, patterns in _MODEL_FILES.items():
-        if not any(path for pattern in patterns for path in folder.glob(pattern)):
+        if (weights or part != "weights") and not any(path for one in patterns for path in folder.glob(one)):
             raise AlcieError(f"The BERTScore model '{settings.model}' has no {part}")
     chosen = _tuned_layers().get(_known_name(settings.model)) if settings.layer is None else settings.layer
     if chosen is None:
@@ -117,7 +117,8 @@ class F1(Metric):
     @property
     def identity(self) -> str:
         """The model, its revision and the layer."""
-        return f"{model_identity(self.scorer.bertscore.model)}, layer {layer(self.scorer.bertscore)}"
+        settings = self.scorer.bertscore
+        return f"{model_identity(settings.model)}, layer {layer(settings, weights=False)}"
 
     def fetch(self) -> list[str]:
         """Find or download the model."""

@@ -118,8 +118,8 @@ class Scorer:
             self._made[metric] = code
         return self._made[metric]
 
-    def check(self) -> list[str]:
-        """Download what the metrics need, and name it; or say what is wrong. Loads no model."""
+    def check_calls(self) -> None:
+        """Refuse a metric that cannot be called as one."""
         for metric in self.metrics:
             try:
                 inspect.signature(self[metric]).bind([], [], **dict.fromkeys(extras(self[metric])))
@@ -128,6 +128,10 @@ class Scorer:
                     f"The metric '{metric}' must take (candidates, references), and may add "
                     f"{', '.join(EXTRAS)}: {error}"
                 ) from None
+
+    def check(self) -> list[str]:
+        """Download what the metrics need, and name it; or say what is wrong. Loads no model."""
+        self.check_calls()
         holders = [self[metric] for metric in self.metrics if isinstance(self[metric], Metric)]
         return list(dict.fromkeys(name for holder in holders for name in holder.fetch()))
 

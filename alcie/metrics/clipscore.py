@@ -27,7 +27,7 @@ class ClipScoreMetric(Metric):
     def identity(self) -> str:
         """The model and its revision; and for SigLIP 2, whose tokenizer leaves it to us, that texts are lower-cased."""
         name = self.scorer.clipscore.model
-        file = locate(name) / "tokenizer_config.json"
+        file = locate(name, weights=False) / "tokenizer_config.json"
         tokenizer = read_json(file) if file.is_file() else {}
         lowered = tokenizer.get("do_lower_case") and "Gemma" in tokenizer.get("tokenizer_class", "")
         return model_identity(name) + (", in lower case" if lowered else "")

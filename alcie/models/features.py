@@ -54,8 +54,7 @@ class Features:
         if self._folder is None:
             return
         self._folder.mkdir(parents=True, exist_ok=True)
-        for description in sorted(self._folder.glob("[!.]*.json")):
-            self._open(description)
+        self._look()
         distinct = np.array(list({self._keys[row]: row for row in rows}.values()))
         chunks = [distinct[start : start + SHARD] for start in range(0, len(distinct), SHARD)]
         chunks = [chunk for chunk in chunks if self._missing(chunk).size]
@@ -65,12 +64,21 @@ class Features:
         for chunk in chunks:
             self._fill_chunk(self._folder, chunk, wait=True)
 
+    def lacking(self, rows: np.ndarray) -> int:
+        """How many distinct ones of these rows `fill` would compute. Nothing is written."""
+        self._look()
+        return len({self._keys[row] for row in rows} - self._index.keys())
+
     def seconds(self, rows: np.ndarray) -> float:
         """What these rows cost to compute, whichever run paid."""
         shards = [
             self._shards[self._index[key][0]] for key in {self._keys[r] for r in rows} & self._index.keys()
         ]
         return sum(shard["seconds"] / len(shard["keys"]) for shard in shards)
+
+    def _look(self) -> None:
+        for description in sorted(self._folder.glob("[!.]*.json")) if self._folder else ():
+            self._open(description)
 
     def _missing(self, rows: np.ndarray) -> np.ndarray:
         return rows[[self._keys[row] not in self._index for row in rows]]

@@ -1,19 +1,24 @@
 """Finding a pretrained part, in a folder or on the Hugging Face hub."""
 
 import hashlib
+import logging
 import pickle
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from fnmatch import fnmatch
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import constants, list_repo_commits, snapshot_download
+from huggingface_hub import constants, list_repo_commits, list_repo_tree, snapshot_download
+from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 from huggingface_hub.utils import disable_progress_bars
+from tqdm import tqdm
 
 from alcie.base.errors import AlcieError
 
+log = logging.getLogger(__name__)
 _DESCRIPTIONS = ["*.json", "*.txt", "*.model"]
 _TEMPLATE = "chat_template.jinja"
 _WEIGHTS = ("*.safetensors", "*pytorch_model*.bin")
@@ -45,6 +50,53 @@ def _commit(name: str) -> str | None:
     return None
 
 
+def _wanted(pattern: str) -> dict[str, Any]:
+    return {"allow_patterns": [*_DESCRIPTIONS, _TEMPLATE, pattern], "ignore_patterns": ["*/*"]}
+
+
+def _is_here(name: str, weights: bool) -> bool:
+    for pattern in _WEIGHTS if weights else ("*.json",):
+        with suppress(Exception):
+            folder = snapshot_download(
+                name, revision=_commit(name), local_files_only=True, **_wanted(pattern)
+            )
+            if any(Path(folder).glob(pattern)):
+                return True
+    return False
+
+
+def bytes_to_download(name: str, weights: bool = True) -> int:
+    """The size of the files that `locate` needs, or 0 if it has them all. Only in the first case is the hub asked."""
+    if Path(name).expanduser().is_dir() or _is_here(name, weights):
+        return 0
+    sizes = {file.path: getattr(file, "size", 0) for file in list_repo_tree(name, revision=_commit(name))}
+    held = [pattern for pattern in _WEIGHTS if weights and any(fnmatch(path, pattern) for path in sizes)]
+    patterns = [*_DESCRIPTIONS, _TEMPLATE, *held[:1]]
+    return sum(size for path, size in sizes.items() if any(fnmatch(path, pattern) for pattern in patterns))
+
+
+def _announce(name: str, weights: bool) -> bool:
+    """Name a download before it starts, unless the hub's client is to be silent. Returns whether there is one."""
+    with suppress(Exception):  # The download itself will say what is wrong.
+        if not constants.HF_HUB_DISABLE_PROGRESS_BARS and (count := bytes_to_download(name, weights)):
+            what = name if weights else f"the settings and vocabulary of {name}"
+            log.info("Downloading %s (%s)", what, tqdm.format_sizeof(count, "B"))
+            return True
+    return False
+
+
+def _reason(name: str, error: Exception) -> str:
+    """The hub answers 401 both for a gated model and for one that does not exist."""
+    if isinstance(error, GatedRepoError):
+        return (
+            f"it is gated. Accept its terms at {constants.ENDPOINT}/{name}, and then log in with `hf auth login` "
+            "or set HF_TOKEN"
+        )
+    if isinstance(error, RepositoryNotFoundError):
+        return "the hub knows no such model. Check its name or, if it is private, log in with `hf auth login`"
+    return str(error).strip().partition("\n")[0]
+
+
 @cache
 def locate(name: str, weights: bool = True) -> Path:
     """The folder that holds a model, downloaded if need be. Without `weights`, just its config and tokenizer.
@@ -56,16 +108,13 @@ def locate(name: str, weights: bool = True) -> Path:
     if Path(name).expanduser().is_dir():
         return Path(name).expanduser()
     reason, known = "it holds no weights", _commit(name)
+    shown = _announce(name, weights) and weights
     for pattern in _WEIGHTS if weights else ("*.json",):
-        wanted: dict[str, Any] = {
-            "allow_patterns": [*_DESCRIPTIONS, _TEMPLATE, pattern],
-            "ignore_patterns": ["*/*"],
-        }
         try:
-            with disable_progress_bars() if known else nullcontext():
-                folder = Path(snapshot_download(name, revision=known, **wanted))
+            with nullcontext() if shown else disable_progress_bars():
+                folder = Path(snapshot_download(name, revision=known, **_wanted(pattern)))
         except Exception as error:
-            reason = str(error).strip().partition("\n")[0]
+            reason = _reason(name, error)
             break
         if any(folder.glob(pattern)):
             return folder
@@ -75,8 +124,8 @@ def locate(name: str, weights: bool = True) -> Path:
 
 @cache
 def revision(name: str, weights: bool = True) -> str:
-    """A hub model's commit, or a digest of a local model's files."""
-    folder = locate(name, weights)
+    """A hub model's commit, or a digest of a local model's files, with or without its `weights`. Downloads none."""
+    folder = locate(name, weights=False)
     if folder.parent.name == "snapshots":
         return folder.name
     digest = hashlib.sha256()

@@ -1,13 +1,15 @@
-"""A dry run: what is done, what is left, and what that would cost."""
+"""What is done, what is left, and what that would cost: for a dry run, and before long work."""
 
+import gc
+import logging
 import math
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import loky
 import numpy as np
-import psutil
 from safetensors import SafetensorError, safe_open
-from tqdm import tqdm
 
 from alcie.base.bars import duration
 from alcie.base.errors import Damaged
@@ -20,13 +22,26 @@ from alcie.methods import shares_first_phase
 from alcie.results.folders import is_finished
 from alcie.results.pilot import outlook
 from alcie.runner.jobs import Job, start_run
-from alcie.runner.local import SLURM_THREADS, Layout, this_machine, thread_count
+from alcie.runner.local import (
+    SLURM_THREADS,
+    Layout,
+    pin_parts,
+    this_machine,
+    thread_count,
+    worker_environment,
+)
+from alcie.runner.outline import size
 from alcie.runner.planning import finished_duplicates, merge_duplicates
 from alcie.runner.study import plan_whole
-from alcie.training.footprint import Pace, measure_pace
-from alcie.training.run import Run
 from alcie.training.schedule import step_count
 
+if TYPE_CHECKING:
+    from alcie.training.footprint import Pace
+    from alcie.training.run import Run
+
+log = logging.getLogger(__name__)
+_LONG = 1000
+"""Where no run trains on and captions so many images, timing would be a large part of the work."""
 _CHECKPOINT_COPIES = 8
 """Of the trained weights: they, the best epoch's and AdamW's two moments, twice while the file is replaced."""
 _HOST_COPIES = 4
@@ -42,13 +57,13 @@ class Work(NamedTuple):
     captioned: int
 
 
-def _trained(settings: RunSettings, size: int, earlier: int) -> float:
-    """The samples of a phase that has `size` of its own, and replays so many `earlier` domains."""
+def _trained(settings: RunSettings, own: int, earlier: int) -> float:
+    """The samples of a phase that has its `own`, and replays so many `earlier` domains."""
     training, replay, share = settings.training, settings.replay, 0.0
     if settings.has_memory and earlier:
         every = math.ceil(replay.every / training.batch_size) * training.batch_size  # Whole batches.
         share = replay.share if replay.mode == "pooled" else replay.per_domain * earlier / every
-    return training.epochs * size * (1 + share)
+    return training.epochs * own * (1 + share)
 
 
 def _phases(job: Job) -> list[tuple[int, Work]]:
@@ -60,13 +75,11 @@ def _phases(job: Job) -> list[tuple[int, Work]]:
     if settings.selection == "joint":
         sizes, held_out = [sum(sizes)], [sum(held_out)]
     phases = []
-    for earlier, size in enumerate(sizes):
+    for earlier, own in enumerate(sizes):
         captioned = sum(held_out if evaluation.all_domains else held_out[: earlier + 1])
         if not earlier and evaluation.before_training:
             captioned += sum(held_out)
-        phases.append(
-            (step_count(size, settings.training), Work(_trained(settings, size, earlier), captioned))
-        )
+        phases.append((step_count(own, settings.training), Work(_trained(settings, own, earlier), captioned)))
     return phases
 
 
@@ -101,8 +114,8 @@ def work_left(jobs: list[Job], redo: bool) -> list[Work]:
     return left
 
 
-def _seconds(parameters: Parameters, work: Work, pace: Pace) -> float:
-    uncached = 0.0 if parameters.cache and pace.feature_bytes else pace.encoding
+def _seconds(parameters: Parameters, work: Work, pace: "Pace") -> float:
+    uncached = 0.0 if parameters.cache else pace.encoding
     return work.trained * (pace.training + uncached) + work.captioned * (pace.captioning + uncached)
 
 
@@ -116,60 +129,92 @@ def _stored_bytes(dataset: Dataset, runs: list[RunSettings], captioned: int) -> 
     return float(images + (len(runs) * len(table) + captioned) * row)
 
 
-def _costs(seconds: float, workers: int, results: float, paces: list[Pace], images: int) -> list[str]:
-    """`images` are those whose features each model has yet to cache."""
-    seconds += images * sum(pace.encoding for pace in paces) / workers
+def _costs(
+    parameters: Parameters, seconds: float, workers: int, results: float, paces: list["Pace"]
+) -> list[str]:
+    fills = {recipe: fill for pace in paces for recipe, fill in pace.fills.items()}.values()
+    filling = sum(fill.images * fill.seconds for fill in fills) / workers
+    cache = sum(fill.images * fill.size for fill in fills) if parameters.cache else 0
     weights = max(pace.weight_bytes for pace in paces)
-    disk, cache, passing, device, host = (
-        tqdm.format_sizeof(count, "B")
-        for count in (
-            results,
-            images * sum(pace.feature_bytes for pace in paces),
-            _CHECKPOINT_COPIES * weights * workers,
-            max(pace.device_bytes for pace in paces),
-            psutil.Process().memory_info().rss + _HOST_COPIES * weights,
-        )
-    )
+    host = max(pace.host_bytes for pace in paces) + _HOST_COPIES * weights
+    of_it = f", of which {duration(filling)} to embed images" if filling else ""
     return [
-        f"Time: about {duration(seconds)} before scoring, {workers} at a time, judged from one batch on this machine",
-        f"Disk: about {disk} of results, and {cache} of features if none are cached yet",
-        f"Peak disk: up to {passing} more for the checkpoints of runs in training, which are then deleted",
-        f"Memory: about {device} on the device for a training step, and {host} on the host",
+        f"Time: about {duration(seconds + filling)} before scoring{of_it}, {workers} at a time, judged from a few "
+        "samples on this machine",
+        f"Disk: about {size(results)} of results, and {size(cache)} more in the cache",
+        f"Peak disk: up to {size(_CHECKPOINT_COPIES * weights * workers)} more for the checkpoints of runs in "
+        "training, which are then deleted",
+        f"Memory: about {size(max(pace.device_bytes for pace in paces))} on the device for a training step, and "
+        f"{size(host)} on the host",
     ]
 
 
-def _pace(job: Job) -> Pace:
-    """With no cache, so that nothing is written, and on the CPU if the GPU is elsewhere."""
-    device = "cpu" if job.parameters.device == "cpu" else "auto"
-    run = start_run(
-        job.parameters.model_copy(update={"cache": None, "device": device}), job.settings, job.dataset
-    )
-    return measure_pace(run, job.dataset.rows(job.dataset.domains[0], "train"))
+def _paces(jobs: list[Job], threads: int) -> dict[str, "Pace"]:
+    """By model. On the CPU if the GPU is elsewhere."""
+    from alcie.training.footprint import measure_pace
+
+    paces = {}
+    for name, job in {job.settings.model_name: job for job in reversed(jobs)}.items():
+        pin_parts(job)
+        here = job.parameters.model_copy(
+            update={"device": "cpu" if job.parameters.device == "cpu" else "auto"}
+        )
+        with thread_count(threads):
+            rows = job.dataset.rows(job.dataset.domains[0], "train")
+            paces[name] = measure_pace(start_run(here, job.settings, job.dataset), rows)
+        gc.collect()  # A run refers to itself, and its model must not stay beside the next.
+    return paces
+
+
+def _totals(
+    jobs: list[Job], works: list[Work], by_model: dict[str, "Pace"], workers: int
+) -> tuple[list[float], list[str]]:
+    """Each job's seconds, and the lines of totals, of which the first is the time."""
+    paces, workers = [by_model[job.settings.model_name] for job in jobs], min(workers, len(jobs))
+    seconds = list(map(_seconds, (job.parameters for job in jobs), works, paces))
+    dataset, captioned = jobs[0].dataset, sum(work.captioned for job in jobs for _, work in _phases(job))
+    results = _stored_bytes(dataset, [job.settings for job in jobs], captioned)
+    results += sum(pace.weight_bytes for pace in paces)
+    return seconds, _costs(jobs[0].parameters, max(*seconds, sum(seconds) / workers), workers, results, paces)
+
+
+def _amount(works: list[Work]) -> str:
+    trained, captioned = map(sum, zip(*works, strict=True))
+    return f"Work: {trained:,.0f} samples to train on, and {captioned:,} images to caption"
 
 
 def _training_costs(parameters: Parameters, jobs: list[Job], redo: bool) -> tuple[list[float], list[str]]:
     """Each job's seconds, and the lines of totals."""
-    launcher = parameters.launcher
+    launcher, works = parameters.launcher, work_left(jobs, redo)
     if launcher.kind == "slurm":
         shares = Layout(launcher.workers or len(jobs), launcher.threads or SLURM_THREADS, [])
     else:
         shares = this_machine(launcher, parameters.device)
-    with thread_count(shares.threads):
-        firsts = {job.settings.model_name: job for job in reversed(jobs)}
-        by_model = {name: _pace(job) for name, job in firsts.items()}
-    paces, workers = [by_model[job.settings.model_name] for job in jobs], min(shares.workers, len(jobs))
-    seconds = list(map(_seconds, (job.parameters for job in jobs), work_left(jobs, redo), paces))
-    dataset, captioned = jobs[0].dataset, sum(work.captioned for job in jobs for _, work in _phases(job))
-    results = _stored_bytes(dataset, [job.settings for job in jobs], captioned)
-    results += sum(pace.weight_bytes for pace in paces)
-    images = len(dataset.table) if parameters.cache else 0
-    return seconds, _costs(
-        max(*seconds, sum(seconds) / workers), workers, results, [*by_model.values()], images
-    )
+    log.info("Timing a few samples")
+    seconds, totals = _totals(jobs, works, _paces(jobs, shares.threads), shares.workers)
+    return seconds, [_amount(works), *totals]
+
+
+def announce(parameters: Parameters, jobs: list[Job]) -> None:
+    """Before long work, say how much it is and, if this machine is to do it, how long it will take."""
+    with suppress(Exception):  # A run meets the same fault, and records it under its own name.
+        jobs = [job for job in jobs if not is_finished(job.folder)]
+        if max(map(sum, works := work_left(jobs, redo=False)), default=0) < _LONG:
+            return
+        log.info("%s", _amount(works))
+        if parameters.launcher.kind == "slurm":
+            return
+        shares = this_machine(parameters.launcher, parameters.device)
+        if min(shares.workers, len(jobs)) == 1:
+            paces = _paces(jobs, shares.threads)
+        else:  # This process only directs the workers, and does without torch.
+            with loky.ProcessPoolExecutor(1, env=worker_environment(0, shares)) as worker:
+                paces = worker.submit(_paces, jobs, shares.threads).result()
+        log.info("%s", _totals(jobs, works, paces, shares.workers)[1][0])
 
 
 def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
-    """The text of `alcie run --dry-run`. Nothing is written."""
+    """What `alcie run --dry-run` says after its `outline`. Nothing is written."""
     if parameters.published:
         return "The published numbers need no run."
     plans, out = plan_whole(parameters, choice, redo), parameters.out
@@ -196,9 +241,11 @@ def preview(parameters: Parameters, choice: Choice, redo: bool) -> str:
 
 
 def learning_costs(
-    run: Run, parameters: Parameters, lessons: list[np.ndarray], known_domains: int, known_rows: int
+    run: "Run", parameters: Parameters, lessons: list[np.ndarray], known_domains: int, known_rows: int
 ) -> list[str]:
     """The cost of `alcie learn`, whose new phases train on the rows in `lessons`. `run` has no cache."""
+    from alcie.training.footprint import measure_pace
+
     settings, table, pace = run.settings, run.dataset.table, measure_pace(run, lessons[0])
     held_out = table["split"].isin(["test", "validation"] if settings.evaluation.validation else ["test"])
     work = Work(
@@ -207,5 +254,5 @@ def learning_costs(
     )
     inherited = known_domains * int(held_out[:known_rows].sum())  # About so many captions come with the run.
     results = pace.weight_bytes + _stored_bytes(run.dataset, [settings], inherited + work.captioned)
-    images = len(table) - known_rows if parameters.cache else 0
-    return _costs(_seconds(parameters, work, pace), 1, results, [pace], images)
+    fills = {recipe: fill._replace(images=len(table) - known_rows) for recipe, fill in pace.fills.items()}
+    return _costs(parameters, _seconds(parameters, work, pace), 1, results, [pace._replace(fills=fills)])

@@ -22,6 +22,7 @@ from alcie.data.paths import image_root
 from alcie.methods import build_method, shares_first_phase
 from alcie.metrics.captions import Found, Scorer, find_metric
 from alcie.metrics.scoring import score_run
+from alcie.models.hub import locate
 from alcie.results import run_files
 from alcie.results.damage import check_scores, record_scores
 from alcie.results.folders import collect_scores, damage, empty, finished_manifest, is_finished, read_manifest
@@ -116,6 +117,12 @@ class Job:
     def decodes_anew(self) -> bool:
         """Whether it is finished, but under another decoding."""
         return decodes_anew(self.folder, self.manifest)
+
+    def fetch(self) -> None:
+        """Download its pretrained parts and what its metrics need, since a worker may have no network."""
+        for name, weights in [*self.settings.model.downloads(), *self.settings.embedder.downloads()]:
+            locate(name, weights)
+        self.scorer.check()
 
     def start(self) -> "Run":
         """Load the model, with what it inherits."""

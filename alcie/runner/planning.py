@@ -174,7 +174,7 @@ def plan_runs(
     earlier: Sequence[Plan] = (),
     parent: Path | None = None,
 ) -> Plan:
-    """Read the data, find every model and corpus, and try each strategy. Nothing is written to the study's folder.
+    """Read the data, find every model's revision, and try each strategy. Nothing is written to the study's folder.
 
     A sweep names its `parent`'s folder, and takes the data of an `earlier` plan that has the same.
     """
@@ -200,7 +200,7 @@ def plan_runs(
         if wanted.holds(settings)
     ]
     if jobs:
-        jobs[0].scorer.check()
+        jobs[0].scorer.check_calls()
     plan = Plan(parameters, dataset, manifests, jobs, redo)
     _refuse_conflicts(plan)
     return plan

@@ -32,6 +32,9 @@ from alcie.runner.planning import (
 if TYPE_CHECKING:
     from alcie.training.run import Run
 
+Announce = Callable[[Parameters, list[Job]], None]
+"""Hears of the jobs just before they are launched."""
+
 
 def plan_sweeps(parameters: Parameters, main: Plan | None = None, redo: bool = False) -> list[Plan]:
     """A study for each value of each sweep."""
@@ -55,17 +58,24 @@ def _launcher(parameters: Parameters, detach: bool) -> Callable[[list[Job]], lis
     return partial(run_locally, shares=shares)
 
 
-def carry_out(parameters: Parameters, plans: list[Plan], detach: bool = False) -> None:
+def carry_out(
+    parameters: Parameters, plans: list[Plan], detach: bool = False, announce: Announce | None = None
+) -> None:
     """Train and score what is left of a study and its sweeps. A run that fails leaves the others going."""
     if detach and parameters.launcher.kind != "slurm":
         raise AlcieError("--detach needs launcher.kind: slurm")
     # What would stop the launch must show before anything is written, or cleared to be redone.
-    launch = _launcher(parameters, detach) if any(plan.redo or plan.left() for plan in plans) else None
+    begun = [plan for plan in plans if plan.jobs and (plan.redo or plan.left())]
+    launch = _launcher(parameters, detach) if begun else None
     log_to_stderr()
+    for job in (job for plan in begun for job in plan.jobs):
+        job.fetch()
     for plan in plans:
         open_study(plan)
     copy_finished(plans, parameters.out)
     jobs = first_phases_first(merge_duplicates([job for plan in plans for job in plan.left()]))
+    if announce:
+        announce(parameters, jobs)
     results = launch(jobs) if launch and jobs else []
     for plan in plans:
         with suppress(OSError):  # It stays for as long as some run still needs it.
@@ -89,13 +99,17 @@ def plan_whole(parameters: Parameters, choice: Choice, redo: bool) -> list[Plan]
 
 
 def run_whole(
-    parameters: Parameters, choice: Choice | None = None, redo: bool = False, detach: bool = False
+    parameters: Parameters,
+    choice: Choice | None = None,
+    redo: bool = False,
+    detach: bool = False,
+    announce: Announce | None = None,
 ) -> None:
     """What `alcie run` does."""
     if parameters.published:
         run(parameters)
     else:
-        carry_out(parameters, plan_whole(parameters, choice or Choice(), redo), detach)
+        carry_out(parameters, plan_whole(parameters, choice or Choice(), redo), detach, announce)
 
 
 def run(
