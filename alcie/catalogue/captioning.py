@@ -11,12 +11,17 @@ from PIL.Image import Image
 
 from alcie.base.errors import AlcieError
 from alcie.base.validation import validate
+from alcie.config.data import Data
 from alcie.config.loading import load_parameters
 from alcie.config.schema import Parameters
+from alcie.data.facts import join_facts, split_facts
+from alcie.data.headers import fold
 from alcie.data.images import inspect, open_image
 from alcie.methods import build_method
 from alcie.models.hub import pin
+from alcie.results.approved import Approved, read_approved
 from alcie.results.folders import finished_manifest, only_run, require_files
+from alcie.results.run_files import read_image_root
 from alcie.results.trust import trusted_settings
 
 if TYPE_CHECKING:
@@ -24,6 +29,9 @@ if TYPE_CHECKING:
     from alcie.catalogue.review import Reviewer
 
 Picture = str | os.PathLike[str] | bytes | Image
+Known = Mapping[str, Any] | Iterable[Mapping[str, Any]] | None
+CARRIED = ("lowercase", "split_by", "split_seed", "columns", "reader", "domains", "clusters")
+"""The keys of a run's `data` that hold for later tables. Its bounds chose among other rows."""
 
 
 def checked(images: Picture | Iterable[Picture]) -> list[str | bytes | Image]:
@@ -67,6 +75,19 @@ class Trained:
         return f"The captioner of {self.folder}: {self.manifest['description']}"
 
     @cached_property
+    def data(self) -> Data:
+        """How a table of products to caption is read: by the run's columns, and never by a reader of its own."""
+        stored = self.manifest["data"]["settings"]
+        return validate(
+            Data, {key: stored[key] for key in CARRIED if key in stored and key != "reader"}, "data"
+        )
+
+    @property
+    def image_root(self) -> Path | None:
+        """Where the run's own photographs lay, if it was told."""
+        return read_image_root(self.folder)
+
+    @cached_property
     def model(self) -> "Restored":
         """The model with its trained weights."""
         from alcie.catalogue.restored import Restored
@@ -82,6 +103,7 @@ class Trained:
         model.decoding = decoding.model_copy(update={"max_new_tokens": limit})
         no_rows = pd.DataFrame(columns=["image", "digest", "caption"])
         model.embeddings = Embeddings(self.settings.embedder, no_rows, device, None)
+        model.approved = Approved(read_approved(self.folder))
         return model
 
     @cached_property
@@ -91,21 +113,37 @@ class Trained:
 
         return Reviewer(self.model, self.folder, self.parameters.cache)
 
-    def caption(self, images: Picture | Iterable[Picture]) -> list[str]:
-        """A caption for each image: a path, a file's bytes or a PIL image."""
-        found = checked(images)
-        pin(self.manifest["revisions"])  # The embedder is loaded on first use, perhaps after another run's.
-        return self.model.caption(found)
+    def _facts(self, facts: Known, count: int) -> list[dict[str, str]]:
+        """Each image's facts as text, under the run's names for them."""
+        given = [{}] * count if facts is None else [facts] if isinstance(facts, Mapping) else list(facts)
+        if len(given) != count or not all(isinstance(own, Mapping) for own in given):
+            raise AlcieError(f"facts must be a dict for each of the {count:,} image(s)")
+        names = {fold(name): name for name in self.data.columns.facts or ()}
+        if unknown := [name for own in given for name in own if fold(str(name)) not in names]:
+            raise AlcieError(
+                f"The run has no fact {unknown[0]!r}. It has {', '.join(names.values()) or 'none'}"
+            )
+        return [split_facts(join_facts({names[fold(str(name))]: own[name] for name in own})) for own in given]
 
-    def review(self, images: Picture | Iterable[Picture], claims: Iterable[str] = ()) -> pd.DataFrame:
+    def caption(self, images: Picture | Iterable[Picture], facts: Known = None) -> list[str]:
+        """A caption for each image: a path, a file's bytes or a PIL image. `facts` has a dict for each."""
+        found = checked(images)
+        known = self._facts(facts, len(found))
+        pin(self.manifest["revisions"])  # The embedder is loaded on first use, perhaps after another run's.
+        return self.model.caption(found, known)
+
+    def review(
+        self, images: Picture | Iterable[Picture], claims: Iterable[str] = (), facts: Known = None
+    ) -> pd.DataFrame:
         """Each image's `caption`, its `confidence` from 0 to 1, and in `review` why a person should check it.
 
         `suggested` repeats the caption, so that `learn` can tell which rows a person has corrected since.
         `claims` are words or phrases that a photograph cannot show, besides the built-in ones.
         """
         found = checked(images)
+        known = self._facts(facts, len(found))
         pin(self.manifest["revisions"])
-        return self.reviewer.review(found, [claims] if isinstance(claims, str) else claims)
+        return self.reviewer.review(found, [claims] if isinstance(claims, str) else claims, known)
 
 
 def load(run: str | Path, overrides: Mapping[str, Any] | None = None, *, trust_code: bool = False) -> Trained:

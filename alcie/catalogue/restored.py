@@ -12,6 +12,9 @@ from alcie.data.images import open_image
 from alcie.models.captioner import Caption, Evidence, Inputs
 from alcie.models.embedders import Embeddings
 from alcie.models.encoding import open_inputs
+from alcie.models.fact_words import Facts
+from alcie.models.loops import repetitive
+from alcie.results.approved import Approved
 from alcie.training.model import Model
 
 Result = TypeVar("Result")
@@ -32,31 +35,43 @@ def opened(images: Iterable[Any], size: int) -> Iterator[list[Image]]:
         yield batch
 
 
+def _is_broken(caption: Caption) -> bool:
+    return caption.truncated or not caption.text or repetitive(caption.text)
+
+
 class Restored(Model):
     """It captions images, and says how sure it is."""
 
     embeddings: Embeddings
+    approved: Approved
 
     @torch.no_grad()
-    def each(self, images: list[Image], work: Callable[[Inputs, list[Image]], list[Result]]) -> list[Result]:
-        """A result an image. `work` gets some of them with their inputs, under the weights that the method chose."""
+    def each(self, images: list[Image], work: Callable[[Inputs, np.ndarray], list[Result]]) -> list[Result]:
+        """A result an image. `work` gets the inputs and places of some, under the weights that the method chose."""
 
         def at(places: np.ndarray) -> list[Result]:
             some: list[Any] = [images[place] for place in places]
-            return work(open_inputs(some, self.captioner, self.device), some)
+            return work(open_inputs(some, self.captioner, self.device), places)
 
         return self.method.route(self, len(images), lambda: self.embeddings.of_others(images), at)
+
+    def knowing(self, inputs: Inputs, facts: Sequence[Facts], places: np.ndarray) -> Inputs:
+        """The inputs with the facts at those places."""
+        return self.captioner.knowing(inputs, [facts[place] for place in places])
 
     def write(self, inputs: Inputs) -> list[Caption]:
         """The method's captions, each on one line."""
         return [Caption(" ".join(text.split()), cut) for text, cut in self.method.caption(self, inputs)]
 
-    def caption(self, images: Iterable[Any]) -> list[str]:
-        """The text for each of any number of images, as `open_image` takes them."""
-        batches = opened(images, self.decoding.batch_size)
-        return [
-            text for batch in batches for text, _ in self.each(batch, lambda inputs, _: self.write(inputs))
-        ]
+    def caption(self, images: Sequence[Any], facts: Sequence[Facts]) -> list[str]:
+        """The text for each of any number of images, as `open_image` takes them. An approved one comes first."""
+        written: list[Caption] = []
+        for batch in opened(images, self.decoding.batch_size):
+            written += self.each(
+                batch, lambda inputs, at: self.write(self.knowing(inputs, facts, len(written) + at))
+            )
+        cases = zip(images, facts, written, strict=True)
+        return [self.approved.caption(image, known) or caption.text for image, known, caption in cases]
 
     def confidence(self, inputs: Inputs, texts: Sequence[str]) -> list[float]:
         """The geometric mean of the probabilities of each text's tokens, its end included."""
@@ -68,8 +83,14 @@ class Restored(Model):
         return [part.mean().exp().item() for part in logs.split(lengths.tolist())]
 
     def rate(self, inputs: Inputs) -> list[tuple[Caption, Evidence]]:
-        """The method's captions, each with its confidence and what it drew on."""
+        """The method's captions, each with its confidence and what it drew on.
+
+        A caption that loops, is cut off or is empty has none: a model is surest of a phrase that it keeps repeating.
+        """
         captions = self.write(inputs)
         texts = [caption.text for caption in captions]
         evidence = self.captioner.evidence(inputs) or map(Evidence, self.confidence(inputs, texts))
-        return list(zip(captions, evidence, strict=True))
+        return [
+            (caption, own._replace(confidence=0.0) if _is_broken(caption) else own)
+            for caption, own in zip(captions, evidence, strict=True)
+        ]

@@ -12,14 +12,17 @@ import torch
 from PIL.Image import Image
 
 from alcie.base.bars import counted
+from alcie.catalogue.doubts import Doubter
 from alcie.catalogue.restored import Restored, opened
+from alcie.data.facts import split_facts
 from alcie.data.splits import lots
+from alcie.metrics.text import words
 from alcie.models.captioner import Caption, Evidence
-from alcie.models.claims import claim_finder
 from alcie.models.embedders import Embeddings, unit
 from alcie.models.encoding import as_input, image_features
+from alcie.models.fact_words import Facts
 from alcie.models.features import Features
-from alcie.models.loops import repetitive
+from alcie.results.approved import read_approved
 from alcie.results.held import stored_data
 
 LOW = 0.2
@@ -34,7 +37,8 @@ _FLAT = 8
 """An image is blank if its levels, of 256, lie this close together."""
 
 
-def _is_blank(image: Image) -> bool:
+def is_blank(image: Image) -> bool:
+    """Whether it has one colour all over."""
     levels = np.asarray(image.resize((64, 64))).reshape(-1, 3)
     return bool(np.ptp(levels, axis=0).max() <= _FLAT)
 
@@ -44,7 +48,12 @@ class Reviewer:
 
     def __init__(self, model: Restored, folder: Path, cache: Path | None) -> None:
         self._model, self._folder, self._cache = model, folder, cache
-        table = stored_data(folder)[0].query("split != 'test' and image != ''")
+        table = stored_data(folder)[0]
+        trained = table[table["split"] == "train"]
+        stated = (value for cell in set(trained["facts"]) for value in split_facts(cell).values())
+        texts = {*trained["caption"], *read_approved(folder)["caption"], *stated}
+        self._words = {word for text in texts for word in words(text)}
+        table = table.query("split != 'test' and image != ''")
         table = table.iloc[lots(table["id"], 0).argsort()].groupby(["domain", "split"]).head(_KNOWN)
         self._table = table.reset_index(drop=True)
         self._validation = np.flatnonzero(self._table["split"] == "validation")
@@ -79,7 +88,10 @@ class Reviewer:
         for path in sorted(self._folder.glob("m*.safetensors")):
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
-        rated = Features(self._table["digest"], f"confidence {digest.hexdigest()}", self._rate, self._cache)
+        keys = self._table["digest"] + self._table["facts"].map(
+            lambda cell: hashlib.sha256(cell.encode()).hexdigest()
+        )
+        rated = Features(keys, f"confidence {digest.hexdigest()}", self._rate, self._cache)
         if self._features:
             self._features.fill(rows, "features of the run's validation images")
         rated.fill(rows, "confidence on the run's validation images")
@@ -92,16 +104,19 @@ class Reviewer:
     @torch.no_grad()
     def _rate_held(self, rows: np.ndarray) -> list[tuple[Caption, Evidence]]:
         model, features = self._model, self._features
+        facts = list(map(split_facts, self._table["facts"].iloc[rows]))
         if features is None:
-            batches = opened(self._table["image"].iloc[rows], len(rows))
-            return [
-                one for batch in batches for one in model.each(batch, lambda inputs, _: model.rate(inputs))
-            ]
+            rated: list[tuple[Caption, Evidence]] = []
+            for batch in opened(self._table["image"].iloc[rows], len(rows)):
+                rated += model.each(
+                    batch, lambda inputs, at: model.rate(model.knowing(inputs, facts, len(rated) + at))
+                )
+            return rated
         return model.method.route(
             model,
             len(rows),
             lambda: self._embeddings.of_images(rows),
-            lambda at: model.rate(as_input(features[rows[at]], model.device)),
+            lambda at: model.rate(model.knowing(as_input(features[rows[at]], model.device), facts, at)),
         )
 
     @property
@@ -111,37 +126,46 @@ class Reviewer:
     def _batches(self, images: Sequence[Any], title: str) -> Iterator[list[Image]]:
         return counted(opened(images, self._size), title, len(images))
 
-    def _judge(self, batch: list[Image]) -> list[tuple[Caption, Evidence, float]]:
-        """Each image's caption, its confidence, and the image's likeness to the closest known one."""
+    def unlike(self, embeddings: np.ndarray) -> np.ndarray:
+        """Whether each image is far from all the known ones, by the embedder's vectors."""
+        return (unit(embeddings) @ self._known.T).max(1) < self.least_similarity
 
-        def work(inputs: Any, images: list[Image]) -> list[tuple[Caption, Evidence, float]]:
+    def doubter(self, claims: Iterable[str] = ()) -> Doubter:
+        """What finds the reasons to doubt this run's captions."""
+        return Doubter(self._words, self.least_confidence, claims)
+
+    def _judge(self, batch: list[Image], facts: Sequence[Facts]) -> list[tuple[Caption, Evidence, bool]]:
+        """Each image's caption, its confidence, and whether the image is unlike the known ones."""
+        model = self._model
+
+        def work(inputs: Any, places: np.ndarray) -> list[tuple[Caption, Evidence, bool]]:
+            images = [batch[place] for place in places]
             # A captioner that has the embedder's tower has done that work already.
             shared = self._features and self._features.recipe == self._embeddings.images.recipe
-            own = inputs[:, 0].cpu().numpy() if shared else self._embeddings.of_others(images)
-            closest = (unit(own) @ self._known.T).max(1)
-            return [(*rated, near) for rated, near in zip(self._model.rate(inputs), closest, strict=True)]
+            far = self.unlike(inputs[:, 0].cpu().numpy() if shared else self._embeddings.of_others(images))
+            cases = zip(model.rate(model.knowing(inputs, facts, places)), far, images, strict=True)
+            return [(*rated, bool(unlike) or is_blank(image)) for rated, unlike, image in cases]
 
-        return self._model.each(batch, work)
+        return model.each(batch, work)
 
-    def review(self, images: Sequence[Any], claims: Iterable[str] = ()) -> pd.DataFrame:
+    def review(
+        self, images: Sequence[Any], claims: Iterable[str] = (), facts: Sequence[Facts] | None = None
+    ) -> pd.DataFrame:
         """A row an image: `caption`, `confidence`, `review` (empty where nothing was found) and `suggested`.
 
         A captioner that names the training images behind its captions adds `drew_on`.
+        An approved caption has the confidence 1, and is not doubted.
         """
-        claims_in, far, low, rows = claim_finder(claims), self.least_similarity, self.least_confidence, []
+        doubts, facts, rows = self.doubter(claims), facts or [{}] * len(images), []
+        judged: list[tuple[Caption, Evidence, bool]] = []
         for batch in self._batches(images, "images to caption"):
-            for image, ((text, truncated), evidence, similar) in zip(batch, self._judge(batch), strict=True):
-                sure, claimed = round(evidence.confidence, DECIMALS), claims_in(text)
-                reasons = {
-                    "unlike any domain": similar < far or _is_blank(image),
-                    "empty": not text,
-                    "loop": repetitive(text),
-                    "cut off": truncated,
-                    f"claim: {', '.join(claimed)}": claimed,
-                    "low confidence": sure < low,
-                }
-                doubts = "; ".join(reason for reason, found in reasons.items() if found)
-                rows.append((text, sure, doubts, text, "; ".join(evidence.ids)))
+            judged += self._judge(batch, facts[len(judged) : len(judged) + len(batch)])
+        for image, known, (caption, evidence, unlike) in zip(images, facts, judged, strict=True):
+            if approved := self._model.approved.caption(image, known):
+                rows.append((approved, 1.0, "", approved, ""))
+            else:
+                sure, text = round(evidence.confidence, DECIMALS), caption.text
+                rows.append((text, sure, doubts(caption, sure, known, unlike), text, "; ".join(evidence.ids)))
         table = pd.DataFrame(rows, columns=["caption", "confidence", "review", "suggested", "drew_on"])
         return table if (table["drew_on"] != "").any() else table.drop(columns="drew_on")
 

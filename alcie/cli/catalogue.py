@@ -11,16 +11,20 @@ from alcie.cli.studies import verdict
 
 app = typer.Typer()
 SOME_SKIPPED = 1
+_OF_TABLE = ("data.columns", "data.image_root", "data.encoding")
 
 
 @app.command()
 def caption(
     folder: Run,
-    images: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, or folders of them.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Images, folders of them, or one table.")
+    ],
     to: Annotated[
         list[Path] | None,
         typer.Option(
-            metavar="FILE", help="A .csv table or .html gallery that says what to check. May be repeated."
+            metavar="FILE",
+            help="A .csv or .xlsx table, or an .html gallery, that says what to check. May be repeated.",
         ),
     ] = None,
     claims: Annotated[
@@ -28,31 +32,36 @@ def caption(
     ] = None,
     assignments: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="A decoding.* key, device or cache."),
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="decoding.*, device, cache, or how the table is read."
+        ),
     ] = None,
     trust_code: TrustCode = False,
 ) -> None:
-    """Caption images with a finished run: a line for each, with its path, a tab and its caption.
+    """Caption images, or a table's products, with a finished run: a line for each, with a tab before its caption.
 
     Exits with 1 if an unreadable image was skipped.
     """
     from alcie.catalogue import sheets
     from alcie.catalogue.captioning import Trained
-    from alcie.config.loading import parse_assignments
+    from alcie.catalogue.products import find_products
+    from alcie.config.loading import load_parameters, parse_assignments
 
-    trained = Trained(folder, parse_assignments(assignments or []), trust_code)
-    if to:
-        skipped = sheets.write_sheets(trained, images, to, sheets.read_claims(claims) if claims else [])
-        typer.echo("\n".join(map(str, to)))
-    elif claims:
+    if claims and not to:
         raise AlcieError("--claims needs --to FILE, which holds what is found")
-    else:
-        images, skipped = sheets.find_images(images, strict=True)
-        size = trained.parameters.decoding.batch_size
-        for batch in (images[start : start + size] for start in range(0, len(images), size)):
-            for image, text in zip(batch, trained.caption(batch), strict=True):
-                typer.echo(f"{image}\t{text}")
-    if skipped:
+    overrides = parse_assignments(assignments or [])
+    of_table = {key: overrides.pop(key) for key in list(overrides) if key.startswith(_OF_TABLE)}
+    trained, words = Trained(folder, overrides, trust_code), sheets.read_claims(claims) if claims else []
+    if to:
+        sheets.check_targets(trained, to)
+    data = load_parameters(trained.parameters.model_copy(update={"data": trained.data}), of_table).data
+    products = find_products(paths, data, trained.image_root, strict=not to, fixed=of_table)
+    if to:
+        sheets.write_sheets(trained, products, paths, to, words)
+    for line in map(str, to) if to else sheets.lines(trained, products):
+        typer.echo(line)
+    sheets.say_verdict(trained)
+    if products.skipped:
         raise typer.Exit(SOME_SKIPPED)
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from alcie.base.errors import AlcieError
 from alcie.config.kinds import KINDS
 from alcie.config.models import ModelSettings
 from alcie.metrics.statistics import FEWEST_PRODUCTS, TIE
@@ -18,11 +19,19 @@ from alcie.results.tables import SERIES, Unavailable, lead, listed, named, over_
 from alcie.results.theme import metric_name, strategy_name
 
 _MANY_FAULTS = 0.1
+_SOUND = "Beats every control"
 _FAULTS = {
     "truncated": "are cut off at the length limit (decoding.max_new_tokens)",
     "repetitive": "loop on a phrase",
     "empty": "are empty: check that the model's tokenizer can write your captions' language",
 }
+
+
+class Verdict(NamedTuple):
+    """What is said of one run, wherever its captions are shown."""
+
+    text: str
+    warns: bool
 
 
 def _beaten_by(row: Any, controls: list[str]) -> str:
@@ -60,7 +69,7 @@ def _word(row: Any) -> str:
         return "Retrieval does as well or better"
     if pd.isna([row[control] for control in BLIND]).any():
         return "A control is missing"
-    return "Ahead, perhaps by chance" if row["doubt"] else "Beats every control"
+    return "Ahead, perhaps by chance" if row["doubt"] else _SOUND
 
 
 def judge(results: Results) -> tuple[pd.DataFrame, list[str]]:
@@ -156,6 +165,16 @@ def verdict_table(results: Results, means: pd.DataFrame, controls: list[str]) ->
     means = means.assign(**{f"{control}_sd": float("nan") for control in controls})  # They hardly vary.
     scores = {heading: with_spread(means, value) for heading, value in columns.items()}
     return labels.assign(**scores, Verdict=means["verdict"])
+
+
+def run_verdict(folder: Path) -> Verdict:
+    """The paragraph with which `alcie run` or `learn` ended. It warns unless the run beats every control."""
+    try:
+        means, controls = judge(results := load_results(folder))
+    except (AlcieError, Unavailable) as error:
+        return Verdict(f"No verdict: {error}", True)
+    sound = (means["verdict"] == _SOUND).all() and not means["weak_domains"].any()
+    return Verdict(" ".join(verdicts(results, means, controls)), not sound)
 
 
 def verdict_text(folder: Path | str) -> str:
