@@ -1,8 +1,6 @@
 """What a table adds to the rows that a run has: which images are new, and the domain and split of each."""
 
 import logging
-from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,45 +10,31 @@ from alcie.config.data import Data
 from alcie.data.copies import photographs
 from alcie.data.dataset import COLUMNS
 from alcie.data.domains import assign_domains, refuse_reserved, shipped_map, some
+from alcie.data.facts import join_facts, split_facts
 from alcie.data.groups import connect, each_reference, tie
 from alcie.data.images import BadImage, Inspection, inspect
 from alcie.data.paths import folders
-from alcie.data.readers import read_source
 from alcie.data.sampling import FEW_PRODUCTS, inspected, open_images
 from alcie.data.source import Reading, Source, by_image, usable
 from alcie.data.splits import SPLITS, UNUSED, deal, lots, split_named
 
 log = logging.getLogger(__name__)
+NO_CATEGORY = "?"
+"""Until its row has a domain, whose name it then takes."""
 
 
-def _found(source: Source) -> int:
-    images = source.rows["image"].dropna()
-    return sum(Path(image[:1000]).exists() for image in images[:: max(1, len(images) // 20)])
+def images_of(
+    source: Source, data: Data, old: pd.DataFrame, domain: str | None, answered: bool
+) -> pd.DataFrame:
+    """One row a readable image, with its `domain`, which is empty where the table does not settle it.
 
-
-def read_first(layouts: Sequence[Data], root: Path | None) -> tuple[Source, Data]:
-    """A table under the first layout that fits it. Its images lie beside it or, if more are there, in `root`."""
-    errors = []
-    for data in layouts:
-        try:
-            found = [(read_source(data), data)]
-        except AlcieError as error:
-            errors.append(error)
-            continue
-        if root and not data.image_root and root.expanduser().is_dir():
-            rooted = data.model_copy(update={"image_root": root})
-            found.append((read_source(rooted), rooted))
-        return max(found, key=lambda one: _found(one[0]))
-    raise errors[0]
-
-
-def images_of(source: Source, data: Data, old: pd.DataFrame, domain: str | None) -> pd.DataFrame:
-    """One row a readable image, with its `domain`, which is empty where the table gives no category."""
+    A row that a person has `answered` is not dropped for its category, be that empty, unmapped or too small.
+    """
     reading = Reading(dropped=+source.dropped)
     rows = source.fields(data.columns.facts)
     named = "category" in source.rows and not data.clusters
-    if domain or not named:
-        rows["category"] = rows["category"].mask(rows["category"].str.strip() == "", domain or "?")
+    if domain or answered or not named:
+        rows["category"] = rows["category"].mask(rows["category"].str.strip() == "", domain or NO_CATEGORY)
     rows = usable(rows, reading)
     if rows.empty:
         counts = "".join(f"; {reason}: {count:,}" for reason, count in reading.dropped.items())
@@ -61,9 +45,14 @@ def images_of(source: Source, data: Data, old: pd.DataFrame, domain: str | None)
         table["domain"] = domain
     elif named:
         table["domain"] = _domains(table["category"], old, source, data)
+        if answered:
+            few = table.groupby("domain")["product"].transform("nunique").fillna(0) < FEW_PRODUCTS
+            unsettled = (few & ~table["domain"].isin(old["domain"])) | (table["category"] == NO_CATEGORY)
+            table["domain"] = table["domain"].mask(unsettled, "")
     else:
         table["category"] = folders(table["image"].tolist())
         table["domain"] = _known_domains(table["category"], old).fillna("")
+        table["category"] = table["category"].mask(table["domain"] == "", NO_CATEGORY)
     if (unmapped := table["domain"].isna()).any():
         names = some(table["category"][unmapped].unique().tolist())
         reading.notes.append(
@@ -109,20 +98,39 @@ def _domains(categories: pd.Series, old: pd.DataFrame, source: Source, data: Dat
     return known.astype(object).where(known.notna(), mapped)
 
 
-def corrected(table: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
-    """The run's training rows whose image `table` has with another caption: under their labels, with both."""
-    pairs = set(zip(old["digest"], old["caption"], strict=True))
-    kept = [pair in pairs for pair in zip(table["digest"], table["caption"], strict=True)]
-    fresh = table[~table["digest"].isin(table["digest"][kept])].drop_duplicates("digest").set_index("digest")
-    rows = old[old["digest"].isin(fresh.index)]
-    if held := int((rows["split"] != "train").sum()):
-        log.warning(
-            "%d validation or test image(s) have another caption now. They are not learned, and keep the old one, "
-            "so that scores stay comparable",
-            held,
+def _counterparts(table: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
+    """Under the labels of the run's rows, the row of `table` that has the same file.
+
+    Where several have, it is the one with the same id, or else with the same caption.
+    """
+    ours = old[["id", "digest", "caption"]].reset_index(names="label")
+    pairs = ours.merge(table, on="digest", suffixes=("_was", ""))
+    pairs = pairs.assign(named=pairs["id"] == pairs["id_was"], same=pairs["caption"] == pairs["caption_was"])
+    # A row that is one of the run's, by its id or its caption, says nothing of another product with that photograph.
+    for sign in ("named", "same"):
+        pairs = pairs[pairs[sign] | ~pairs.groupby("id")[sign].transform("any")]
+    return (
+        pairs.sort_values(["named", "same"], ascending=False)
+        .drop_duplicates("label")
+        .set_index("label")
+        .sort_index()
+    )
+
+
+def changed_rows(table: pd.DataFrame, old: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The run's rows to which `table` gives another caption or other facts, with those, under their labels.
+
+    `names` are the facts that the table has. The others stay as they were.
+    """
+    theirs = _counterparts(table, old)
+    rows, facts = old.loc[theirs.index], []
+    for was, now in zip(rows["facts"], theirs["facts"], strict=True):
+        merged = {name: text for name, text in split_facts(was).items() if name not in names} | split_facts(
+            now
         )
-    rows = rows[rows["split"] == "train"]
-    return rows.assign(**{name: rows["digest"].map(fresh[name]) for name in ("caption", "image")})
+        facts.append(was if merged == split_facts(was) else join_facts(merged))
+    new = rows.assign(caption=theirs["caption"], image=theirs["image"], facts=pd.array(facts, "str"))
+    return new[(new["caption"] != rows["caption"]) | (new["facts"] != rows["facts"])]
 
 
 def with_sketches(old: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

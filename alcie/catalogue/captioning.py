@@ -95,7 +95,7 @@ class Trained:
         from alcie.models.embedders import Embeddings
 
         device = choose_device(self.parameters.device, self.settings.training.precision)
-        if device.kind == "cpu" and self.manifest["device"] != "cpu":
+        if device.kind == "cpu" and self.manifest.get("device") != "cpu":
             device = Device()  # Most CPUs are far slower in half precision.
         model, decoding = Restored(self.settings, device, build_method=build_method), self.parameters.decoding
         model.restore(self.folder, self.manifest)

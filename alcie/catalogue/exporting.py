@@ -1,5 +1,6 @@
 """A finished run as a folder that needs no ALCIE, with its model card."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from alcie.models.devices import Device
 from alcie.models.hf.captioner import Hf
 from alcie.models.hf.export import save, save_router
 from alcie.models.weights import set_weights
+from alcie.results.approved import read_approved
 from alcie.results.folders import finished_manifest, only_run
 from alcie.results.formats import Grid, markdown_text, to_markdown
 from alcie.results.identity import Manifest
@@ -25,13 +27,18 @@ from alcie.results.updates import last_phase
 from alcie.training.method import Method
 from alcie.training.model import Model
 
+log = logging.getLogger(__name__)
+
 
 def export(run: str | Path, out: str | Path, *, trust_code: bool = False) -> Path:
     """Write the finished run in the folder `run` to the folder `out`, for plain transformers and peft."""
     run, out = only_run(Path(run)), Path(out)
     manifest = finished_manifest(run)
     settings = trusted_settings(run, manifest, trust_code)
-    instead = f"`alcie caption {run} IMAGE...` captions with it as it is"
+    instead = (
+        f"Use the run as it is: `alcie caption {run} IMAGE...`, or in Python, "
+        f"alcie.load({str(run)!r}).caption(images), which takes paths, bytes or PIL images"
+    )
     if not isinstance(settings.model, HfSettings):
         raise AlcieError(
             f"{run} is of the kind '{settings.model.kind or settings.model_name}', which transformers cannot load. "
@@ -50,6 +57,10 @@ def export(run: str | Path, out: str | Path, *, trust_code: bool = False) -> Pat
         _save(model, decoding, folder, manifest["data"]["settings"]["columns"].get("facts") or [])
         card = model_card(run, manifest, settings.model, (folder / "caption.py").read_text("utf-8"))
         (folder / "README.md").write_text(card, encoding="utf-8")
+    if count := len(read_approved(run)):
+        log.warning(
+            "The export is the model alone, so it does not give back the run's %d approved caption(s)", count
+        )
     return out
 
 

@@ -125,7 +125,7 @@ def _is_plain_utf8(file: Path) -> bool:
 
 
 def _csv(grid: Grid, changes: Changes, text_file: Path | None) -> bytes:
-    """A text's own cells stay as they are. A spreadsheet needs the byte-order mark, so only plain UTF-8 goes without."""
+    """A text's own cells stay as they are. Spreadsheets need the byte-order mark: only plain UTF-8 lacks it."""
     rows = grid.rows
     if not text_file:
         rows = [[cell if _NUMBER.fullmatch(cell) else protect(cell) for cell in cells] for cells in rows]

@@ -1,32 +1,46 @@
-"""`alcie forget`: taking a domain out of a finished run of `experts`."""
+"""`alcie forget`: taking products or a domain out of a finished run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv
 from alcie.base.layout import FORMAT
 from alcie.base.validation import validate
 from alcie.catalogue.captioning import Trained
+from alcie.config.kernel import KernelSettings
 from alcie.config.schema import Parameters
-from alcie.data import Dataset
+from alcie.data import SPLITS, Dataset, split_references
+from alcie.data.domains import some
 from alcie.methods import build_method
+from alcie.models.features import drop_keys
+from alcie.results.approved import read_approved
+from alcie.results.folders import require_files
 from alcie.results.held import stored_data
 from alcie.results.identity import Manifest
 from alcie.results.trust import trusted_settings
 from alcie.runner.jobs import Job
 from alcie.runner.parents import Parent, check_out
 
+_OF_ONE_FOLDER = ("updates", "last_phase", "files", "approved", "declined", "on_trial")
+
+
+def _is_kernel(trained: Trained) -> bool:
+    return isinstance(trained.settings.model, KernelSettings)
+
 
 def _domain(trained: Trained, name: str) -> str:
     """The run's own spelling of a domain that can be removed."""
     run, domains = trained.folder, trained.manifest["data"]["domains"]
-    if trained.settings.method != "experts" or trained.settings.selection == "joint":
+    apart = trained.settings.method == "experts" and trained.settings.selection != "joint"
+    if not (apart or _is_kernel(trained)):
         raise AlcieError(
-            f"The domains of {run} share one set of weights, so none can be removed. Only the strategy experts "
-            "keeps them apart. Train again with the others as data.order"
+            f"The domains of {run} share one set of weights, so none can be removed. Only the kind kernel and the "
+            "strategy experts keep them apart. Train again with the others as data.order"
         )
     spelled = {domain.casefold(): domain for domain in domains}
     if (domain := spelled.get(" ".join(name.split()).casefold())) is None:
@@ -36,15 +50,47 @@ def _domain(trained: Trained, name: str) -> str:
     return domain
 
 
-def _manifest(stored: Manifest, dataset: Dataset, domain: str) -> Manifest:
+def _rows_of(products: Sequence[str], rows: pd.DataFrame, run: Path) -> pd.Series:
+    """Which rows belong to the products. Each goes by its own name, or by the id of one of its images."""
+    # The rows of a domain that was taught by name are filed under that name.
+    names = [rows[column] for column in ("product", "id")]
+    names += [pd.Series(map(str.removeprefix, own, rows["domain"] + "/"), rows.index) for own in names]
+    chosen: list[str] = []
+    for name in map(str.strip, products):
+        found = next(
+            (rows["product"][own == name].unique().tolist() for own in names if (own == name).any()), []
+        )
+        if not found:
+            examples = some(rows["product"].unique().tolist(), most=3)
+            raise AlcieError(f"{run} has no product {name!r}. Its held.csv names them: {examples}")
+        if found[1:]:
+            raise AlcieError(f"{name!r} stands for several products of {run}. Name one of {some(found)}")
+        chosen += found
+    return rows["product"].isin(chosen)
+
+
+def _left(old: pd.DataFrame, about: Manifest, domain: str | None) -> Dataset:
+    domains = tuple(name for name in about["domains"] if name != domain)
+    dataset = Dataset(
+        old.reset_index(drop=True), domains, about["name"], about["synthetic"], about["split_by"]
+    )
+    for name, split in ((name, split) for name in domains for split in SPLITS):
+        if not len(dataset.rows(name, split)):
+            raise AlcieError(
+                f"'{name}' would have no {split} image left. Teach it more products first, or remove it with --domain"
+            )
+    return dataset
+
+
+def _manifest(stored: Manifest, dataset: Dataset, domain: str | None) -> Manifest:
     """The parent's, for a run that has yet to be written and does not name the domain."""
     settings = dict(stored["data"]["settings"])
-    if settings.get("order"):
+    if domain and settings.get("order"):
         settings["order"] = [name for name in settings["order"] if name.casefold() != domain.casefold()]
     if isinstance(settings.get("domains"), dict):
         settings["domains"] = {name: own for name, own in settings["domains"].items() if name != domain}
     data = {"domains": list(dataset.domains), "fingerprint": dataset.fingerprint, "settings": settings}
-    kept = {key: value for key, value in stored.items() if key not in ("updates", "last_phase", "files")}
+    kept = {key: value for key, value in stored.items() if key not in _OF_ONE_FOLDER}
     return kept | {"format": FORMAT, "data": stored["data"] | data, "finished": False}
 
 
@@ -73,39 +119,97 @@ def _traces(trained: Trained, domain: str) -> list[str]:
     ]
 
 
+def _in_the_model(trained: Trained, gone: pd.DataFrame, domain: str | None) -> list[str]:
+    """What the new run's model still has of the rows."""
+    settings = trained.settings
+    if _is_kernel(trained):
+        if trained.manifest["capacity"] is None:
+            return ["The model is fitted anew, and is that of a run that never saw it."]
+        return [
+            "The model is fitted anew on the other images that it holds. Its place in the memory stays empty."
+        ]
+    if domain:
+        traces = _traces(trained, domain) or ["No other expert's weights have learned from it."]
+        return [
+            "Gone too are its expert, its router sums, and the tokens that only its captions had brought.",
+            *traces,
+        ]
+    if not (gone["split"] == "train").any():
+        return ["The model was never trained on it."]
+    holder = "What the model was fitted to may" if settings.model.fitted else "The trained weights"
+    return [f"{holder} still hold what was learned from it, until a run is trained without it."]
+
+
+def _shared(gone: pd.DataFrame, left: pd.DataFrame, out: Path) -> list[str]:
+    """What a search of `out` would still find."""
+    texts = set(gone["caption"].map(split_references).explode())
+    alike = left["digest"].isin(gone["digest"]) | ~left["caption"].map(split_references).map(
+        texts.isdisjoint
+    ).astype(bool)
+    said = []
+    if others := left["product"][alike].unique().tolist():
+        said.append(f"Other products have the same photograph or caption, and keep it: {some(others)}.")
+    elif written := read_csv(out / "captions.csv")["caption"].isin(texts).sum():
+        said.append(f"In captions.csv, the model writes the same words for {written:,} other image(s).")
+    return said
+
+
+def _keys(rows: pd.DataFrame) -> set[str]:
+    """What the cache files the rows' images and texts under."""
+    return {*rows["digest"], *rows["caption"], *rows["caption"].map(split_references).explode()}
+
+
+def _clear_cache(cache: Path, keys: set[str]) -> None:
+    from alcie.metrics.encoder import drop_texts
+
+    drop_keys(cache, keys)
+    drop_texts(cache, keys)
+
+
 def forget(
     run: str | Path,
-    domain: str,
+    domain: str | None,
     out: str | Path,
     overrides: Mapping[str, Any] | None = None,
     *,
+    products: Sequence[str] = (),
     trust_code: bool = False,
 ) -> str:
-    """Make `out` a copy of the run without a domain, and say what is gone and what stays.
+    """Make `out` a copy of the run without a domain or some products, and say what is gone and what stays.
 
-    The other domains are captioned and scored again. `overrides` may set `device` and `cache`.
+    The rest is captioned and scored again. `overrides` may set `device` and `cache`.
     """
     if other := (overrides or {}).keys() - {"device", "cache"}:
         raise AlcieError(f"'{min(other)}' is the run's own; only device and cache can be set")
+    if (domain is None) == (not products):
+        raise AlcieError("Say what to remove, with either --product ID or --domain NAME")
     trained, out = Trained(run, overrides, trust_code), Path(out)
-    domain, stored = _domain(trained, domain), trained.manifest
+    domain, stored = None if domain is None else _domain(trained, domain), trained.manifest
     settings = trusted_settings(trained.folder, stored, trust_code, ["metrics"])
-    decoding = settings.decoding.model_copy(update={"max_new_tokens": stored["max_new_tokens"]})
-    old, about = stored_data(trained.folder)[0], stored["data"]
-    table = old[old["domain"] != domain].reset_index(drop=True)
-    domains = tuple(name for name in about["domains"] if name != domain)
-    dataset = Dataset(table, domains, about["name"], about["synthetic"], about["split_by"])
-    parent = Parent(trained.folder, stored)
+    require_files(trained.folder, "held.csv", "captions.csv", "buffer.csv", "phases.csv")
+    old, approved = stored_data(trained.folder)[0], read_approved(trained.folder)
+    rows = pd.concat([old, approved], keys=["held", "approved"])
+    removed = rows["domain"] == domain if domain else _rows_of(products, rows, trained.folder)
+    held, others = removed.to_numpy()[: len(old)], removed.to_numpy()[len(old) :]
+    dataset = _left(old[~held], stored["data"], domain)
+    parent = Parent(trained.folder, stored, approved=approved[~others])
     check_out(out, manifest := _manifest(stored, dataset, domain) | parent.lineage(dataset))
     parameters = validate(Parameters, dict(trained.parameters) | stored["scoring"] | {"out": out})
+    decoding = settings.decoding.model_copy(update={"max_new_tokens": stored["max_new_tokens"]})
     job = Job(parameters, dataset, replace(settings, decoding=decoding), manifest, parent=parent)
     job.scorer.check()
     job.carry_out()
+    gone, left = rows[removed], rows[~removed]
+    if parameters.cache:
+        _clear_cache(parameters.cache, _keys(gone) - _keys(left))
+    what = f"'{domain}'" if domain else some(gone["product"].unique().tolist())
     return "\n".join(
         [
-            f"{out} is the run without '{domain}'. Gone are its expert, its router sums, its {len(old) - len(table):,} "
-            "rows and their images, the tokens that only its captions had brought, and the captions written since.",
-            *(_traces(trained, domain) or ["No other expert's weights have learned from it."]),
-            f"{trained.folder} still holds all of it, as does any export of that run. The cache keeps its features.",
+            f"{out} is the run without {what}. Gone are {gone['digest'].nunique():,} photograph(s) with their captions "
+            "and facts, their embeddings in the cache, and any earlier captions that could have repeated them.",
+            *_in_the_model(trained, gone, domain),
+            *_shared(gone, left, out),
+            f"{trained.folder} still holds all of it, as do its study's folder, the runs before it and any export. "
+            "Delete those to finish.",
         ]
     )

@@ -1,26 +1,30 @@
 """`alcie learn`: a run learns what is new in a table. torch is imported only once the arguments are checked."""
 
+import hashlib
+import json
 import logging
+import shutil
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv
-from alcie.base.layout import UNTRAINED
+from alcie.base.layout import UNTRAINED, locked
 from alcie.base.logs import log_to_stderr
 from alcie.base.validation import validate
-from alcie.catalogue.captioning import Trained
+from alcie.catalogue.captioning import CARRIED, Trained
 from alcie.catalogue.new_rows import Growth, read_growth
+from alcie.catalogue.weighing import Change, losses, validation_change
 from alcie.config.loading import load_parameters
-from alcie.config.runs import RunSettings
+from alcie.config.runs import RunSettings, stored_settings
 from alcie.config.schema import Parameters
 from alcie.methods import method_class
 from alcie.metrics.captions import still_found
-from alcie.results.folders import is_finished, require_files
+from alcie.results.folders import is_finished, read_manifest, require_files
 from alcie.results.identity import Manifest
 from alcie.results.manifests import new_manifest
 from alcie.results.trust import trusted_settings
@@ -34,10 +38,13 @@ SETTABLE = (
     *(f"training.{key}" for key in ("epochs", "learning_rate", "batch_size")),
     *("memory.capacity", "metrics", "device", "cache", "tracker"),
 )
-NEAR_FLOOR = 0.2
-"""A domain has fallen to its floor if it keeps no more than this share of its lead over the floor."""
-_CARRIED = ("lowercase", "split_by", "split_seed", "columns", "reader", "domains", "clusters")
-"""Of the run's `data`. Its bounds chose among other rows."""
+
+
+class Lesson(NamedTuple):
+    """Each domain's test scores before and after, and what a person must know of them."""
+
+    scores: pd.DataFrame
+    notes: list[str]
 
 
 def _domain(stored: Manifest, name: str) -> str:
@@ -63,7 +70,7 @@ def _parameters(
     data = stored["data"]["settings"]
     values = {
         "models": {stored["model"]: settings.model},
-        "data": {key: data[key] for key in _CARRIED if key in data} | {"path": file},
+        "data": {key: data[key] for key in CARRIED if key in data} | {"path": file},
         "training": settings.training,
         # A capacity given as a share of the training data does not grow by itself.
         "memory": dict(settings.memory) | {"capacity": stored["capacity"]},
@@ -84,6 +91,51 @@ def _updates(growth: Growth, stored: Manifest, settings: RunSettings) -> tuple[U
     return tuple(map(Update, update_names(stored), filter(len, parts)))
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """What `learn` was asked for, and what it found in the table."""
+
+    trained: Trained
+    settings: RunSettings
+    file: Path
+    domain: str | None
+    out: Path | None
+    overrides: Mapping[str, Any]
+    growth: Growth
+
+    def job(self, record: Manifest) -> tuple[Job, Parent]:
+        """The job that writes `out`, with `record` in its manifest."""
+        stored, growth, settings = self.trained.manifest, self.growth, self.settings
+        parameters = _parameters(stored, settings, self.file, self.domain, self.overrides)
+        parent = Parent(self.trained.folder, stored, _updates(growth, stored, settings), growth.approved)
+        # An update is judged on the validation images. One that an earlier release began goes on as it began.
+        validation = settings.evaluation.validation or bool(parent.updates)
+        if self.out and (begun := read_manifest(self.out / "manifest.json")):
+            validation &= stored_settings(begun).evaluation.validation
+        letters = parameters.models.chosen()[stored["model"]].lose_letters
+        settings = replace(
+            settings,
+            model=settings.model.model_copy(update={"lose_letters": letters}),
+            training=parameters.training,
+            memory=parameters.memory,
+            evaluation=settings.evaluation.model_copy(update={"validation": validation}),
+        )
+        manifest = (
+            new_manifest(settings, growth.dataset, parameters) | parent.lineage(growth.dataset) | record
+        )
+        parameters = parameters.model_copy(update={"out": self.out}) if self.out else parameters
+        return Job(parameters, growth.dataset, settings, manifest, parent=parent), parent
+
+    def without_update(self) -> "_Plan":
+        """Where nothing is left to train, the settings that failed are not passed on."""
+        growth, overrides = self.growth.without_update(), self.overrides
+        if len(growth.dataset.table) == growth.known:
+            overrides = {
+                key: own for key, own in overrides.items() if not key.startswith(("training.", "memory."))
+            }
+        return replace(self, growth=growth, overrides=overrides)
+
+
 def _plan(
     run: str | Path,
     file: Path,
@@ -91,7 +143,7 @@ def _plan(
     out: Path | None,
     overrides: Mapping[str, Any],
     trust_code: bool,
-) -> tuple[Job, Parent, Growth]:
+) -> _Plan:
     log_to_stderr()
     trained = Trained(
         run, {key: overrides[key] for key in overrides.keys() & {"device", "cache"}}, trust_code
@@ -105,18 +157,82 @@ def _plan(
     if out:
         check_out(out)
     require_files(trained.folder, "held.csv", "captions.csv", "buffer.csv", "phases.csv")
-    parameters = _parameters(stored, settings, file, domain, overrides)
-    model = settings.model.model_copy(
-        update={"lose_letters": parameters.models.chosen()[stored["model"]].lose_letters}
+    data = _parameters(stored, settings, file, domain, overrides).data
+    return _Plan(
+        trained, settings, file, domain, out, overrides, read_growth(trained, data, domain, overrides)
     )
-    settings = replace(settings, model=model, training=parameters.training, memory=parameters.memory)
-    growth = read_growth(trained, parameters.data, domain, overrides)
-    parent = Parent(trained.folder, stored, _updates(growth, stored, settings))
-    manifest = new_manifest(settings, growth.dataset, parameters) | parent.lineage(growth.dataset)
-    if out:
-        check_out(out, manifest)  # Before the lock, which would leave its file in someone else's folder.
-        parameters = parameters.model_copy(update={"out": out})
-    return Job(parameters, growth.dataset, settings, manifest, parent=parent), parent, growth
+
+
+def _attempt(plan: _Plan) -> str:
+    """Equal for every repeat of one command."""
+    training = {
+        key: str(own) for key, own in plan.overrides.items() if key.startswith(("training.", "memory."))
+    }
+    return hashlib.sha256(
+        json.dumps([plan.growth.dataset.fingerprint, training], sort_keys=True).encode()
+    ).hexdigest()[:16]
+
+
+def _objection(plan: _Plan, change: Change) -> str:
+    """Why the update is not kept, if it is not.
+
+    With nothing to replay, training on corrections wears away the rest, so there they must prove a gain.
+    """
+    growth = plan.growth
+    corrections = growth.dataset.table["digest"].iloc[growth.updated].isin(growth.approved["digest"])
+    if change.high < 0:
+        return f"The update lowered the {change}"
+    if not plan.settings.has_memory and corrections.mean() > 0.5 and not change.low > 0:
+        return f"This run has nothing to replay, and the corrections showed no gain: they took the {change}"
+    return ""
+
+
+def _discard(out: Path) -> None:
+    with locked(out):
+        (out / "manifest.json").unlink()  # First, so that no half of a run looks finished.
+        for path in list(out.glob("[!.]*")):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _carry_out(plan: _Plan, out: Path, record: Manifest) -> tuple[Job, Parent]:
+    job, parent = plan.job(record)
+    check_out(out, job.manifest)  # Before the lock, which would leave its file in someone else's folder.
+    job.scorer.check()
+    if not is_finished(out):
+        log.info("%s", plan.growth.describe())
+        if not job.settings.has_memory and parent.lessons(job.dataset):
+            log.warning("The strategy '%s' keeps no memory, so nothing is replayed", job.settings.strategy)
+    job.carry_out()
+    return job, parent
+
+
+def _declined(plan: _Plan, out: Path) -> Manifest:
+    """The record of why `out` has not taken this very update, if that was decided before."""
+    record = read_manifest(out / "manifest.json").get("declined", {})
+    return record if record.get("attempt") == _attempt(plan) else {}
+
+
+def _learned(plan: _Plan, out: Path, even_if_worse: bool) -> tuple[Job, Parent, list[str]]:
+    """Make `out`, with the update or else without. Only a run that began on trial is ever taken back."""
+    if even_if_worse or not (declined := _declined(plan, out)):
+        on_trial = {"on_trial": True} if len(plan.growth.updated) and not even_if_worse else {}
+        job, parent = _carry_out(plan, out, on_trial)
+        phases = (last_phase(parent.manifest), parent.updates[-1].name) if parent.updates else None
+        if not (change := phases and validation_change(out, phases, parent.domains)):
+            return job, parent, []
+        manifest = read_manifest(out / "manifest.json")
+        if not (why := on_trial and "on_trial" in manifest and _objection(plan, change)):
+            return job, parent, [f"The update took the {change}."]
+        declined = {"attempt": _attempt(plan), "why": why}
+        _discard(out)
+    job, parent = _carry_out(plan.without_update(), out, {"declined": declined})
+    new = " and the new domains" if parent.added(job.dataset) else ""
+    note = f"{declined['why']}. So {out} keeps the old model, with the approved captions{new}."
+    return (
+        job,
+        parent,
+        [f"{note} To take the update all the same, add --even-if-worse and name a new folder."],
+    )
 
 
 def _before_and_after(out: Path, phases: tuple[str, str]) -> pd.DataFrame:
@@ -127,27 +243,45 @@ def _before_and_after(out: Path, phases: tuple[str, str]) -> pd.DataFrame:
     return pd.DataFrame({"before": before.reindex(after.index), "after": after}).reset_index()
 
 
-def losses(scores: pd.DataFrame, controls: pd.DataFrame, known: list[str]) -> list[str]:
-    """A sentence for each of the `known` domains that has fallen to its floor: what other domains' captions score."""
-    floors = controls.query("split == 'test' and control == 'wrong_domain'").set_index(
-        ["metric", "test_domain"]
-    )
-    table = scores[scores["domain"].isin(known)].join(
-        floors["score"].rename("floor"), on=["metric", "domain"]
-    )
-    leading = table["metric"].isin(["rouge_l", "cider"])
-    table = table[leading] if leading.any() else table
-    lead = table["before"] - table["floor"].fillna(0)
-    fallen = table[(lead > 0) & (table["before"] - table["after"] >= (1 - NEAR_FLOOR) * lead)].fillna(0)
-    return [
-        f"'{domain}' has fallen to its floor ("
-        + "; ".join(
-            f"{row.metric} {row.before:.2f} to {row.after:.2f}, floor {row.floor:.2f}"
-            for row in rows.itertuples()
-        )
-        + ")"
-        for domain, rows in fallen.groupby("domain", sort=False)
-    ]
+def _remedies(job: Job) -> str:
+    settings, trained = job.settings, not job.settings.model.fitted
+    seldom = not settings.has_memory or settings.replay.every > 1
+    remedies = {
+        "fewer training.epochs": trained and settings.training.epochs > 1,
+        "a lower training.learning_rate": trained,
+        "a larger memory.capacity": job.manifest["capacity"],
+        "a run with the strategy steady_replay": trained and seldom,
+        "checking the new captions": not trained,
+    }
+    return ", or ".join(remedy for remedy, fits in remedies.items() if fits)
+
+
+def teach(
+    run: str | Path,
+    data: str | Path,
+    domain: str | None = None,
+    out: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    trust_code: bool = False,
+    even_if_worse: bool = False,
+) -> Lesson:
+    """As `learn`, with what it has to say."""
+    if out is None:
+        raise AlcieError("Name the new run's folder with --out. The old run is only read")
+    plan = _plan(run, Path(data), domain, out := Path(out), overrides or {}, trust_code)
+    job, parent, notes = _learned(plan, out, even_if_worse)
+    phases = last_phase(parent.manifest), last_phase(job.manifest)
+    scores = _before_and_after(out, phases)
+    fallen = losses(scores, read_csv(out / "controls.csv"), parent.domains)
+    change = validation_change(out, phases, parent.domains) if parent.added(job.dataset) else None
+    if change and change.high < 0:
+        fallen.append(f"On the earlier domains, learning lowered the {change}")
+    if fallen:
+        notes.append(f"{'. '.join(fallen)}. {parent.folder} is as it was. Try {_remedies(job)}.")
+    for note in notes:
+        log.warning("%s", note)
+    return Lesson(scores, notes)
 
 
 def learn(
@@ -158,37 +292,17 @@ def learn(
     overrides: Mapping[str, Any] | None = None,
     *,
     trust_code: bool = False,
+    even_if_worse: bool = False,
 ) -> pd.DataFrame:
     """Have the run in the folder `run` learn what is new in the table `data`, and make `out` the new run's folder.
 
     With `domain`, new or known, every row belongs to it. Without, each row's category decides.
     Returns each domain's test scores before and after. `overrides` may set `data.*` keys, `training.epochs`,
     `training.learning_rate`, `training.batch_size`, `memory.capacity`, `metrics`, `device`, `cache` and `tracker`.
-    Code that the run names is run only with `trust_code`.
+    An update that lowers the validation score beyond noise is kept only with `even_if_worse`. Approved captions
+    always are. Code that the run names is run only with `trust_code`.
     """
-    if out is None:
-        raise AlcieError("Name the new run's folder with --out. The old run is only read")
-    job, parent, growth = _plan(run, Path(data), domain, out := Path(out), overrides or {}, trust_code)
-    job.scorer.check()
-    if not is_finished(out):
-        log.info("%s", growth.describe())
-        if not job.settings.has_memory:
-            log.warning("The strategy '%s' keeps no memory, so nothing is replayed", job.settings.strategy)
-    job.carry_out()
-    scores = _before_and_after(out, (last_phase(parent.manifest), last_phase(job.manifest)))
-    if fallen := losses(scores, read_csv(out / "controls.csv"), parent.domains):
-        settings, trained = job.settings, not job.settings.model.fitted
-        seldom = not settings.has_memory or settings.replay.every > 1
-        remedies = {
-            "fewer training.epochs": trained and settings.training.epochs > 1,
-            "a lower training.learning_rate": trained,
-            "a larger memory.capacity": job.manifest["capacity"],
-            "a run with the strategy steady_replay": trained and seldom,
-            "checking the new captions": not trained,
-        }
-        advice = ", or ".join(remedy for remedy, fits in remedies.items() if fits)
-        log.warning("%s. %s is as it was. Try %s", ". ".join(fallen), parent.folder, advice)
-    return scores
+    return teach(run, data, domain, out, overrides, trust_code=trust_code, even_if_worse=even_if_worse).scores
 
 
 def preview(
@@ -203,11 +317,15 @@ def preview(
     """The text of `alcie learn --dry-run`. Nothing is written, not even to the cache."""
     from alcie.runner.estimate import learning_costs
 
-    job, parent, growth = _plan(run, Path(data), domain, out, overrides, trust_code)
-    if out and is_finished(out):
-        return f"{out} has learned this already."
+    plan = _plan(run, Path(data), domain, out, overrides, trust_code)
+    plan = plan.without_update() if out and _declined(plan, out) else plan
+    job, parent = plan.job({})
+    if out:
+        check_out(out, job.manifest)
+        if is_finished(out):
+            return f"{out} has learned this already."
+    if not (lessons := parent.lessons(job.dataset)):
+        return f"{plan.growth.describe()}\nNothing needs training."
     model = replace(job, parameters=job.parameters.model_copy(update={"cache": None})).start()
-    costs = learning_costs(
-        model, job.parameters, parent.lessons(job.dataset), len(parent.domains), growth.known
-    )
-    return "\n".join([growth.describe(), *costs])
+    costs = learning_costs(model, job.parameters, lessons, len(parent.domains), plan.growth.known)
+    return "\n".join([plan.growth.describe(), *costs])

@@ -16,6 +16,9 @@ ADDED = ("suggested", "confidence", "review")
 MARK = "alcie"
 """The heading of the column that records each row as it was written, so that an edit shows."""
 APPROVED = "approved"
+HOW_TO_ANSWER = (
+    "To correct a caption, write yours in the column of captions. To approve one, write ok under review"
+)
 _APPROVALS = {APPROVED, "ok", "okay", "yes"}
 _DIGITS = 6
 

@@ -1,26 +1,24 @@
 """What `alcie learn` finds in a table: the run's dataset, grown by what is new or corrected."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.catalogue.additions import corrected, images_of, leaking, read_first, split_new, with_sketches
+from alcie.catalogue import marks
+from alcie.catalogue.additions import NO_CATEGORY, changed_rows, images_of, leaking, split_new, with_sketches
+from alcie.catalogue.approving import answered_rows, reworded_rows, with_approvals
 from alcie.catalogue.captioning import Trained
-from alcie.config.loading import load_parameters
-from alcie.config.schema import Parameters
+from alcie.catalogue.layouts import read_later
 from alcie.data import SPLITS, Data, Dataset, load_dataset
-from alcie.data.cells import tidy_text
-from alcie.data.headers import fold
 from alcie.data.images import inspect
+from alcie.data.readers import read_source
 from alcie.data.source import Source
-from alcie.data.tables import cell_text
+from alcie.results.approved import read_approved
 from alcie.results.held import stored_data
-from alcie.results.run_files import read_image_root
 from alcie.results.updates import update_names
 
 log = logging.getLogger(__name__)
@@ -31,10 +29,25 @@ class Growth:
     """`dataset` has the run's rows where they were, and then the new ones."""
 
     dataset: Dataset
-    known: int
-    """How many rows the run has."""
+    old: pd.DataFrame
+    """The run's rows as they were."""
     updated: np.ndarray
-    """The rows to train on that belong to its own domains: new ones, and those with another caption."""
+    """The rows to train on that belong to its own domains: new ones, and those with another caption or facts."""
+    approved: pd.DataFrame
+    """All the approved captions, old and new."""
+    approvals: int
+    """How many of them are new."""
+
+    @property
+    def known(self) -> int:
+        """How many rows the run has."""
+        return len(self.old)
+
+    def without_update(self) -> "Growth":
+        """Only the new domains and the approved captions."""
+        new = self.dataset.table[self.known :]
+        table = pd.concat([self.old, new[~new["domain"].isin(self.old["domain"])]], ignore_index=True)
+        return replace(self, dataset=replace(self.dataset, table=table), updated=self.updated[:0])
 
     def describe(self) -> str:
         """What is new in each domain."""
@@ -45,27 +58,13 @@ class Growth:
             if parts := [f"{count:,} {split}" for split in SPLITS if (count := (splits == split).sum())]:
                 said.append(f"{len(splits):,} new image(s) ({', '.join(parts)})")
             if count := (changed["domain"] == domain).sum():
-                said.append(f"{count:,} changed caption(s)")
+                said.append(f"{count:,} with a changed caption or fact")
             if said:
                 known = (table["domain"][: self.known] == domain).any()
                 lines.append(f"{domain}{'' if known else ', a new domain'}: {', '.join(said)}")
+        if self.approvals:
+            lines.append(f"{self.approvals:,} approved caption(s), which their photographs will get back")
         return "\n".join(lines)
-
-
-def _layouts(data: Data, overrides: Mapping[str, Any]) -> list[Data]:
-    """The run's columns; the same for a table of one category; and only those that the command names."""
-    given = {
-        key: value for key, value in overrides.items() if key.startswith(("data.columns", "data.reader"))
-    }
-    usual = load_parameters(Parameters(published=True), given).data
-    layouts = [
-        data,
-        data.model_copy(
-            update={"columns": data.columns.model_copy(update={"category": usual.columns.category})}
-        ),
-        data.model_copy(update={"columns": usual.columns, "reader": usual.reader}),
-    ]
-    return [layout for at, layout in enumerate(layouts) if layout not in layouts[:at]]
 
 
 def _as_new_domain(data: Data, old: pd.DataFrame, domain: str) -> pd.DataFrame:
@@ -85,72 +84,89 @@ def _as_new_domain(data: Data, old: pd.DataFrame, domain: str) -> pd.DataFrame:
 
 
 def _corrections(source: Source, data: Data) -> Source | None:
-    """Of a file from `alcie caption --to`, the rows whose caption is not the suggested one. None for another table."""
-    extras = source.extras.rename(columns=lambda name: fold(str(name)))
-    reviewed = {"confidence", "review"} <= {*extras}
-    if "suggested" not in extras:
-        if reviewed:
-            raise AlcieError(
-                f"{data.path} has no column 'suggested', so your corrections cannot be told from the model's own "
-                "captions. Delete the rows that you did not correct, and add an empty column headed suggested"
-            )
+    """Of a file from `alcie caption --to`, the rows that a person changed or approved. None for another table."""
+    if (answers := marks.answers(source)) is None:
         return None
-    captions = source.rows["caption"].map(cell_text).map(tidy_text)
-    edited = captions != extras["suggested"].reindex(captions.index).map(cell_text).map(tidy_text)
-    if edited.all() and not reviewed:  # A shop's own column of that name.
-        return None
-    counts = f"{edited.sum():,} of {len(edited):,} captions were corrected"
-    if not edited.any():
-        raise AlcieError(f"{data.path} holds nothing to learn: {counts}")
-    log.info("%s. The others are as suggested, and are not learned", counts)
-    if data.lowercase and (captions != captions.str.lower())[edited].any():
+    given = answers[answers != ""]
+    counts = f"{len(given):,} of {len(answers):,} captions were corrected or approved"
+    if given.empty:
+        raise AlcieError(f"{data.path} holds nothing to learn: {counts}. {marks.HOW_TO_ANSWER}")
+    log.info("%s. The others are not learned", counts)
+    if data.lowercase and (given != given.str.lower()).any():
         log.warning("The run has data.lowercase, so your corrections are learned in lower case")
-    return replace(source, rows=source.rows[edited])
+    rows = source.rows[source.rows.index.isin(given.index)]
+    return replace(source, rows=rows.assign(caption=given[rows.index].to_numpy()))
 
 
-def _what_is_new(
+def _new_images(
     trained: Trained, table: pd.DataFrame, data: Data, old: pd.DataFrame, learn_all: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The new rows, and the run's rows that have another caption. A model is loaded only for missing categories."""
-    if table.empty:
-        raise AlcieError(
-            f"No row of {data.path} can be used. If its images lie elsewhere, name their folder in data.image_root"
-        )
-    changed, new = corrected(table, old), table[~table["digest"].isin(old["digest"])].copy()
+) -> pd.DataFrame:
+    """The new rows, each in its domain and split. A model is loaded only for missing categories."""
+    new = table[~table["digest"].isin(old["digest"])].copy()
     if (unplaced := new["domain"] == "").any():
         log.info(
-            "%d image(s) have no category, so each joins the domain that it looks most like", unplaced.sum()
+            "%d image(s) have no domain by their category, so each joins the one that it looks most like",
+            unplaced.sum(),
         )
-        new.loc[unplaced, "domain"] = new.loc[unplaced, "category"] = trained.reviewer.domains(
-            new["image"][unplaced].tolist()
-        )
-    if data.split_by == "product" and (leaks := leaking(changed, old)).any():
-        log.warning("Left out %d changed caption(s) that a validation or test image has too", leaks.sum())
-        changed = changed[~leaks]
-    new = split_new(new, pd.concat([old, changed], ignore_index=True), data, learn_all)
+        new.loc[unplaced, "domain"] = trained.reviewer.domains(new["image"][unplaced].tolist())
+    new["category"] = new["category"].mask(new["category"] == NO_CATEGORY, new["domain"])
+    new = split_new(new, old, data, learn_all)
     # A product may be photographed again under its old name.
     while (taken := new["id"].isin(old["id"])).any():
         new["id"] = new["id"].mask(
             taken | new["id"].duplicated(), new["id"] + f" {next(update_names(trained.manifest))}"
         )
-    return new, changed
+    return new
 
 
-def read_growth(trained: Trained, given: Data, domain: str | None, overrides: Mapping[str, Any]) -> Growth:
-    """Read the table that `given` names beside the run's rows."""
+def _taken_over(changed: pd.DataFrame, old: pd.DataFrame, data: Data) -> pd.DataFrame:
+    """The changed rows, but a caption that would alter what is scored, or give it away, stays as it was."""
+    was = old.loc[changed.index]
+    reworded, held = changed["caption"] != was["caption"], changed["split"] != "train"
+    leaks = leaking(changed, old) & reworded & ~held if data.split_by == "product" else held & False
+    for count, which in (
+        ((reworded & held).sum(), "are those of validation or test images"),
+        (leaks.sum(), "are what a validation or test image has too"),
+    ):
+        if count:
+            log.warning(
+                "%d changed caption(s) %s. They stick, but are not trained on, so that scores stay fair",
+                count,
+                which,
+            )
+    rows = changed.assign(
+        caption=changed["caption"].mask(held | leaks, was["caption"]),
+        image=changed["image"].mask(held, was["image"]),
+    )
+    return rows[(rows["caption"] != was["caption"]) | (rows["facts"] != was["facts"])]
+
+
+def read_growth(trained: Trained, given: Data, domain: str | None, fixed: Collection[str]) -> Growth:
+    """Read the table that `given` names beside the run's rows. `fixed` are the keys that the command sets."""
     assert given.path
     run, file, about = trained.folder, given.path, trained.manifest["data"]
-    source, data = read_first(_layouts(given, overrides), read_image_root(run))
-    old, corrections = stored_data(run)[0], _corrections(source, data)
+    source, data = read_later(given, trained.image_root, read_source, fixed)
+    old, corrections, approved = stored_data(run)[0], _corrections(source, data), read_approved(run)
     for locator in old["image"][old["image"] != ""]:
         inspect(locator)
     if domain and domain not in about["domains"] and not corrections:
-        new, changed = _as_new_domain(data, old, domain), old[:0]
+        rows = new = _as_new_domain(data, old, domain)
+        table, changed, taken = old, old[:0], old[:0]
     else:
-        rows = images_of(corrections or source, data, old, domain)
-        old = with_sketches(old, rows)
-        new, changed = _what_is_new(trained, rows, data, old, learn_all=bool(corrections))
-    if changed.empty and "train" not in set(new["split"]):
+        if (rows := images_of(corrections or source, data, old, domain, bool(corrections))).empty:
+            raise AlcieError(
+                f"No row of {file} can be used. If its images lie elsewhere, name their folder in data.image_root"
+            )
+        table = (old := with_sketches(old, rows)).copy()
+        changed = changed_rows(rows, old, data.columns.facts or [])
+        taken = _taken_over(changed, old, data)
+        new = _new_images(trained, rows, data, pd.concat([old, taken], ignore_index=True), bool(corrections))
+        table.loc[taken.index, ["caption", "image", "facts"]] = taken[["caption", "image", "facts"]]
+    table = pd.concat([table, new], ignore_index=True).astype({"bytes": int})
+    theirs = answered_rows(corrections, data) if corrections else reworded_rows(rows, changed, old, approved)
+    approved, approvals = with_approvals(approved, theirs, table)
+    retrained = taken.index[taken["split"] == "train"]
+    if not (len(retrained) or approvals or "train" in set(new["split"])):
         why = (
             f"its {len(new):,} new image(s) all belong to validation or test products"
             if len(new)
@@ -158,11 +174,9 @@ def read_growth(trained: Trained, given: Data, domain: str | None, overrides: Ma
         )
         raise AlcieError(f"{file} holds nothing for {run} to learn: {why}")
 
-    table = pd.concat([old, new], ignore_index=True).astype({"bytes": int})
-    table.loc[changed.index, ["caption", "image"]] = changed[["caption", "image"]]
     grown = (table.index >= len(old)) & table["domain"].isin(about["domains"]) & (table["split"] == "train")
     domains = tuple(dict.fromkeys([*about["domains"], *new["domain"]]))
     name = about["name"] if file.stem in about["name"].split(" and ") else f"{about['name']} and {file.stem}"
     synthetic = about["synthetic"] or bool(new["id"].str.contains(r"drawn-[a-z]+-\d{3}-\d+").any())
     dataset = Dataset(table, domains, name, synthetic, data.split_by)
-    return Growth(dataset, len(old), np.r_[changed.index, np.flatnonzero(grown)].astype(int))
+    return Growth(dataset, old, np.r_[retrained, np.flatnonzero(grown)].astype(int), approved, approvals)

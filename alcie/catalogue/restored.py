@@ -18,6 +18,7 @@ from alcie.results.approved import Approved
 from alcie.training.model import Model
 
 Result = TypeVar("Result")
+Work = Callable[[Inputs, list[Facts], list[Image]], list[Result]]
 UNSEEN = 1e-4
 """The probability of a token outside the seen vocabulary. A text may be cut into other pieces than wrote it."""
 _PIXELS = 16_000_000
@@ -45,19 +46,24 @@ class Restored(Model):
     embeddings: Embeddings
     approved: Approved
 
-    @torch.no_grad()
-    def each(self, images: list[Image], work: Callable[[Inputs, np.ndarray], list[Result]]) -> list[Result]:
-        """A result an image. `work` gets the inputs and places of some, under the weights that the method chose."""
+    def each(
+        self, batches: Iterable[list[Image]], facts: Sequence[Facts], work: Work[Result]
+    ) -> list[Result]:
+        """A result an image. `work` gets some of a batch, under the weights that the method chose for them."""
+        results: list[Result] = []
+        for images in batches:
+            results += self._routed(images, facts[len(results) : len(results) + len(images)], work)
+        return results
 
+    @torch.no_grad()
+    def _routed(self, images: list[Image], facts: Sequence[Facts], work: Work[Result]) -> list[Result]:
         def at(places: np.ndarray) -> list[Result]:
             some: list[Any] = [images[place] for place in places]
-            return work(open_inputs(some, self.captioner, self.device), places)
+            return work(
+                open_inputs(some, self.captioner, self.device), [facts[place] for place in places], some
+            )
 
         return self.method.route(self, len(images), lambda: self.embeddings.of_others(images), at)
-
-    def knowing(self, inputs: Inputs, facts: Sequence[Facts], places: np.ndarray) -> Inputs:
-        """The inputs with the facts at those places."""
-        return self.captioner.knowing(inputs, [facts[place] for place in places])
 
     def write(self, inputs: Inputs) -> list[Caption]:
         """The method's captions, each on one line."""
@@ -65,11 +71,8 @@ class Restored(Model):
 
     def caption(self, images: Sequence[Any], facts: Sequence[Facts]) -> list[str]:
         """The text for each of any number of images, as `open_image` takes them. An approved one comes first."""
-        written: list[Caption] = []
-        for batch in opened(images, self.decoding.batch_size):
-            written += self.each(
-                batch, lambda inputs, at: self.write(self.knowing(inputs, facts, len(written) + at))
-            )
+        batches, knowing = opened(images, self.decoding.batch_size), self.captioner.knowing
+        written = self.each(batches, facts, lambda inputs, known, _: self.write(knowing(inputs, known)))
         cases = zip(images, facts, written, strict=True)
         return [self.approved.caption(image, known) or caption.text for image, known, caption in cases]
 

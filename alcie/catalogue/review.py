@@ -105,18 +105,17 @@ class Reviewer:
     def _rate_held(self, rows: np.ndarray) -> list[tuple[Caption, Evidence]]:
         model, features = self._model, self._features
         facts = list(map(split_facts, self._table["facts"].iloc[rows]))
+        knowing = model.captioner.knowing
         if features is None:
-            rated: list[tuple[Caption, Evidence]] = []
-            for batch in opened(self._table["image"].iloc[rows], len(rows)):
-                rated += model.each(
-                    batch, lambda inputs, at: model.rate(model.knowing(inputs, facts, len(rated) + at))
-                )
-            return rated
+            batches = opened(self._table["image"].iloc[rows], len(rows))
+            return model.each(batches, facts, lambda inputs, known, _: model.rate(knowing(inputs, known)))
         return model.method.route(
             model,
             len(rows),
             lambda: self._embeddings.of_images(rows),
-            lambda at: model.rate(model.knowing(as_input(features[rows[at]], model.device), facts, at)),
+            lambda at: model.rate(
+                knowing(as_input(features[rows[at]], model.device), [facts[one] for one in at])
+            ),
         )
 
     @property
@@ -134,19 +133,15 @@ class Reviewer:
         """What finds the reasons to doubt this run's captions."""
         return Doubter(self._words, self.least_confidence, claims)
 
-    def _judge(self, batch: list[Image], facts: Sequence[Facts]) -> list[tuple[Caption, Evidence, bool]]:
+    def _judge(
+        self, inputs: Any, facts: list[Facts], images: list[Image]
+    ) -> list[tuple[Caption, Evidence, bool]]:
         """Each image's caption, its confidence, and whether the image is unlike the known ones."""
-        model = self._model
-
-        def work(inputs: Any, places: np.ndarray) -> list[tuple[Caption, Evidence, bool]]:
-            images = [batch[place] for place in places]
-            # A captioner that has the embedder's tower has done that work already.
-            shared = self._features and self._features.recipe == self._embeddings.images.recipe
-            far = self.unlike(inputs[:, 0].cpu().numpy() if shared else self._embeddings.of_others(images))
-            cases = zip(model.rate(model.knowing(inputs, facts, places)), far, images, strict=True)
-            return [(*rated, bool(unlike) or is_blank(image)) for rated, unlike, image in cases]
-
-        return model.each(batch, work)
+        # A captioner that has the embedder's tower has done that work already.
+        shared = self._features and self._features.recipe == self._embeddings.images.recipe
+        far = self.unlike(inputs[:, 0].cpu().numpy() if shared else self._embeddings.of_others(images))
+        cases = zip(self._model.rate(self._model.captioner.knowing(inputs, facts)), far, images, strict=True)
+        return [(*rated, bool(unlike) or is_blank(image)) for rated, unlike, image in cases]
 
     def review(
         self, images: Sequence[Any], claims: Iterable[str] = (), facts: Sequence[Facts] | None = None
@@ -157,9 +152,7 @@ class Reviewer:
         An approved caption has the confidence 1, and is not doubted.
         """
         doubts, facts, rows = self.doubter(claims), facts or [{}] * len(images), []
-        judged: list[tuple[Caption, Evidence, bool]] = []
-        for batch in self._batches(images, "images to caption"):
-            judged += self._judge(batch, facts[len(judged) : len(judged) + len(batch)])
+        judged = self._model.each(self._batches(images, "images to caption"), facts, self._judge)
         for image, known, (caption, evidence, unlike) in zip(images, facts, judged, strict=True):
             if approved := self._model.approved.caption(image, known):
                 rows.append((approved, 1.0, "", approved, ""))

@@ -16,6 +16,7 @@ from alcie.base.targets import check_file, write_targets
 from alcie.catalogue.captioning import Trained
 from alcie.catalogue.doubts import in_plain_words, reasons_in
 from alcie.catalogue.filling import SUFFIXES, filled_table, printable
+from alcie.catalogue.marks import HOW_TO_ANSWER
 from alcie.catalogue.products import Products
 from alcie.data.images import open_image
 from alcie.results.folders import require_files
@@ -23,10 +24,6 @@ from alcie.results.formats import data_uri
 from alcie.results.verdict import run_verdict
 
 log = logging.getLogger(__name__)
-HOW_TO_CORRECT = (
-    "To correct a caption, write yours in the column of captions. To approve one, write ok under review. "
-    "Then give the file to `alcie learn`"
-)
 _PAGES = (".html", ".htm")
 _SIDE = 240
 
@@ -107,7 +104,7 @@ def write_sheets(
     skipped = f"; {len(products.skipped):,} skipped" if products.skipped else ""
     log.info("%s%s%s", counts, reasons and f" ({reasons})", skipped)
     if tables:
-        log.info("%s", HOW_TO_CORRECT)
+        log.info("%s. Then give the file to `alcie learn`", HOW_TO_ANSWER)
 
 
 def lines(trained: Trained, products: Products) -> Iterator[str]:

@@ -92,6 +92,9 @@ def learn(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what is new, with its time and disk.")
     ] = False,
+    even_if_worse: Annotated[
+        bool, typer.Option("--even-if-worse", help="Keep an update that lowers the validation score.")
+    ] = False,
     trust_code: TrustCode = False,
 ) -> None:
     """Teach a finished run what is new in a table, replaying its memory. Prints test scores before and after."""
@@ -101,7 +104,9 @@ def learn(
     overrides = parse_assignments(assignments or [])
     if dry_run:
         return typer.echo(learning.preview(folder, file, domain, out, overrides, trust_code=trust_code))
-    scores = learning.learn(folder, file, domain, out, overrides, trust_code=trust_code)
+    scores = learning.learn(
+        folder, file, domain, out, overrides, trust_code=trust_code, even_if_worse=even_if_worse
+    )
     typer.echo(scores.to_string(index=False, float_format="{:.4f}".format))
     assert out
     return verdict(out, err=True)  # Standard output is the one table.
@@ -110,19 +115,26 @@ def learn(
 @app.command()
 def forget(
     folder: Run,
-    domain: Annotated[str, typer.Option(metavar="NAME", help="The domain to remove.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The new run's folder. RUN is only read.")],
+    products: Annotated[
+        list[str] | None,
+        typer.Option("--product", metavar="ID", help="A product to remove. May be repeated."),
+    ] = None,
+    domain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A domain to remove, from kernel or experts.")
+    ] = None,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="device or cache.")
     ] = None,
     trust_code: TrustCode = False,
 ) -> None:
-    """Remove a domain from a run of the strategy experts, and say what stays of it."""
+    """Copy a run without some products or a domain, and say what stays of them."""
     from alcie.catalogue import forgetting
     from alcie.config.loading import parse_assignments
 
+    overrides = parse_assignments(assignments or [])
     typer.echo(
-        forgetting.forget(folder, domain, out, parse_assignments(assignments or []), trust_code=trust_code)
+        forgetting.forget(folder, domain, out, overrides, products=products or [], trust_code=trust_code)
     )
     typer.echo(f"Scores: {out / 'scores.csv'}")
 

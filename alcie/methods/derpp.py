@@ -64,6 +64,11 @@ class Derpp(ExperienceReplay):
     def after_domain(self, run: Run, domain: str, log: Log) -> None:
         self._follow_buffer(run)
 
+    def follow_dataset(self, run: Run) -> None:
+        """Drop the logits of rows that `alcie forget` has removed."""
+        names = {_name(run, row) for row in range(len(run.dataset.table))}
+        self.kept = {key: value for key, value in self.kept.items() if key.split("/")[1] in names}
+
     @torch.no_grad()
     def _follow_buffer(self, run: Run) -> None:
         """Drop the logits of what has left the buffer, and take those of what has entered it."""

@@ -87,6 +87,17 @@ class _Archive:
                 save_file(tensors, scratch)
 
 
+def drop_texts(cache: Path, texts: Iterable[str]) -> None:
+    """Delete the cache's files that hold any of these sentences. Their others are embedded again when needed."""
+    keys = set(map(_digest, texts))
+    for path in list(cache.glob("bertscore/*/[!.]*.safetensors")):
+        with suppress(SafetensorError, FileNotFoundError):
+            with safe_open(path, "numpy") as file:
+                holds = not keys.isdisjoint(file.keys())
+            if holds:
+                path.unlink()
+
+
 class TextEncoder:
     """A model's first `layer` layers."""
 

@@ -1,7 +1,7 @@
 """The interface between a model and the training loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -118,6 +118,9 @@ class Captioner(nn.Module, ABC):
 
     def extend_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
         """Hear of a domain's training and validation captions, just before learning it."""
+
+    def forget(self, ids: Collection[str]) -> None:
+        """Become what `fit` would have made without these images. `alcie forget` calls it."""
 
     def limit_vocabulary(self, tokens: Sequence[Sequence[int]]) -> None:
         """Drop what `extend_vocabulary` added, but for the tokens of these captions. `alcie forget` calls it."""

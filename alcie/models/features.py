@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +20,35 @@ SHARD = 128
 
 def _digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def drop_keys(cache: Path, keys: Collection[str]) -> None:
+    """Take these keys' vectors out of the cache, whichever model made them. The other rows stay."""
+    for description in list(cache.glob(f"features-{FORMAT}/*/[!.]*.json")):
+        path = description.with_suffix(".bin")
+        with suppress(FileNotFoundError, ValueError):  # A damaged shard is never served.
+            shard = read_json(description)
+            kept = [at for at, key in enumerate(shard["keys"]) if key not in keys]
+            if len(kept) == len(shard["keys"]):
+                continue
+            rows = np.fromfile(path, np.uint8).reshape(len(shard["keys"]), -1)[kept]
+            left = {"keys": [shard["keys"][at] for at in kept], "bytes": rows.nbytes}
+            if kept:
+                _store(
+                    path.parent,
+                    rows,
+                    shard | left | {"seconds": shard["seconds"] * len(kept) / len(shard["keys"])},
+                )
+            description.unlink()
+            path.unlink()
+
+
+def _store(folder: Path, values: np.ndarray, shard: dict) -> Path:
+    path = folder / f"{_digest(*shard['keys'])}.bin"
+    with atomic(path) as scratch:
+        scratch.write_bytes(values.tobytes())
+    write_json(path.with_suffix(".json"), shard)  # Last, since it is what makes the shard visible.
+    return path
 
 
 class Features:
@@ -105,11 +134,7 @@ class Features:
             "bytes": values.nbytes,
             "seconds": time.perf_counter() - started,
         }
-        path = folder / f"{_digest(*keys)}.bin"
-        with atomic(path) as scratch:
-            scratch.write_bytes(values.tobytes())
-        write_json(path.with_suffix(".json"), shard)  # Last, since it is what makes the shard visible.
-        self._add(path, shard)
+        self._add(_store(folder, values, shard), shard)
 
     def _open(self, description: Path) -> None:
         path = description.with_suffix(".bin")

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,22 @@ from alcie.results.migration import migrate
 
 log = logging.getLogger(__name__)
 _SCORES = ["model", "strategy", "seed", "split", "metric", "after_domain", "test_domain", "score"]
+_KEYS = """
+    model strategy seed finished capacity description revisions versions parameters data scoring scoring.metrics
+    data.name data.synthetic data.fingerprint data.split_by data.domains data.settings
+    parameters.model parameters.training parameters.decoding parameters.evaluation parameters.selection
+    parameters.source parameters.arguments parameters.memory parameters.replay parameters.embedder
+"""
+
+
+def _lacking(manifest: dict[str, Any]) -> Iterator[str]:
+    """The keys that every release has written, and that are not there. A record of scores alone needs none."""
+    if manifest.keys().isdisjoint({"scoring", "revisions", "versions"}):
+        return
+    for key in [*_KEYS.split(), *(["max_new_tokens"] if manifest.get("finished") else [])]:
+        group, _, name = key.rpartition(".")
+        if not (isinstance(holder := manifest.get(group) if group else manifest, dict) and name in holder):
+            yield key
 
 
 def read_manifest(path: Path) -> dict[str, Any]:
@@ -33,6 +49,8 @@ def read_manifest(path: Path) -> dict[str, Any]:
             path, "It has no format, so it may not be ALCIE's. Copy it again, or name another folder"
         )
     check_format(record["format"], path)
+    if path.name == "manifest.json" and (lacking := next(_lacking(record), None)):
+        raise Damaged(path, f"It has no '{lacking}'. {remedy}")
     try:
         return migrate(record)
     except (AttributeError, KeyError, TypeError) as error:

@@ -1,15 +1,20 @@
 """A run that goes on from a finished one. How their datasets differ says what it learns, and what it forgets."""
 
+import hashlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from alcie.base.errors import AlcieError, Damaged
 from alcie.base.layout import CHECKPOINT, UNTRAINED
 from alcie.data import Dataset
+from alcie.results import approved as approvals
 from alcie.results.folders import read_manifest
+from alcie.results.held import stored_data
 from alcie.results.identity import Manifest, difference
 from alcie.results.manifests import refuse
 from alcie.results.run_files import FAULTS, read_state
@@ -18,6 +23,7 @@ from alcie.training.updates import Update
 
 if TYPE_CHECKING:
     from alcie.training.loop import Phase
+    from alcie.training.run import Run
 
 
 def check_out(out: Path, manifest: Manifest | None = None) -> None:
@@ -38,6 +44,8 @@ def check_out(out: Path, manifest: Manifest | None = None) -> None:
             raise AlcieError(f"{out} holds another run. Name a new folder")
         if manifest and (change := difference(stored, manifest)):
             raise refuse(out, change)
+        if manifest and stored["format"] > 2 and stored.get("approved") != manifest.get("approved"):
+            raise refuse(out, "other approved captions")
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,43 @@ class Parent:
     manifest: Manifest
     updates: tuple[Update, ...] = ()
     """What is to be learned of its own domains."""
+    approved: pd.DataFrame | None = None
+    """The approved captions of the run that is to be."""
+
+    @cached_property
+    def _stored(self) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+        return stored_data(self.folder)
+
+    def lost(self, dataset: Dataset) -> pd.DataFrame:
+        """The rows to forget."""
+        return self._stored[0][~self._stored[0]["id"].isin(dataset.table["id"])]
+
+    def hand_over(self, run: "Run") -> None:
+        """Give the run what this one has learned, less what can be taken out of the rows that it lacks."""
+        from alcie.methods.derpp import Derpp
+        from alcie.methods.experts import Experts
+
+        run.restore(self.folder, self.manifest)
+        if (lost := self.lost(run.dataset)).empty:
+            return
+        run.captioner.forget(set(lost["id"]))
+        if isinstance(run.method, Derpp):
+            run.method.follow_dataset(run)
+        for domain in self.removed(run.dataset) if isinstance(run.method, Experts) else ():
+            run.method.remove(run, domain)
+
+    def neighbours(self, dataset: Dataset) -> dict[str, list[str]]:
+        """Its held-out images' nearest training ids, but for those that can or must be found again."""
+        table, lost = dataset.table, self.lost(dataset).query("split == 'train'")
+        partly_held = table["domain"][(table["split"] == "train") & (table["image"] == "")]
+        again = table["domain"].isin(lost["domain"]) & ~table["domain"].isin(partly_held)
+        images, gone = set(table["id"][~again]), set(lost["id"])
+        known = {image: [one for one in ids if one not in gone] for image, ids in self._stored[1].items()}
+        return {image: ids for image, ids in known.items() if ids and image in images}
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """CSV files for the run's folder."""
+        return {} if self.approved is None or self.approved.empty else {approvals.FILE: self.approved}
 
     @property
     def domains(self) -> list[str]:
@@ -77,7 +122,9 @@ class Parent:
         """The history that the run inherits."""
         state, removed = read_state(self.folder, dataset.table), set(self.removed(dataset))
         updates = [name for name, domains in self._grown(dataset).items() if removed & {*domains}]
-        return _without(state, {*removed, *updates}) if removed else state
+        if not (taught := set(self.lost(dataset).query("split == 'train'")["domain"])):
+            return state
+        return _without(state, {*removed, *updates}, taught, dataset.domains[-1])
 
     def phases(self, dataset: Dataset, state: State) -> list["Phase"]:
         """Those of `state`, and then the new ones.
@@ -101,17 +148,21 @@ class Parent:
         names += [*(update.name for update in self.updates), *self.added(dataset)]
         if updates := {name: domains for name, domains in self._grown(dataset).items() if name in names}:
             record |= {"updates": updates, "last_phase": names[-1]}
+        for table in self.tables().values():
+            record["approved"] = hashlib.sha256(table.to_csv(index=False).encode()).hexdigest()[:16]
         return record
 
 
-def _without(state: State, gone: set[str]) -> State:
-    """A history without some phases, and without the captions written since, which may repeat what those learned.
+def _without(state: State, gone: set[str], taught: set[str], last_domain: str) -> State:
+    """A history without some phases, and without the captions that may repeat what the domains `taught` it.
 
     The last phase that is left stands for the stored weights: it takes the final buffer, and is captioned again.
     """
     names = [UNTRAINED, *(phase["after_domain"] for phase in state.phases)]
-    *earlier, final = (phase for phase in state.phases if phase["after_domain"] not in gone)
-    first, last = min(map(names.index, gone & {*names})), final["after_domain"]
+    # Joint training has one phase for all domains, which is named after the last.
+    left = [phase for phase in state.phases if phase["after_domain"] not in gone]
+    *earlier, final = left or [state.phases[-1] | {"after_domain": last_domain}]
+    first, last = min(names.index(name) if name in names else 1 for name in taught), final["after_domain"]
     # The untrained model already has the first phase's vocabulary.
     captioned = set(names[:first] if first > 1 else ()) - {last}
     losses = {after: loss for after, loss in state.general.get("losses", {}).items() if after not in gone}

@@ -75,3 +75,25 @@ def test_a_killed_command_leaves_no_hidden_copy_and_can_be_repeated(run, forgott
         assert command("forget", run, "--domain", "quiz", "--out", folder / "out")[0] == 0
     assert contents(killed).keys() == contents(living).keys()
     assert (killed / "out/captions.csv").read_bytes() == (forgotten[0] / "captions.csv").read_bytes()
+
+
+def test_a_correction_to_an_expert_sticks_and_costs_its_category_nothing(run, tmp_path):
+    held = pd.read_csv(run / "held.csv").query("split == 'train' and domain == 'bag'")[:2]
+    rows = pd.DataFrame({"image": held["id"], "caption": ["one odd thing", "another"], "category": "bag"})
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    status, printed = command("learn", run, "--data", tmp_path / "rows.csv", "--out", out := tmp_path / "out")
+    assert status == 0 and "keeps the old model" in printed
+    assert (out / "method.safetensors").read_bytes() == (run / "method.safetensors").read_bytes()
+    assert alcie.caption(out, [run.parents[2] / "photos" / name for name in rows["image"]]) == list(rows["caption"])
+
+
+def test_trained_weights_are_said_to_hold_a_product_that_is_gone_from_all_else(tmp_path):
+    run = train(tmp_path, strategy="derpp")
+    stored = pd.read_csv(run / "buffer.csv")["id"].iloc[-1]
+    row = pd.read_csv(run / "held.csv").set_index("id").loc[stored]
+    status, printed = command("forget", run, "--product", stored, "--out", out := tmp_path / "out")
+    assert status == 0 and "The trained weights still hold" in printed
+    assert (run / row["image"]).is_file() and not (out / row["image"]).exists()
+    assert not [name for name, content in contents(out).items() if row["caption"].encode() in content]
+    before, after = (load_file(folder / "method.safetensors") for folder in (run, out))
+    assert len(before) - len(after) == 2 and after.keys() < before.keys()  # Its logits and their tokens.

@@ -38,11 +38,11 @@ def test_a_run_trained_on_a_gpu_captions_on_a_cpu_in_full_precision(study, tmp_p
 def test_wrong_arguments(study, refused, tmp_path):
     run, image = study.runs["blip2"], study.copies / "0.png"
     assert "absent.png is missing" in refused("caption", run, image, tmp_path / "absent.png")
-    assert "shop.csv is damaged" in refused("caption", run, study.copies / "shop.csv")
+    assert "one table alone" in refused("caption", run, study.copies / "shop.csv", image)
     assert "holds no image" in refused("caption", run, tmp_path)
     assert "the run's own" in refused("caption", run, image, "--set", "training.epochs=1")
     assert "decoding.beams" in refused("caption", run, image, "--set", "decoding.beams=0")
-    assert ".csv or .html" in refused("caption", run, image, "--to", tmp_path / "captions.xlsx")
+    assert ".xlsx or .html" in refused("caption", run, image, "--to", tmp_path / "captions.ods")
     assert "not as ALCIE wrote it" in refused("caption", run, image, "--to", study.copies / "shop.csv")
     assert "No image can be read" in refused("caption", run, tmp_path / "a.png", "--to", tmp_path / "a.csv")
     assert "needs --to" in refused("caption", run, image, "--claims", image)

@@ -16,7 +16,7 @@ from PIL import Image
 import alcie
 from alcie.base.files import read_csv, read_json
 from alcie.catalogue.additions import split_new
-from alcie.catalogue.learning import losses
+from alcie.catalogue.weighing import losses
 from alcie.data import SPLITS, Data
 from alcie.training.checkpoints import Checkpoint
 

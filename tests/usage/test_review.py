@@ -40,7 +40,8 @@ def loaded(study):
 
 
 @slow
-def test_confidence_is_the_models_own_likelihood(loaded, study):
+def test_confidence_is_the_models_own_likelihood(loaded, study, monkeypatch):
+    monkeypatch.setattr("alcie.catalogue.restored._is_broken", lambda caption: False)
     images = sorted(study.copies.glob("?.png"))
     table, captioner, compared = loaded.review(images), loaded.model.captioner, 0
     for image, row in zip(images, table.itertuples(), strict=True):
@@ -77,13 +78,23 @@ def test_each_reason_is_named(loaded, study, monkeypatch):
         ("a red", True),
         ("", False),
         ("5 cm wool", False),
+        ("a Red riookover", False),
     ]
     rated = [(Caption(*caption), Evidence(1.0)) for caption in written] + [
         (Caption("a bag", False), Evidence(-1.0))
     ]
     monkeypatch.setattr(loaded.model, "rate", lambda inputs: rated)
-    reasons = ["", "loop", "cut off", "empty", "claim: 5 cm, wool", "low confidence"]
-    assert list(loaded.review([known] * 6, ["Wool"])["review"]) == reasons
+    reasons = ["", "loop", "cut off", "empty", "unknown word: 5, cm, wool; claim: 5 cm, wool"]
+    reasons += ["unknown word: riookover", "low confidence"]
+    assert list(loaded.review([known] * 7, ["Wool"])["review"]) == reasons
+
+
+@slow
+def test_a_runaway_loop_has_the_least_confidence(loaded, study, monkeypatch):
+    written = [Caption("a red bag", False), Caption("red red red red", False), Caption("a redredred", True)]
+    monkeypatch.setattr(loaded.model, "write", lambda inputs: written)
+    confidence = loaded.review([study.copies / "0.png"] * 3)["confidence"]
+    assert confidence[0] > 0 and list(confidence[1:]) == [0, 0]
 
 
 @slow
@@ -122,7 +133,8 @@ def test_only_corrected_captions_are_learned(study, shops, command, refused, tmp
     table = pd.read_csv(file)
     table.loc[:11, "caption"] = corrections = [f"=a tall hat {number}" for number in range(12)]
     write_csv(file, table)
-    assert command("learn", run, "--data", file, "--out", tmp_path / "out")[0] == 0
+    assert command("learn", run, "--data", file, "--out", tmp_path / "out", "--even-if-worse")[0] == 0
     new = read_csv(tmp_path / "out/held.csv")[48:]
     assert sorted(new["caption"]) == sorted(corrections)
     assert set(new["split"]) == {"train"} and set(new["domain"]) <= set(study.domains)
+    assert alcie.caption(tmp_path / "out", table["image"][:12]) == corrections

@@ -14,6 +14,7 @@ import torch
 from PIL.Image import Image
 from torch import Tensor
 
+from alcie.base.errors import AlcieError
 from alcie.config.kernel import KernelSettings
 from alcie.config.models import Decoding
 from alcie.models.captioner import Caption, Captioner, Evidence, Examples, Inputs, Prediction
@@ -130,6 +131,14 @@ class KernelCaptioner(Captioner):
             memory.store.keep(rows := np.flatnonzero([own not in gone for own in memory.ids]))
             memory.ids, memory.last = [memory.ids[row] for row in rows], (None, [])
             memory.store = memory.store if memory.ids else None
+
+    def forget(self, ids: Collection[str]) -> None:
+        record = json.loads(self.record.cpu().numpy().tobytes())
+        if not (rows := [row for row, own in enumerate(record["ids"]) if own not in ids]):
+            raise AlcieError("The model holds no other images, so nothing would be left of it")
+        left, captions, facts = ([record[name][row] for row in rows] for name in ("ids", "captions", "facts"))
+        inputs = self.knowing(self.embeddings[rows, None], facts)
+        self.fit(lambda: Examples(left, inputs, captions))
 
     def refit(self) -> None:
         """Choose the settings again, which `learn` does not. It pays whenever the images have doubled."""

@@ -1,0 +1,264 @@
+"""A shop's loop with a tiny closed-form captioner: a table in, corrections back, and a product taken down."""
+
+import csv
+import io
+import shutil
+from types import SimpleNamespace
+
+import openpyxl
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+from PIL import Image
+from safetensors.numpy import load_file
+from small_shop import command, contents, photographs
+from tiny_checkpoints import edit_json
+from tiny_vlms import write_siglip
+
+import alcie
+from alcie.base.files import read_csv, read_json
+from alcie.catalogue.additions import changed_rows
+from alcie.catalogue.filling import filled_table
+from alcie.catalogue.marks import answers
+from alcie.catalogue.products import find_products
+from alcie.data import Data
+from alcie.data.facts import join_facts
+from alcie.data.readers import read_source
+from alcie.data.tags import untagged
+from alcie.results.approved import read_approved
+from alcie.results.verdict import verdict_text
+
+pytestmark = pytest.mark.slow
+COLUMNS = {"image": "photos/{Article}.jpg", "caption": "Title", "category": "Group", "id": "Article"}
+ADDED = ["suggested", "confidence", "review", "alcie"]
+
+
+def products(folder, numbers):
+    rows = []
+    for number, name in zip(numbers, photographs(folder / "photos", numbers), strict=True):
+        (folder / "photos" / name).rename(folder / "photos" / f"{number:05}.jpg")
+        brand, kind = ["Acme", "Borel", "Cato"][number % 3], ["bag", "hat"][number % 2]
+        rows.append((f"{number:05}", brand, kind, f"{brand} plain {kind} no{number}x", "-5.50"))
+    return pd.DataFrame(rows, columns=["Article", "Brand", "Group", "Title", "Margin"])
+
+
+def train(shop, name, rows, **more):
+    rows.to_csv(shop.root / f"{name}.csv", index=False)
+    data = {"path": shop.root / f"{name}.csv", "columns": COLUMNS | {"facts": ["Brand"]}, "split_by": "given"}
+    own = {"models.kernel.tower": shop.tower, "embedder.clip": shop.tower, "launcher.threads": 1}
+    own |= {"data": data, "out": shop.root / name, "metrics": ["rouge_l"], "cache": shop.root / "cache"}
+    return next((alcie.run(alcie.load_parameters("instant", own | more)) / "runs").iterdir())
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    root = tmp_path_factory.mktemp("loop")
+    rows = products(root, range(48)).assign(split=["train"] * 32 + ["validation"] * 10 + ["test"] * 6)
+    shop = SimpleNamespace(root=root, rows=rows, tower=str(write_siglip(root / "tower")))
+    shop.run, shop.new = train(shop, "study", rows), products(root, range(100, 106)).assign(Title="")
+    shop.new.loc[5, "Title"] = "to be written"
+    shop.new.to_csv(root / "new.csv", index=False, sep=";")
+    shop.filled = root / "out" / "filled.xlsx"
+    targets = [part for suffix in (".xlsx", ".csv", ".html") for part in ("--to", shop.filled.with_suffix(suffix))]
+    shop.status, shop.said = command("caption", shop.run, root / "new.csv", *targets)
+    shop.trained = alcie.load(shop.run)
+    return shop
+
+
+def read(file):
+    if file.suffix == ".xlsx":
+        return pd.read_excel(file, dtype=str, keep_default_na=False)
+    return pd.read_csv(file, dtype=str, keep_default_na=False, sep=None, engine="python", encoding="utf-8-sig")
+
+
+def photograph(shop, article):
+    return shop.root / "photos" / f"{article}.jpg"
+
+
+def fill(shop, table, file, answers=None):
+    """As `alcie caption`, with suggestions that need no model."""
+    found = find_products([table], shop.trained.data)
+    suggestions = pd.DataFrame({"suggested": "=a guess", "confidence": 0.5, "review": ""}, found.rows.index)
+    file.write_bytes(filled_table(found, suggestions, file, answers))
+    return found
+
+
+def given(file):
+    """What `learn` would take from a file."""
+    found = answers(read_source(Data(path=file, columns=COLUMNS)))
+    return dict(found[found != ""])
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_a_table_comes_back_as_it_was_with_captions_from_its_facts(shop, suffix):
+    table = read(shop.filled.with_suffix(suffix))
+    assert shop.status == 0 and list(table) == [*shop.new, *ADDED]
+    assert table[list(shop.new)].equals(shop.new)
+    assert [text.split()[0] for text in table["suggested"]] == list(shop.new["Brand"])
+    images, facts = [photograph(shop, one) for one in table["Article"]], table[["Brand"]].to_dict("records")
+    assert shop.trained.caption(images, facts) == list(table["suggested"])
+    with pytest.raises(alcie.AlcieError, match="no fact 'colour'"):
+        shop.trained.caption(images[0], {"colour": "red"})
+
+
+def test_one_verdict_is_shown_everywhere(shop):
+    verdict = verdict_text(shop.root / "study").split("\n\n")[-1]
+    status, printed = command("caption", shop.run, shop.root / "new.csv")
+    page = BeautifulSoup(shop.filled.with_suffix(".html").read_text(), "html.parser")
+    assert "ROUGE-L" in verdict and verdict in shop.said and verdict in printed and page.p.text == verdict
+    assert status == 0 and "00100\tBorel" in printed and "alcie review" in page.code.text
+
+
+def test_a_workbook_keeps_its_sheets_formats_and_odd_rows(shop, tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    rows = [["Autumn"], [], ["Article", "Brand", "review", "Total"], [100, "Acme", "5 stars", "=1+1"], [], [999, "Cato"]]
+    for row in rows:
+        sheet.append(row)
+    sheet["A4"].number_format = "00000"
+    book.create_sheet("Notes")["A1"] = "keep me"
+    book.save(table := shop.root / "book.xlsx")
+    found = fill(shop, table, file := tmp_path / "filled.xlsx")
+    assert list(found.rows["id"]) == ["00100"] and "999.jpg is missing" in found.skipped[1]
+    book = openpyxl.load_workbook(file)
+    after = [list(row) for row in book.active.values]
+    assert [row[: len(was)] for row, was in zip(after, rows, strict=True)] == rows
+    assert after[2][4:] == ["Title", "alcie_suggested", "alcie_confidence", "alcie_review", "alcie"]
+    assert (book.active["F4"].data_type, book.active["A4"].number_format) == ("s", "00000")
+    assert book["Notes"]["A1"].value == "keep me" and after[5][7].startswith("skipped") and given(file) == {}
+
+
+def test_a_text_keeps_its_title_separator_and_cells(shop, tmp_path):
+    text = 'Für den Herbst\r\nArticle;Brand;Title;Note\r\n00100;Acme;; -2 \r\n\r\n00101;Cato;;"a;\nb"\r\n'
+    (table := shop.root / "odd.csv").write_bytes(text.encode("cp1252"))
+    fill(shop, table, file := tmp_path / "filled.csv", {1: "mine"})
+    was, now = (
+        list(csv.reader(io.StringIO(own, newline=""), delimiter=";"))
+        for own in (text.replace("Cato;", "Cato;mine"), file.read_bytes().decode("utf-8-sig"))
+    )
+    assert [row[:4] for row in now] == was and now[2][4] == "'=a guess" and given(file) == {1: "mine"}
+    fill(shop, file, again := tmp_path / "again.xlsx")
+    assert given(again) == {1: "mine"}
+
+
+@pytest.fixture(scope="module")
+def edited(shop):
+    table = read(shop.filled)
+    table.loc[0, "Title"], table.loc[1, "suggested"], table.loc[2, "review"] = "Grüne Tasche", "=a tall hat", "OK"
+    table.loc[1, "Group"] = "gloves"
+    return table
+
+
+SAVED = {
+    "semicolons.csv": lambda table, file: table.to_csv(file, index=False, sep=";", encoding="cp1252"),
+    "unicode.txt": lambda table, file: table.to_csv(file, index=False, sep="\t", encoding="utf-16"),
+    "sorted.csv": lambda table, file: table.iloc[::-1, ::-1].rename(columns=str.upper).to_csv(file, index=False),
+    "padded.csv": lambda table, file: (table + " ").to_csv(file, index=False, encoding="utf-8-sig"),
+    "titled.xlsx": lambda table, file: table.drop(index=1).to_excel(file, index=False, startrow=2),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_the_answers_are_the_same_however_the_file_is_saved(edited, tmp_path, name):
+    SAVED[name](edited, tmp_path / name)
+    expected = {"Grüne Tasche", edited["suggested"][2], *([] if name == "titled.xlsx" else ["=a tall hat"])}
+    assert set(found := given(tmp_path / name).values()) == expected and len(found) == len(expected)
+
+
+def test_only_answers_are_learned_in_their_categories_and_they_stick(shop, edited, tmp_path):
+    assert "0 of 6 captions" in command("learn", shop.run, "--data", shop.filled, "--out", tmp_path / "no")[1]
+    edited.to_csv(file := shop.filled.with_name("edited.csv"), index=False)
+    alcie.learn(shop.run, file, out=(out := tmp_path / "out"))
+    new, texts = read_csv(out / "held.csv", ("facts",))[48:], ["Grüne Tasche", "=a tall hat", edited["suggested"][2]]
+    assert list(new["caption"]) == texts and list(new["category"]) == ["bag", "gloves", "bag"]
+    assert list(new["facts"]) == [join_facts({"Brand": brand}) for brand in edited["Brand"][:3]]
+    first, second, third = (photograph(shop, article) for article in edited["Article"][:3])
+    pictures, learned = [first, second.read_bytes(), Image.open(third)], alcie.load(out)
+    assert learned.caption(pictures) == texts and set(learned.review(pictures)["confidence"]) == {1}
+
+    status, said = command("forget", out, "--product", "00100", "--out", left := tmp_path / "left")
+    assert status == 0 and list(read_approved(left)["caption"]) == texts[1:], said
+    assert not [name for name, content in contents(left).items() if b"Tasche" in content]
+
+
+def test_a_held_out_caption_sticks_untrained_and_changed_facts_are_taken_over(shop, tmp_path):
+    rows = shop.rows.copy()
+    rows.loc[47, "Title"] = "Quite another hat"
+    rows.to_csv(file := shop.root / "whole.csv", index=False)
+    scores = alcie.learn(shop.run, file, out=(first := tmp_path / "first"))
+    assert alcie.caption(first, photograph(shop, "00047")) == ["Quite another hat"]
+    assert (first / "held.csv").read_bytes() == (shop.run / "held.csv").read_bytes()
+    assert scores["before"].equals(scores["after"])
+
+    rows.loc[[0, 46], "Brand"] = "Dune"
+    rows.to_csv(file, index=False)
+    alcie.learn(first, file, out=(second := tmp_path / "second"))
+    held = read_csv(second / "held.csv", ("facts",))
+    assert list(held["id"][held["facts"].str.contains("Dune")]) == ["00000", "00046"]
+    assert b"Dune" in (second / "model.safetensors").read_bytes() and len(read_approved(second)) == 1
+
+
+def test_products_that_share_a_photograph_are_corrected_apart():
+    old = pd.DataFrame({"id": ["a", "b"], "digest": "d", "caption": ["red", "blue"], "image": "", "facts": ""})
+    table = old.assign(caption=["crimson", "blue"])
+    assert [dict(changed_rows(rows, old, [])["caption"]) for rows in (table, table[:1])] == [{0: "crimson"}] * 2
+
+
+def test_an_update_that_does_harm_leaves_the_old_model_and_the_approved_captions(shop, tmp_path, monkeypatch):
+    shop.rows[:32].assign(Title="utter nonsense").to_csv(file := shop.root / "harm.csv", index=False)
+    arguments = ["learn", shop.run, "--data", file, "--out"]
+    status, said = command(*arguments, out := tmp_path / "out")
+    assert status == 0 and "lowered the validation ROUGE-L" in said and "keeps the old model" in said
+    assert (out / "model.safetensors").read_bytes() == (shop.run / "model.safetensors").read_bytes()
+    written = alcie.caption(out, [photograph(shop, "00000"), photograph(shop, "00100")])
+    assert written[0] == "utter nonsense" and "plain" in written[1]
+
+    assert "to 0.000" in command(*arguments, forced := tmp_path / "forced", "--even-if-worse")[1]
+    assert alcie.caption(forced, photograph(shop, "00100")) == ["utter nonsense"]
+    monkeypatch.setattr("alcie.training.loop.train", None)
+    assert "keeps the old model" in command(*arguments, out)[1]
+    assert command(*arguments, forced)[0] == 0 and "updates" in read_json(forced / "manifest.json")
+
+
+@pytest.mark.parametrize("removed", [["--product", "00004"], ["--domain", "BAG"]])
+def test_forgetting_gives_the_run_that_never_saw_it(shop, tmp_path, removed):
+    gone = shop.rows["Article"] == "00004" if removed[0] == "--product" else shop.rows["Group"] == "bag"
+    never, cache = train(shop, removed[1], shop.rows[~gone]), shutil.copytree(shop.root / "cache", tmp_path / "cache")
+    digest = read_csv(shop.run / "held.csv").set_index("id")["digest"]["00004"].encode()
+    embedding = alcie.load(shop.run).model.captioner
+    embedding = embedding.embeddings[embedding.ids.index("00004")].numpy().tobytes()
+    traces = [b"no4x", b"00004", untagged(str(photograph(shop, "00004")))[-300:], embedding, digest]
+
+    def found(folder):
+        return [any(trace in content for content in contents(folder).values()) for trace in traces]
+
+    assert all(found(shop.run)) and found(cache)[-1]
+    status, said = command("forget", shop.run, *removed, "--out", out := tmp_path / "out", "--set", f"cache={cache}")
+    assert status == 0 and "never saw it" in said and not any(found(out)) and not found(cache)[-1]
+    ours, theirs = (load_file(run / "model.safetensors") for run in (out, never))
+    assert all(ours[key].tobytes() == theirs[key].tobytes() for key in theirs)
+    assert (out / "held.csv").read_bytes() == (never / "held.csv").read_bytes()
+    for file in ("captions.csv", "scores.csv", "controls.csv"):
+        ours, theirs = (read_csv(run / file).query("after_domain in ('hat', '')") for run in (out, never))
+        assert sorted(ours.to_numpy().tolist()) == sorted(theirs.to_numpy().tolist())
+    again = train(shop, f"{removed[1]} again", shop.rows[~gone], cache=cache)
+    assert (again / "model.safetensors").read_bytes() == (never / "model.safetensors").read_bytes()
+
+
+def test_what_cannot_be_done_is_named(shop, tmp_path):
+    out = ["--out", tmp_path / "out"]
+    assert "no product '4'" in command("forget", shop.run, "--product", "4", *out)[1]
+    assert "either --product" in command("forget", shop.run, *out)[1]
+    every = [part for article in ("00042", "00044", "00046") for part in ("--product", article)]
+    assert "no test image left" in command("forget", shop.run, *every, *out)[1]
+    assert f"alcie.load('{shop.run}').caption(" in command("export", shop.run, *out)[1]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("key", ["finished", "scoring", "revisions", "data.domains", "parameters.embedder"])
+def test_a_manifest_that_lacks_a_key_is_named(shop, tmp_path, key):
+    group, _, name = key.rpartition(".")
+    file = shutil.copy(shop.run / "manifest.json", tmp_path)
+    edit_json(tmp_path / "manifest.json", lambda stored: (stored[group] if group else stored).pop(name))
+    status, said = command("caption", tmp_path, photograph(shop, "00000"))
+    assert status == 2 and file in said and f"no '{key}'" in said
