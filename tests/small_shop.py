@@ -1,6 +1,5 @@
 """A shop of two or three domains with the least training, for tests that go through the command."""
 
-
 import numpy as np
 import pandas as pd
 from commands import invoke

@@ -22,6 +22,8 @@ from alcie.data.tables import TABLE_SUFFIXES
 
 log = logging.getLogger(__name__)
 COLUMNS = ["id", "name", "image", "digest", "product", "category", "caption", "facts"]
+OF_TABLE = ("data.columns", "data.image_root", "data.encoding")
+"""The keys that say how a table is read."""
 _TABLES = (*TABLE_SUFFIXES, ".json", ".txt", ".xls", ".ods", ".numbers")
 _UNREAD = (".heic", ".heif", ".jxl", ".jfif", ".psd", ".dng", ".cr2", ".nef", ".svg")
 """Files in a folder that are images to their owner: any that cannot be read is named, not passed over."""

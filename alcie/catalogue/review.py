@@ -144,15 +144,20 @@ class Reviewer:
         return [(*rated, bool(unlike) or is_blank(image)) for rated, unlike, image in cases]
 
     def review(
-        self, images: Sequence[Any], claims: Iterable[str] = (), facts: Sequence[Facts] | None = None
+        self,
+        images: Sequence[Any],
+        claims: Iterable[str] = (),
+        facts: Sequence[Facts] | None = None,
+        quiet: bool = False,
     ) -> pd.DataFrame:
         """A row an image: `caption`, `confidence`, `review` (empty where nothing was found) and `suggested`.
 
         A captioner that names the training images behind its captions adds `drew_on`.
-        An approved caption has the confidence 1, and is not doubted.
+        An approved caption has the confidence 1, and is not doubted. `quiet` shows no progress.
         """
         doubts, facts, rows = self.doubter(claims), facts or [{}] * len(images), []
-        judged = self._model.each(self._batches(images, "images to caption"), facts, self._judge)
+        batches = opened(images, self._size) if quiet else self._batches(images, "images to caption")
+        judged = self._model.each(batches, facts, self._judge)
         for image, known, (caption, evidence, unlike) in zip(images, facts, judged, strict=True):
             if approved := self._model.approved.caption(image, known):
                 rows.append((approved, 1.0, "", approved, ""))

@@ -26,7 +26,8 @@ class Change(NamedTuple):
     def __str__(self) -> str:
         noise = f"95% interval of the change: {self.low:+.3f} to {self.high:+.3f}"
         noise = "too few products differ to tell that from chance" if pd.isna(self.low) else noise
-        return f"validation {metric_name(self.metric)} from {self.before:.3f} to {self.before + self.mean:.3f} ({noise})"
+        scores = f"from {self.before:.3f} to {self.before + self.mean:.3f}"
+        return f"validation {metric_name(self.metric)} {scores} ({noise})"
 
 
 def validation_change(run: Path, phases: tuple[str, str], domains: list[str]) -> Change | None:
@@ -41,7 +42,9 @@ def validation_change(run: Path, phases: tuple[str, str], domains: list[str]) ->
     low, high = found.low, found.high
     if pd.isna(low) and differences[differences != 0].index.unique("product").size >= FEWEST_PRODUCTS:
         low = high = found.mean  # Enough products, and all moved alike.
-    return Change(metric, before[differences.index].groupby("test_domain").mean().mean(), found.mean, low, high)
+    return Change(
+        metric, before[differences.index].groupby("test_domain").mean().mean(), found.mean, low, high
+    )
 
 
 def losses(scores: pd.DataFrame, controls: pd.DataFrame, known: list[str]) -> list[str]:

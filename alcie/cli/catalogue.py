@@ -11,7 +11,6 @@ from alcie.cli.studies import verdict
 
 app = typer.Typer()
 SOME_SKIPPED = 1
-_OF_TABLE = ("data.columns", "data.image_root", "data.encoding")
 
 
 @app.command()
@@ -44,13 +43,13 @@ def caption(
     """
     from alcie.catalogue import sheets
     from alcie.catalogue.captioning import Trained
-    from alcie.catalogue.products import find_products
+    from alcie.catalogue.products import OF_TABLE, find_products
     from alcie.config.loading import load_parameters, parse_assignments
 
     if claims and not to:
         raise AlcieError("--claims needs --to FILE, which holds what is found")
     overrides = parse_assignments(assignments or [])
-    of_table = {key: overrides.pop(key) for key in list(overrides) if key.startswith(_OF_TABLE)}
+    of_table = {key: overrides.pop(key) for key in list(overrides) if key.startswith(OF_TABLE)}
     trained, words = Trained(folder, overrides, trust_code), sheets.read_claims(claims) if claims else []
     if to:
         sheets.check_targets(trained, to)

@@ -84,7 +84,9 @@ def test_a_correction_to_an_expert_sticks_and_costs_its_category_nothing(run, tm
     status, printed = command("learn", run, "--data", tmp_path / "rows.csv", "--out", out := tmp_path / "out")
     assert status == 0 and "keeps the old model" in printed
     assert (out / "method.safetensors").read_bytes() == (run / "method.safetensors").read_bytes()
-    assert alcie.caption(out, [run.parents[2] / "photos" / name for name in rows["image"]]) == list(rows["caption"])
+    assert alcie.caption(out, [run.parents[2] / "photos" / name for name in rows["image"]]) == list(
+        rows["caption"]
+    )
 
 
 def test_trained_weights_are_said_to_hold_a_product_that_is_gone_from_all_else(tmp_path):

@@ -59,7 +59,9 @@ def shop(tmp_path_factory):
     shop.new.loc[5, "Title"] = "to be written"
     shop.new.to_csv(root / "new.csv", index=False, sep=";")
     shop.filled = root / "out" / "filled.xlsx"
-    targets = [part for suffix in (".xlsx", ".csv", ".html") for part in ("--to", shop.filled.with_suffix(suffix))]
+    targets = [
+        part for suffix in (".xlsx", ".csv", ".html") for part in ("--to", shop.filled.with_suffix(suffix))
+    ]
     shop.status, shop.said = command("caption", shop.run, root / "new.csv", *targets)
     shop.trained = alcie.load(shop.run)
     return shop
@@ -68,7 +70,9 @@ def shop(tmp_path_factory):
 def read(file):
     if file.suffix == ".xlsx":
         return pd.read_excel(file, dtype=str, keep_default_na=False)
-    return pd.read_csv(file, dtype=str, keep_default_na=False, sep=None, engine="python", encoding="utf-8-sig")
+    return pd.read_csv(
+        file, dtype=str, keep_default_na=False, sep=None, engine="python", encoding="utf-8-sig"
+    )
 
 
 def photograph(shop, article):
@@ -85,7 +89,7 @@ def fill(shop, table, file, answers=None):
 
 def given(file):
     """What `learn` would take from a file."""
-    found = answers(read_source(Data(path=file, columns=COLUMNS)))
+    found = answers(read_source(Data(path=file, columns=COLUMNS | {"category": None})))
     return dict(found[found != ""])
 
 
@@ -112,7 +116,14 @@ def test_one_verdict_is_shown_everywhere(shop):
 def test_a_workbook_keeps_its_sheets_formats_and_odd_rows(shop, tmp_path):
     book = openpyxl.Workbook()
     sheet = book.active
-    rows = [["Autumn"], [], ["Article", "Brand", "review", "Total"], [100, "Acme", "5 stars", "=1+1"], [], [999, "Cato"]]
+    rows = [
+        ["Autumn"],
+        [],
+        ["Article", "Brand", "review", "Total"],
+        [100, "Acme", "5 stars", "=1+1"],
+        [],
+        [999, "Cato"],
+    ]
     for row in rows:
         sheet.append(row)
     sheet["A4"].number_format = "00000"
@@ -144,7 +155,11 @@ def test_a_text_keeps_its_title_separator_and_cells(shop, tmp_path):
 @pytest.fixture(scope="module")
 def edited(shop):
     table = read(shop.filled)
-    table.loc[0, "Title"], table.loc[1, "suggested"], table.loc[2, "review"] = "Grüne Tasche", "=a tall hat", "OK"
+    table.loc[0, "Title"], table.loc[1, "suggested"], table.loc[2, "review"] = (
+        "Grüne Tasche",
+        "=a tall hat",
+        "OK",
+    )
     table.loc[1, "Group"] = "gloves"
     return table
 
@@ -152,7 +167,9 @@ def edited(shop):
 SAVED = {
     "semicolons.csv": lambda table, file: table.to_csv(file, index=False, sep=";", encoding="cp1252"),
     "unicode.txt": lambda table, file: table.to_csv(file, index=False, sep="\t", encoding="utf-16"),
-    "sorted.csv": lambda table, file: table.iloc[::-1, ::-1].rename(columns=str.upper).to_csv(file, index=False),
+    "sorted.csv": lambda table, file: (
+        table.iloc[::-1, ::-1].rename(columns=str.upper).to_csv(file, index=False)
+    ),
     "padded.csv": lambda table, file: (table + " ").to_csv(file, index=False, encoding="utf-8-sig"),
     "titled.xlsx": lambda table, file: table.drop(index=1).to_excel(file, index=False, startrow=2),
 }
@@ -169,7 +186,10 @@ def test_only_answers_are_learned_in_their_categories_and_they_stick(shop, edite
     assert "0 of 6 captions" in command("learn", shop.run, "--data", shop.filled, "--out", tmp_path / "no")[1]
     edited.to_csv(file := shop.filled.with_name("edited.csv"), index=False)
     alcie.learn(shop.run, file, out=(out := tmp_path / "out"))
-    new, texts = read_csv(out / "held.csv", ("facts",))[48:], ["Grüne Tasche", "=a tall hat", edited["suggested"][2]]
+    new, texts = (
+        read_csv(out / "held.csv", ("facts",))[48:],
+        ["Grüne Tasche", "=a tall hat", edited["suggested"][2]],
+    )
     assert list(new["caption"]) == texts and list(new["category"]) == ["bag", "gloves", "bag"]
     assert list(new["facts"]) == [join_facts({"Brand": brand}) for brand in edited["Brand"][:3]]
     first, second, third = (photograph(shop, article) for article in edited["Article"][:3])
@@ -199,9 +219,13 @@ def test_a_held_out_caption_sticks_untrained_and_changed_facts_are_taken_over(sh
 
 
 def test_products_that_share_a_photograph_are_corrected_apart():
-    old = pd.DataFrame({"id": ["a", "b"], "digest": "d", "caption": ["red", "blue"], "image": "", "facts": ""})
+    old = pd.DataFrame(
+        {"id": ["a", "b"], "digest": "d", "caption": ["red", "blue"], "image": "", "facts": ""}
+    )
     table = old.assign(caption=["crimson", "blue"])
-    assert [dict(changed_rows(rows, old, [])["caption"]) for rows in (table, table[:1])] == [{0: "crimson"}] * 2
+    assert [dict(changed_rows(rows, old, [])["caption"]) for rows in (table, table[:1])] == [
+        {0: "crimson"}
+    ] * 2
 
 
 def test_an_update_that_does_harm_leaves_the_old_model_and_the_approved_captions(shop, tmp_path, monkeypatch):
@@ -223,17 +247,29 @@ def test_an_update_that_does_harm_leaves_the_old_model_and_the_approved_captions
 @pytest.mark.parametrize("removed", [["--product", "00004"], ["--domain", "BAG"]])
 def test_forgetting_gives_the_run_that_never_saw_it(shop, tmp_path, removed):
     gone = shop.rows["Article"] == "00004" if removed[0] == "--product" else shop.rows["Group"] == "bag"
-    never, cache = train(shop, removed[1], shop.rows[~gone]), shutil.copytree(shop.root / "cache", tmp_path / "cache")
+    never, cache = (
+        train(shop, removed[1], shop.rows[~gone]),
+        shutil.copytree(shop.root / "cache", tmp_path / "cache"),
+    )
     digest = read_csv(shop.run / "held.csv").set_index("id")["digest"]["00004"].encode()
     embedding = alcie.load(shop.run).model.captioner
     embedding = embedding.embeddings[embedding.ids.index("00004")].numpy().tobytes()
-    traces = [b"no4x", b"00004", untagged(str(photograph(shop, "00004")))[-300:], embedding, digest]
+    traces = [
+        b"no4x",
+        b'"00004"',
+        b"\n00004,",
+        untagged(str(photograph(shop, "00004")))[-300:],
+        embedding,
+        digest,
+    ]
 
     def found(folder):
         return [any(trace in content for content in contents(folder).values()) for trace in traces]
 
     assert all(found(shop.run)) and found(cache)[-1]
-    status, said = command("forget", shop.run, *removed, "--out", out := tmp_path / "out", "--set", f"cache={cache}")
+    status, said = command(
+        "forget", shop.run, *removed, "--out", out := tmp_path / "out", "--set", f"cache={cache}"
+    )
     assert status == 0 and "never saw it" in said and not any(found(out)) and not found(cache)[-1]
     ours, theirs = (load_file(run / "model.safetensors") for run in (out, never))
     assert all(ours[key].tobytes() == theirs[key].tobytes() for key in theirs)
