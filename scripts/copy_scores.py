@@ -9,6 +9,7 @@ from typing import Any
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import write_json
+from alcie.results.comparing import declaration
 from alcie.results.loading import TRAITS_FILE, Results, load_results
 from alcie.results.migration import migrate_table
 from alcie.results.packed import pack, unpack
@@ -24,7 +25,7 @@ OF_A_RUN = [
     "routes.csv",
 ]
 OF_A_MAIN_RUN = ["items.csv", "buffer.csv", "whole.csv", "control_items.csv", "general.csv"]
-"""No table of a sweep reads these."""
+"""No table of a sweep reads these, but for the items.csv of its declared comparisons."""
 OF_A_DRAWN_RUN = ["captions.csv", "held.csv", "batch.json"]
 """Drawn garments and their captions belong to nobody, and their images are drawn again from their names."""
 
@@ -61,7 +62,7 @@ def copy_scores(source: Path, target: Path) -> None:
     kept = contents(study, OF_A_RUN + OF_A_MAIN_RUN + (OF_A_DRAWN_RUN if study.data["synthetic"] else []))
     for values in study.sweeps.values():
         for swept in values.values():
-            kept |= contents(swept, OF_A_RUN)
+            kept |= contents(swept, [*OF_A_RUN, *(["items.csv"] if declaration(swept) else [])])
     if len(study.traits):
         kept[source / TRAITS_FILE] = study.traits
     named = {path.relative_to(target).as_posix(): read() for path, read in earlier.packed.items()}

@@ -12,9 +12,15 @@ FORMAT = 3
 """`results/migration.py` reads what earlier releases wrote."""
 UNTRAINED = "(untrained)"
 """The `after_domain` of captions made before any training."""
+UNLABELLED = "unlabelled"
+"""Within a run, the split of a training image whose caption has not been bought. No file has such a row."""
 CHECKPOINT = "checkpoint.safetensors"
 FIRST_PHASES = ".first_phases"
 LOCK = ".lock"
+RUN = ["model", "strategy", "seed", "order"]
+"""What tells a study's runs apart."""
+SCORES = ["model", "strategy", "seed", "split", "metric", "after_domain", "test_domain", "score", "order"]
+"""The columns of a study's scores.csv."""
 
 
 def check_format(version: int, path: Path) -> None:

@@ -41,7 +41,7 @@ def run(
     from alcie.runner.outline import outline
     from alcie.runner.study import run_whole
 
-    parameters, choice = widen(load(source, out, assignments), model, strategy, seed)
+    parameters, choice = widen(load(source, out, assignments), model or None, strategy or None, seed or None)
     if dry_run:
         for line in () if parameters.published else outline(parameters, choice):
             typer.echo(line)

@@ -2,7 +2,7 @@
 
 import ast
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from alcie.base.plugins import look_beside
 from alcie.base.validation import validate
 from alcie.config.kinds import import_kind
 from alcie.config.runs import Choice, run_settings
-from alcie.config.schema import Models, Parameters, Strategy
+from alcie.config.schema import Listed, Models, Parameters, Strategy
 from alcie.config.yaml_values import parse
 
 MOST_BYTES = 1_000_000
@@ -59,9 +59,8 @@ def _dotted(values: Mapping[str, Any], base: Any, prefix: str = "") -> dict[str,
     flat: dict[str, Any] = {}
     for key, value in values.items():
         inner = dict(base).get(key) if isinstance(base, dict | BaseModel) else None
-        whole = (
-            f"{prefix}{key}" == "data.domains" or prefix == "sweeps."
-        )  # Their keys are names, not settings.
+        # Their keys are names, not settings.
+        whole = f"{prefix}{key}" == "data.domains" or prefix == "sweeps." or (key, value) == ("sweeps", {})
         if isinstance(value, dict) and isinstance(inner, dict | BaseModel) and not whole:
             flat |= _dotted(value, inner, f"{prefix}{key}.")
         else:
@@ -125,15 +124,25 @@ def _resolve(values: dict[str, Any], overrides: Mapping[str, Any]) -> Parameters
     return parameters
 
 
+def _several(given: Any) -> list[Any] | None:
+    return [given] if isinstance(given, str | int) else None if given is None else list(given)
+
+
 def widen(
-    parameters: Parameters, models: list[str] | None, strategies: list[str] | None, seeds: list[int] | None
+    parameters: Parameters,
+    models: str | Collection[str] | None,
+    strategies: str | Collection[str] | None,
+    seeds: int | Collection[int] | None,
 ) -> tuple[Parameters, Choice]:
     """The runs that `--model`, `--strategy` and `--seed` name. A strategy or seed that is not listed is added."""
-    chosen = parameters.models.chosen()
+    chosen, (models, strategies, seeds) = (
+        parameters.models.chosen(),
+        map(_several, (models, strategies, seeds)),
+    )
     known = {label.lower(): label for label in chosen}
-    models = [known.get(model.lower(), model) for model in models or ()]
-    if unknown := [model for model in models if model not in chosen]:
-        raise AlcieError(f"--model: the parameters have no model '{unknown[0]}', only {', '.join(chosen)}")
+    models = models and [known.get(model.lower(), model) for model in models]
+    if unknown := [model for model in models or () if model not in chosen]:
+        raise AlcieError(f"The parameters have no model '{unknown[0]}', only {', '.join(chosen)}")
     listed, labels = {strategy.label.lower(): strategy for strategy in parameters.strategies}, []
     for name in strategies or ():
         strategy = listed.get(name.lower()) or validate(Strategy, name, "--strategy")
@@ -142,7 +151,18 @@ def widen(
         "strategies": list(listed.values()),
         "seeds": list(dict.fromkeys([*parameters.seeds, *(seeds or ())])),
     }
-    return load_parameters(parameters, more), Choice(models or None, labels or None, seeds or None)
+    return load_parameters(parameters, more), Choice(models, strategies and labels, seeds)
+
+
+def _swept_strategies(parameters: Parameters, name: str) -> list[Strategy]:
+    listed = {strategy.label.lower(): strategy for strategy in parameters.strategies}
+    given = parameters.sweeps[name].strategies or parameters.strategies
+    if unknown := [own.label for own in given if isinstance(own, Listed) and own.label.lower() not in listed]:
+        raise AlcieError(
+            f"sweeps.{name}.strategies: unknown strategy '{unknown[0]}'; use a built-in one, an import path, or "
+            f"one of the study's: {', '.join(own.label for own in parameters.strategies)}"
+        )
+    return [listed[own.label.lower()] if isinstance(own, Listed) else own for own in given]
 
 
 def sweep_studies(parameters: Parameters) -> list[Parameters]:
@@ -152,12 +172,13 @@ def sweep_studies(parameters: Parameters) -> list[Parameters]:
         models = parameters.models.chosen()
         if unknown := set(sweep.models or ()) - dict(parameters.models).keys():
             raise AlcieError(f"sweeps.{name}.models: unknown model '{min(unknown)}'")
+        declared = sweep.confirmatory
         base: dict[str, Any] = {
             **dict(parameters),
             "sweeps": {},
-            "confirmatory": None,
+            "confirmatory": declared and dict(declared) | {"alpha": declared.alpha / len(sweep.values)},
             "models": {model: models[model] for model in sweep.models or models if model in models},
-            "strategies": sweep.strategies or parameters.strategies,
+            "strategies": _swept_strategies(parameters, name),
             "seeds": sweep.seeds or parameters.seeds,
         }
         absent = tuple(f"models.{model}." for model, _ in parameters.models if model not in base["models"])

@@ -78,6 +78,7 @@ STRATEGIES: dict[str, dict[str, Any]] = {
     "steady_replay": _steady(0.75),
     "reservoir": {"selection": "reservoir", "memory": _WHOLE},
     "herding": {"selection": "herding", "memory": _WHOLE},
+    "typical": {"selection": "typical", "memory": _WHOLE},
     "uncertainty_whole": {"selection": "uncertainty", "memory": _WHOLE},
     "diversity_whole": {"selection": "diversity", "memory": _WHOLE},
     "hybrid_whole": {"selection": "hybrid", "memory": _WHOLE},

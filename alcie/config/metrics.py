@@ -43,6 +43,7 @@ _COLUMNS = (
     "model",
     "strategy",
     "seed",
+    "order",
 )
 
 

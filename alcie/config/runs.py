@@ -11,8 +11,10 @@ from alcie.base.plugins import import_own, is_import_path, name_of
 from alcie.base.sources import send_by_value, source_digest
 from alcie.base.validation import validate
 from alcie.config.kinds import import_kind
+from alcie.config.labelling import Labelling
 from alcie.config.memory import METHOD_NAMES, STRATEGIES, Memory, Replay
 from alcie.config.models import Decoding, Embedder, ModelSettings
+from alcie.config.orders import derived_seed, run_folder
 from alcie.config.schema import Evaluation, Models, Parameters, Strategy
 from alcie.config.training import Training
 
@@ -45,11 +47,22 @@ class RunSettings:
     method_source: str | None = None
     method_class: Any = None
     """The same two for a user's own method."""
+    order: int = 1
+    """The number of its order of domains."""
+    labelling: Labelling | None = None
+    acquisition_source: str | None = None
+    acquire: Callable[..., Any] | None = None
+    """The same two for a user's own acquisition, which `labelling` only names."""
 
     @property
     def name(self) -> str:
         """The run's folder."""
-        return f"{self.model_name}-{self.strategy}-{self.seed}"
+        return run_folder(self.model_name, self.strategy, self.seed, self.order)
+
+    @property
+    def random_seed(self) -> int:
+        """Where all its random numbers come from. A seed gives others in each order, so that orders are independent."""
+        return self.seed if self.order == 1 else derived_seed(self.seed, self.order)
 
     @property
     def has_memory(self) -> bool:
@@ -68,6 +81,7 @@ class RunSettings:
         method = (
             {} if self.method == "replay" else {"method": self.method, "method_source": self.method_source}
         )
+        labelling = self.labelling and {**dict(self.labelling), "source": self.acquisition_source}
         return {
             "model": self.model.model_dump(mode="json", exclude={"training"}),
             **{key: getattr(self, key).model_dump(mode="json") for key in MODEL_KEYS[1:]},
@@ -78,6 +92,7 @@ class RunSettings:
             "replay": self.replay.model_dump(mode="json") if self.has_memory else None,
             "embedder": self.embedder.model_dump(mode="json"),
             **method,
+            **({"labelling": labelling} if labelling else {}),
         }
 
 
@@ -96,10 +111,7 @@ class Choice:
             (self.strategies, settings.strategy),
             (self.seeds, settings.seed),
         )
-        return all(
-            chosen is None or own in ([chosen] if isinstance(chosen, str | int) else chosen)
-            for chosen, own in pairs
-        )
+        return all(chosen is None or own in chosen for chosen, own in pairs)
 
 
 def stored_settings(manifest: dict[str, Any]) -> RunSettings:
@@ -109,6 +121,8 @@ def stored_settings(manifest: dict[str, Any]) -> RunSettings:
     for name, known in ((selection, tuple(STRATEGIES)), (method, METHOD_NAMES)):
         if name not in known and not is_import_path(name):
             raise AlcieError(f"The run's strategy has '{name}', which this ALCIE does not know")
+    labelling = dict(stored.get("labelling") or {})
+    source = labelling.pop("source", None)
     return RunSettings(
         model_name=model,
         strategy=manifest["strategy"],
@@ -125,6 +139,9 @@ def stored_settings(manifest: dict[str, Any]) -> RunSettings:
         source=stored["source"],
         method=method,
         method_source=stored.get("method_source"),
+        order=manifest.get("order", 1),
+        labelling=validate(Labelling, labelling, "labelling") if labelling else None,
+        acquisition_source=source,
     )
 
 
@@ -170,6 +187,15 @@ def _selection_and_method(strategy: Strategy) -> tuple[_Part, _Part]:
     return selection, _part(strategy.method or selection.preset.get("method", "replay"), "method")
 
 
+def _labelling_fields(parameters: Parameters, strategy: Strategy) -> dict[str, Any]:
+    if strategy.labelling is None or not (given := dict(parameters.labelling or {}) | strategy.labelling):
+        return {}
+    labelling = validate(Labelling, given, f"strategies.{strategy.label}.labelling")
+    own = _part(labelling.acquisition, "acquisition")
+    named = labelling.model_copy(update={"acquisition": own.name})
+    return {"labelling": named, "acquire": own.code, "acquisition_source": own.source}
+
+
 def _strategy_fields(parameters: Parameters, strategy: Strategy) -> dict[str, Any]:
     selection, method = _selection_and_method(strategy)
     # A method brings its own way of replaying to any selection, and a selection its own buffer to any method.
@@ -183,6 +209,7 @@ def _strategy_fields(parameters: Parameters, strategy: Strategy) -> dict[str, An
         for key, kind in (("memory", Memory), ("replay", Replay))
     }
     return groups | {
+        **_labelling_fields(parameters, strategy),
         "strategy": strategy.label,
         "arguments": strategy.arguments,
         "selection": preset.get("selection", selection.name),
@@ -197,7 +224,7 @@ def _strategy_fields(parameters: Parameters, strategy: Strategy) -> dict[str, An
 def run_settings(parameters: Parameters) -> list[RunSettings]:
     """Every run of a study, with the user's own code that it names.
 
-    Neighbours differ in model or seed, so side by side they share no first phase.
+    Neighbours differ in model, seed or order, so side by side they share no first phase.
     """
     models = {name: import_kind(name, model) for name, model in parameters.models.chosen().items()}
     strategies = [_strategy_fields(parameters, strategy) for strategy in parameters.strategies]
@@ -205,6 +232,7 @@ def run_settings(parameters: Parameters) -> list[RunSettings]:
         RunSettings(
             model_name=name,
             seed=seed,
+            order=order,
             model=model,
             training=validate(
                 Training, dict(parameters.training) | model.training, f"models.{name}.training"
@@ -215,6 +243,7 @@ def run_settings(parameters: Parameters) -> list[RunSettings]:
             **strategy,
         )
         for strategy in strategies
+        for order in range(1, parameters.order_count + 1)
         for seed in parameters.seeds
         for name, model in models.items()
     ]

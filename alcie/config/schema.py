@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -21,9 +22,11 @@ from alcie.base.plugins import is_import_path, last_name
 from alcie.config.confirmatory import Confirmatory
 from alcie.config.data import Data
 from alcie.config.kinds import model_settings
+from alcie.config.labelling import Labelling
 from alcie.config.memory import METHOD_NAMES, STRATEGIES, THESIS_STRATEGIES, Memory, Replay
 from alcie.config.metrics import METRICS, BertScore, ClipScore, Metrics, metric_name
 from alcie.config.models import Decoding, Embedder, ModelSettings
+from alcie.config.orders import Orders
 from alcie.config.settings import Settings
 from alcie.config.training import Training
 
@@ -86,6 +89,8 @@ class Strategy(Settings):
     """Overrides of `memory`."""
     replay: dict[str, Any] = {}
     """Overrides of `replay`."""
+    labelling: dict[str, Any] | None = {}
+    """Overrides of `labelling`. Null: it reads every caption."""
 
     @model_validator(mode="before")
     @classmethod
@@ -115,6 +120,15 @@ def _built_in(name: Any, known: Collection[str], what: str) -> Any:
     return name.lower()
 
 
+class Listed(Strategy):
+    """In a sweep, a label that stands for the study's own strategy."""
+
+
+def _label_as_listed(given: Any) -> Any:
+    own = isinstance(given, str) and not is_import_path(given) and given.lower() not in STRATEGIES
+    return Listed(label=given, selection=None) if own else given
+
+
 class Evaluation(Settings):
     """What is captioned after each phase."""
 
@@ -124,6 +138,8 @@ class Evaluation(Settings):
     """Caption the validation images as well as the test images."""
     untrained: bool = False
     """Caption every domain before any training, as `all_domains` does."""
+    every_phase: bool = True
+    """False captions after the last domain alone, which gives the final scores but no measure of forgetting."""
 
     @property
     def before_training(self) -> bool:
@@ -159,9 +175,14 @@ class Sweep(Settings):
     values: dict[Label, dict[str, Any]] = Field(min_length=1)
     """A folder name for each value, with its overrides by dotted key."""
     models: list[str] | None = None
-    strategies: Annotated[list[Strategy], AfterValidator(_distinct)] | None = None
+    strategies: (
+        Annotated[list[Annotated[Strategy, BeforeValidator(_label_as_listed)]], AfterValidator(_distinct)]
+        | None
+    ) = None
     seeds: Seeds | None = None
     """Null, for these three: as in the study."""
+    confirmatory: Confirmatory | None = None
+    """Comparisons that are declared at every value. The values share its `alpha` equally."""
 
 
 def _default_cache() -> Path:
@@ -169,7 +190,7 @@ def _default_cache() -> Path:
 
 
 class Parameters(Settings):
-    """A whole study: every model, with every strategy, for every seed."""
+    """A whole study: every model, with every strategy, for every seed and order."""
 
     name: str = "study"
     out: Path = Field(default_factory=lambda given: Path("results") / given.get("name", "study"))
@@ -182,6 +203,8 @@ class Parameters(Settings):
         default=list(THESIS_STRATEGIES), validate_default=True
     )
     seeds: Seeds = [42]
+    orders: Orders = 1
+    """So many orders of the domains, of which the first is the data's own and the rest are drawn. Or their lists."""
     confirmatory: Confirmatory | None = None
     """The comparisons that get a verdict, declared before their runs."""
     pilot: Path | None = None
@@ -191,12 +214,17 @@ class Parameters(Settings):
     evaluation: Evaluation = Evaluation()
     memory: Memory = Memory()
     replay: Replay = Replay()
+    labelling: Labelling | None = None
+    """Active learning. Null: every caption is read."""
     embedder: Embedder = Embedder()
     metrics: Metrics = list(METRICS)
     """Names, and your own as `file.py:name` or, in Python, the function."""
     bertscore: BertScore = BertScore()
     clipscore: ClipScore = ClipScore()
     sweeps: dict[Label, Sweep] = {}
+    """Null leaves one out, or all."""
+    keep_images: bool = True
+    """Whether a run holds copies of its stored and held-out images. False: it only notes where they lie."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cache: Path | None = Field(default_factory=_default_cache)
     """The folder of cached features and embeddings. Null turns the cache off."""
@@ -210,6 +238,24 @@ class Parameters(Settings):
     @classmethod
     def _off_is_null(cls, cache: Any) -> Any:
         return None if str(cache).lower() in ("off", "no", "false", "none") else cache
+
+    @field_validator("sweeps", mode="before")
+    @classmethod
+    def _null_is_left_out(cls, sweeps: Any) -> Any:
+        if isinstance(sweeps, dict | None):
+            return {name: sweep for name, sweep in (sweeps or {}).items() if sweep is not None}
+        return sweeps
+
+    @property
+    def order_count(self) -> int:
+        """In how many orders the domains are learned."""
+        return self.orders if isinstance(self.orders, int) else len(self.orders)
+
+    @property
+    def declared(self) -> Confirmatory | None:
+        """`confirmatory`, with its orders settled."""
+        own = self.confirmatory
+        return own and own.model_copy(update={"orders": own.orders or self.order_count})
 
     @field_validator("out", "cache", "pilot")
     @classmethod
@@ -230,6 +276,10 @@ class Parameters(Settings):
             labels = [strategy.label for strategy in self.strategies]
             metrics = [metric_name(metric) for metric in self.metrics]
             self.confirmatory.check_within(
-                models=self.models.chosen(), strategies=labels, seeds=self.seeds, metrics=metrics
+                self.order_count,
+                models=self.models.chosen(),
+                strategies=labels,
+                seeds=self.seeds,
+                metrics=metrics,
             )
         return self

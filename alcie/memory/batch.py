@@ -42,6 +42,7 @@ class Batch:
     _embed: Callable[[np.ndarray], np.ndarray] = field(repr=False)
     _used: set[str] = field(repr=False, default_factory=set)
     _columns: Callable[[np.ndarray], pd.DataFrame] = field(repr=False, default=nameless)
+    _history: Callable[[np.ndarray], np.ndarray] | None = field(repr=False, default=None)
 
     def __post_init__(self) -> None:
         self.ids.flags.writeable = False  # Shuffled in place, they would no longer match the other arrays.
@@ -51,6 +52,14 @@ class Batch:
         """Each sample's mean token entropy (3.59), from the training logits."""
         self._used.add("entropy")
         return self._entropies
+
+    @cached_property
+    def epoch_losses(self) -> np.ndarray:
+        """[samples, epochs]: each sample's loss every time that the phase trained on it, later times included.
+
+        A sample that came fewer times than another has NaN at the end of its row.
+        """
+        return self._history(self.ids) if self._history else self.losses[:, None]
 
     @cached_property
     def embeddings(self) -> np.ndarray:

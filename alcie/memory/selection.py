@@ -7,6 +7,7 @@ never reads the current domain and a newcomer displaces only its own. So the loo
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,18 @@ class Log:
     def latest(self) -> np.ndarray:
         """The position of each sample's last appearance, in order of id."""
         return len(self.ids) - 1 - np.unique(self.ids[::-1], return_index=True)[1]
+
+    @cached_property
+    def _histories(self) -> tuple[np.ndarray, np.ndarray]:
+        ids, rows, times = np.unique(self.ids, return_inverse=True, return_counts=True)
+        losses = np.full((len(ids), times.max()), np.nan)
+        losses[rows, pd.Series(rows).groupby(rows).cumcount()] = self.losses
+        return ids, losses
+
+    def history(self, ids: np.ndarray) -> np.ndarray:
+        """[ids, epochs]: their losses at each appearance."""
+        known, losses = self._histories
+        return losses[np.searchsorted(known, ids)]
 
 
 @dataclass(frozen=True)
@@ -77,6 +90,7 @@ class Selector:
                 self.embed,
                 self.used,
                 self.columns,
+                log.history,
             )
             k = room if whole else self.memory.per_batch
             k = min(len(ids), (len(ids) + 1) // 2 if k is None else k)
@@ -123,6 +137,7 @@ def try_selection(
     batch_size: int,
     domain_sizes: Iterable[int],
     columns: Callable[[np.ndarray], pd.DataFrame] = nameless,
+    epochs: int = 1,
 ) -> set[str]:
     """Try a strategy on made-up batches of each size that the study has, so that a mistake shows before training.
 
@@ -137,8 +152,10 @@ def try_selection(
     else:
         sizes = {size for whole in domain_sizes for size in (min(whole, batch_size), whole % batch_size)}
     for size in sorted(sizes - {0}, reverse=True):
-        ids = size + 100 + np.arange(size)  # No position is an id.
-        log = Log(ids, rng.random(size), rng.random(size), rng.integers(5, 15, size), [size])
+        ids = np.tile(size + 100 + np.arange(size), epochs)  # No position is an id.
+        log = Log(
+            ids, rng.random(len(ids)), rng.random(len(ids)), rng.integers(5, 15, len(ids)), [size] * epochs
+        )
         try:
             selector.fill(Buffer(None), "trial", log, rng)
         except AlcieError as error:

@@ -79,6 +79,20 @@ def diversity(batch: Batch, k: int, pick: Literal["farthest", "nearest"] = "fart
     return batch.ids[best_of_each(clusters, scores)], scores
 
 
+def typical(batch: Batch, k: int) -> Choice:
+    """From each of k clusters, the sample nearest the centre.
+
+    Those that are also the nearest of the chosen in half as many clusters score one higher, and so on, so that whatever
+    deletion leaves is again typical of the whole. Among equals, the larger cluster's sample scores higher.
+    """
+    points, scores, kept = batch.embeddings, np.zeros(len(batch.ids)), np.arange(len(batch.ids))
+    for halvings in range(int(k).bit_length()):
+        clusters, centres = kmeans(points, k >> halvings, batch.rng)
+        kept = kept[best_of_each(clusters[kept], -np.linalg.norm(points - centres, axis=1)[kept])]
+        scores[kept] = halvings + np.bincount(clusters)[clusters[kept]] / len(points)
+    return batch.ids[scores > 0], scores
+
+
 def quartiles(entropies: np.ndarray) -> np.ndarray:
     """Each sample's stratum, 0 to 3 (4.6)."""
     return np.searchsorted(np.quantile(entropies, [0.25, 0.5, 0.75]), entropies, side="right")
@@ -141,5 +155,6 @@ def herding(batch: Batch, k: int, candidates: int = 2048) -> Choice:
 
 
 SELECTIONS = {
-    select.__name__: select for select in (random, reservoir, uncertainty, diversity, hybrid, herding)
+    select.__name__: select
+    for select in (random, reservoir, uncertainty, diversity, typical, hybrid, herding)
 }

@@ -73,6 +73,6 @@ def check_method(settings: RunSettings) -> None:
 
 def shares_first_phase(settings: RunSettings) -> bool:
     """Whether a run's first phase is that of its seed's other strategies."""
-    if settings.selection == "joint":
+    if settings.selection == "joint" or settings.labelling:
         return False
     return settings.method == "replay" or bool(method_class(settings).shares_first_phase)

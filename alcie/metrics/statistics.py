@@ -1,6 +1,7 @@
 """Does one strategy differ from another? Intervals over seeds and test products, and their verdicts.
 
 Seeds and products are crossed, as readers and cases are in Obuchowski and Rockette's model. Nothing is drawn at random.
+A study with several orders of its domains has those in the place of its seeds: see `replicates`.
 """
 
 from collections.abc import Sequence
@@ -79,6 +80,17 @@ class Difference:
 
 def _sums(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(groups, column) for column in values.T], axis=1)
+
+
+def replicates(differences: pd.DataFrame) -> pd.DataFrame:
+    """From a column for each `seed` and `order`, independent columns: the seeds of one order, or else the orders.
+
+    The runs of an order share its effect, and so are averaged. Those of a seed share nothing, since a seed draws other
+    random numbers in each order.
+    """
+    if len(differences.columns.unique("order")) == 1:
+        return differences
+    return differences.T.groupby(level="order").mean().T
 
 
 def paired_difference(differences: pd.DataFrame) -> Difference:

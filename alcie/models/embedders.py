@@ -130,7 +130,7 @@ class Embeddings:
 
     def fused(self, rows: np.ndarray, domain: Callable[[], np.ndarray]) -> np.ndarray:
         """The joint embeddings of `rows`, which are among those that `domain` gives."""
-        if rows[0] not in self._fused:
+        if not self._fused.keys() >= {*rows.tolist()}:
             self.prepare(domain())
         return np.stack([self._fused[row] for row in rows.tolist()])
 

@@ -100,7 +100,7 @@ def _find_runs(out: Path, model: str | None, strategies: list[str], seed: int | 
     finished: dict[tuple[str, int], Runs] = {}
     for file in sorted(out.glob("runs/*/manifest.json")):
         manifest = read_manifest(file)
-        if manifest.get("finished"):
+        if manifest.get("finished") and manifest["order"] == 1:
             group = finished.setdefault((manifest["model"], manifest["seed"]), {})
             group[manifest["strategy"]] = (file.parent, manifest)
     if not finished:

@@ -10,7 +10,8 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.base.validation import validate
 from alcie.config.confirmatory import Confirmatory
-from alcie.metrics.statistics import Difference, decide, paired_difference
+from alcie.config.orders import replicate_name, run_folder
+from alcie.metrics.statistics import Difference, decide, paired_difference, replicates
 from alcie.results.controls import CONTROLS
 from alcie.results.loading import CELL, JOINT, RUN, Results
 from alcie.results.tables import Unavailable, listed, need, over_seeds, pick, recorded
@@ -39,8 +40,9 @@ def waiting(results: Results) -> str:
     """Which declared seeds lack a scored run, in words. Empty once none does."""
     asked = question(declaration(results))
     scored = set(pick(results.summaries, metric=asked.metric)[RUN].itertuples(index=False, name=None))
-    missing = list(dict.fromkeys(run[-1] for run in asked.runs() if run not in scored))
-    count = f"{len(missing)} of the {len(asked.seeds)} declared seeds {'are' if missing[1:] else 'is'}"
+    missing = list(dict.fromkeys(replicate_name(*run[2:]) for run in asked.runs() if run not in scored))
+    declared = len(asked.seeds) * (asked.orders or 1)
+    count = f"{len(missing)} of the {declared} declared seeds {'are' if missing[1:] else 'is'}"
     return f"{count} missing or unfinished ({listed(missing)})" if missing else ""
 
 
@@ -65,15 +67,20 @@ def image_scores(results: Results, metric: str, of: Summary = "ACC") -> pd.DataF
             columns=pd.MultiIndex.from_frame(runs)
         )
 
-    scores = by_run(pick(items, after_domain=results.domains[-1]))
+    scores = by_run(results.final(items))
     if len(short := scores.columns[scores.isna().any()]):
-        run = "-".join(map(str, short[0]))
+        run = run_folder(*short[0])
         raise AlcieError(
             f"The items.csv of {run} in {results.folder} lacks test images that other runs have."
         )
     if of != "ACC":
         learned = by_run(items[items["after_domain"] == items["test_domain"]])
-        earlier = (scores - learned).drop(results.domains[-1], level="test_domain", errors="ignore")
+        # A run's last domain has not changed, and is left out. Where that differs by order, the others weigh more.
+        lasts, earlier, count = results.last_domains(runs).unique(), scores - learned, len(results.domains)
+        if len(lasts) == 1:
+            earlier = earlier.drop(lasts[0], level="test_domain", errors="ignore")
+        else:
+            earlier *= count / (count - 1)
         scores = learned if of == "just_learned" else earlier.dropna(how="all")
     return scores.dropna(axis="columns").sort_index(axis="columns")
 
@@ -82,7 +89,7 @@ def _control_scores(results: Results, control: str, metric: str, like: pd.DataFr
     """A control's score on the images and runs of `like`. Where it has only a domain's mean, each image gets that."""
     own = {"control": control, "split": "test"}
     means = recorded(results, "controls.csv", "controls")
-    means = pick(means, metric=metric, after_domain=["", results.domains[-1]], **own)
+    means = results.final(pick(means, metric=metric, **own))
     scores = means.pivot(index="test_domain", columns=RUN, values="score")
     scores = scores.reindex(index=like.index.get_level_values("test_domain"), columns=like.columns)
     scores = scores.set_axis(like.index)
@@ -92,34 +99,47 @@ def _control_scores(results: Results, control: str, metric: str, like: pd.DataFr
     return scores
 
 
-def difference(scores: pd.DataFrame, pair: Pair, control: pd.DataFrame | None = None) -> Difference | None:
-    """From `image_scores`, on the seeds that both have. None if they share none."""
+def paired_gains(scores: pd.DataFrame, pair: Pair, control: pd.DataFrame | None = None) -> pd.DataFrame:
+    """From `image_scores`: each image's difference, with a column for each seed and order that both have."""
     model, strategy, baseline = pair
     if (model, strategy) not in scores or (control is None and (model, baseline) not in scores):
-        return None
+        return pd.DataFrame()
     theirs = scores[model][baseline] if control is None else control[model][strategy]
-    gains = (scores[model][strategy] - theirs).dropna(axis="columns")
-    return None if gains.empty else paired_difference(gains)
+    return (scores[model][strategy] - theirs).dropna(axis="columns")
 
 
-def _row(pair: Pair, metric: str, found: Difference, margin: float) -> dict[str, Any]:
-    key = dict(zip(("model", "strategy", "baseline"), pair, strict=True)) | {"metric": metric}
-    numbers = {name: getattr(found, name) for name in ("low", "high", "seeds", "products", "seeds_lower")}
-    reading = {"verdict": found.reading(margin), "gain_ruled_out": found.seeds > 1 and found.high < margin}
-    return key | {"difference": found.mean} | numbers | reading | {"exploratory": True}
+def _row(pair: Pair, metric: str, gains: pd.DataFrame, found: Difference, margin: float) -> dict[str, Any]:
+    lower = int((gains.groupby(level="test_domain").mean().mean() < 0).sum())
+    return {
+        **dict(zip(("model", "strategy", "baseline"), pair, strict=True)),
+        "metric": metric,
+        "difference": found.mean,
+        "low": found.low,
+        "high": found.high,
+        "seeds": gains.shape[1],
+        "orders": len(gains.columns.unique("order")),
+        "products": found.products,
+        "seeds_lower": lower,
+        "verdict": found.reading(margin),
+        "gain_ruled_out": found.seeds > 1 and found.high < margin,
+        "exploratory": True,
+    }
 
 
 def _decided(results: Results, scores: pd.DataFrame, declared: Confirmatory) -> list[dict[str, Any]]:
     """The declared comparisons, from the declared runs and no other."""
     if lacking := [run for run in declared.runs() if run not in scores]:
-        raise AlcieError(f"The run {'-'.join(map(str, lacking[0]))} in {results.folder} lacks its items.csv.")
+        raise AlcieError(f"The run {run_folder(*lacking[0])} in {results.folder} lacks its items.csv.")
     scores = scores[declared.runs()].sort_index(axis="columns")
     pairs = product(declared.models, declared.strategies, [declared.baseline])
-    family = {pair: found for pair in pairs if (found := difference(scores, pair))}
-    decisions = decide(list(family.values()), declared.margin, declared.alpha)
+    gains = {pair: paired_gains(scores, pair) for pair in pairs}
+    family = [paired_difference(replicates(own)) for own in gains.values()]
+    decisions = decide(family, declared.margin, declared.alpha)
     return [
-        _row(pair, declared.metric, found, declared.margin) | asdict(said) | {"exploratory": False}
-        for (pair, found), said in zip(family.items(), decisions, strict=True)
+        _row(pair, declared.metric, gains[pair], found, declared.margin)
+        | asdict(said)
+        | {"exploratory": False}
+        for pair, found, said in zip(gains, family, decisions, strict=True)
     ]
 
 
@@ -136,11 +156,12 @@ def _pairs(results: Results, baseline: str, variants: bool) -> list[Pair]:
 
 
 def compare(results: Results, baseline: str = "", metric: str = "", of: Summary = "ACC") -> pd.DataFrame:
-    """A row for each model and strategy: its summary `of` minus the baseline's, on the same seeds and test images.
+    """A row for each model and strategy: its summary `of` minus the baseline's, paired by seed, order and test image.
 
     The baseline is a strategy or a control. It and the metric default to the declared ones, or else to random
-    sampling and ROUGE-L. `low` and `high` bound a 95% interval over seeds and test products, and are NaN where there
-    is too little evidence. A row that is not `exploratory` was declared, and has Holm's verdicts and p-values.
+    sampling and ROUGE-L. `low` and `high` bound a 95% interval over replicates and test products, and are NaN where
+    there is too little evidence. A seed counts once in each order, and several `orders` get a column.
+    A row that is not `exploratory` was declared, and has Holm's verdicts and p-values.
     It is absent until all declared runs are scored, so that no early result can stop the study.
     """
     asked = question(declaration(results))
@@ -160,14 +181,19 @@ def compare(results: Results, baseline: str = "", metric: str = "", of: Summary 
         else:
             rows = _decided(results, scores, asked)
     for pair in pairs:
-        if found := difference(scores, pair, control):
-            rows.append(_row(pair, metric, found, asked.margin))
+        if not (gains := paired_gains(scores, pair, control)).empty:
+            rows.append(_row(pair, metric, gains, paired_difference(replicates(gains)), asked.margin))
     if not rows:
         raise Unavailable(reason)
     table = pd.DataFrame(rows)
     if control is None and (table["seeds"] > 1).any():
         # One seed's interval lacks the seeds' spread, so beside the others it would look surer than it is.
         table.loc[table["seeds"] == 1, ["low", "high"]] = np.nan
+    if len(results.orders) == 1:
+        return table.drop(columns="orders")
+    # The same holds of one order's.
+    alone = table["exploratory"] & (table["orders"] == 1)
+    table.loc[alone, ["low", "high", "verdict", "gain_ruled_out"]] = [np.nan, np.nan, "undecided", False]
     return table
 
 
@@ -188,7 +214,7 @@ def leader(runs: pd.DataFrame, value: str) -> str | None:
 
     def defeats(strategy: str) -> int:
         pairs = (pick(runs, strategy=[strategy, rival]) for rival in ranked.index if rival != strategy)
-        shared = (pair[pair.duplicated("seed", keep=False)] for pair in pairs)
+        shared = (pair[pair.duplicated(["seed", "order"], keep=False)] for pair in pairs)
         return sum((both := means(pair))[strategy] < both.max() for pair in shared if len(pair))
 
     ranked = means(runs).dropna().sort_values(ascending=False, kind="stable")

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from alcie.metrics.statistics import TIE
-from alcie.results.loading import RUN, Results
+from alcie.results.loading import JOINT, RUN, Results
 from alcie.results.tables import pick, recorded
 from alcie.results.theme import in_words
 
@@ -40,12 +40,19 @@ def reads_images(table: pd.DataFrame, score: str) -> pd.Series:
     return table[score] - table[BLIND].max(axis=1, skipna=False) > TIE
 
 
+def first_and_last(cells: pd.DataFrame) -> pd.DataFrame:
+    """From `results.cells`: each run's score on each domain when `just_learned`, if it was scored then, and `final`."""
+    fresh = (cells["phase"] == cells["position"]) | (cells["strategy"] == JOINT)
+    rows = cells.assign(just_learned=cells["score"].where(fresh), final=cells["score"])
+    return rows.groupby([*RUN, "metric", "test_domain"], sort=False)[["just_learned", "final"]].last()
+
+
 def at_the_end(results: Results) -> tuple[pd.DataFrame, list[str]]:
     """Each run's test score on each domain, when `just_learned` and `final`, beside the controls; and those."""
     keys = [*RUN, "metric", "test_domain"]
     controls = recorded(results, "controls.csv", "controls")
-    controls = pick(controls, split="test", after_domain=["", results.domains[-1]])
+    controls = results.final(pick(controls, split="test"))
     names = [control for control in controls_in(controls) if control != "wrong_domain"]
-    table = results.cells.groupby(keys, sort=False)["score"].agg(just_learned="first", final="last")
+    table = first_and_last(results.cells)
     beside = controls.pivot(index=keys, columns="control", values="score").reindex(columns=names)
     return table.join(beside).reset_index(), names

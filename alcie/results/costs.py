@@ -77,7 +77,7 @@ def costs(results: Results, baseline: Results | None = None) -> pd.DataFrame:
     captions, plain_captions = _captions(results), _captions(baseline)
     others = {tuple(run.key.values()): run for run in baseline.runs}
     for run in results.runs:
-        key, plain = tuple(run.key.values()), (run.key["model"], "none", run.key["seed"])
+        key, plain = tuple(run.key.values()), tuple((run.key | {"strategy": "none"}).values())
         row: dict[str, Any] = run.key | {
             "machine": _machine_name(run),
             "captions": captions.get(key, math.nan),

@@ -6,6 +6,7 @@ from typing import Any
 from alcie.base.errors import AlcieError
 from alcie.base.validation import validate
 from alcie.config.confirmatory import Confirmatory
+from alcie.config.orders import run_folder
 from alcie.results.folders import is_finished, read_manifest
 
 
@@ -15,11 +16,15 @@ def declaration_to_record(out: Path, wanted: Confirmatory | None) -> dict[str, A
     Parameters that declare nothing leave the folder's declaration as it is, so they can add exploratory runs.
     """
     entry = read_manifest(out / "study.json").get("parameters", {}).get("confirmatory")
-    stored = validate(Confirmatory, entry, f"{out / 'study.json'}: confirmatory") if entry else None
+    stored = (
+        validate(Confirmatory, {"orders": 1} | entry, f"{out / 'study.json'}: confirmatory")
+        if entry
+        else None
+    )
     if wanted and wanted != stored:
-        for model, strategy, seed in [*(stored.runs() if stored else ()), *wanted.runs()]:
-            if is_finished(run := out / "runs" / f"{model}-{strategy}-{seed}"):
-                changed = [key for key, value in stored or () if value != getattr(wanted, key)]
+        for key in [*(stored.runs() if stored else ()), *wanted.runs()]:
+            if is_finished(run := out / "runs" / run_folder(*key)):
+                changed = [name for name, value in stored or () if value != getattr(wanted, name)]
                 what = f"change confirmatory.{changed[0]}" if changed else "declare comparisons that use it"
                 raise AlcieError(
                     f"{run} is finished, so it is too late to {what}. Declare new seeds in another --out, "

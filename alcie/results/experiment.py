@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from alcie.results.controls import control_name, controls_in, reads_images
+from alcie.base.errors import AlcieError
+from alcie.results.controls import control_name, controls_in, first_and_last, reads_images
 from alcie.results.loading import CELL, JOINT, RUN, Results
 from alcie.results.tables import (
     SERIES,
@@ -86,6 +87,10 @@ def _bold_note(by_seed: pd.DataFrame) -> str:
 
 def score_matrix(results: Results, cells: pd.DataFrame, form: str = "z.3f") -> ShapedTable:
     """Each domain's score after each phase, from rows of `results.cells`: one metric, and one model or strategy."""
+    if cells["order"].nunique() > 1:
+        raise AlcieError(
+            "A score matrix is of one order of the domains. Take the cells of results.of_order()"
+        )
     rival = (
         "strategy" if cells["strategy"].isin(DELETION).all() and cells["model"].nunique() == 1 else "model"
     )
@@ -126,13 +131,13 @@ def control_table(results: Results, strategy: str, metric: str, form: str = "z.3
     keys = [*RUN, "metric", "test_domain"]
     controls = recorded(results, "controls.csv", "controls")
     controls = need(controls, strategy=strategy, metric=metric, split="test")
-    learned_in = results.domains[-1] if strategy == JOINT else controls["test_domain"]
+    learned_in = results.last_domains(controls) if strategy == JOINT else controls["test_domain"]
     controls = controls[(controls["after_domain"] == "") | (controls["after_domain"] == learned_in)]
     found = {control: control_name(control) for control in controls_in(controls)}
     theirs = controls.pivot(index=keys, columns="control", values="score").reindex(columns=list(found))
 
     cells = need(results.cells, strategy=strategy, metric=metric)
-    runs = cells.groupby(keys, sort=False)["score"].agg(just_learned="first", final="last").join(theirs)
+    runs = first_and_last(cells).join(theirs)
     headings = {"just_learned": "Just learned", "final": "At the end", **found}
     means = over_seeds(runs.reset_index(), [*SERIES, "metric", "test_domain"], headings)
 
@@ -157,7 +162,7 @@ def buffer_counts(results: Results) -> pd.DataFrame:
 
 def memory_table(results: Results, strategy: str) -> ShapedTable:
     """Steps, replays and the buffer's make-up, phase by phase."""
-    keys = [*RUN, "after_domain"]
+    keys, results = [*RUN, "after_domain"], results.of_order()
     counts = need(buffer_counts(results), strategy=strategy)
     headings = {"steps": "Steps", "samples": "New samples", "replayed": "Replayed", "buffer_size": "Stored"}
     runs = pick(results.gather("phases.csv"), strategy=strategy).set_index(keys)[list(headings)]

@@ -3,6 +3,8 @@
 import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,12 @@ from filelock import FileLock, Timeout
 
 from alcie.base.errors import AlcieError, Damaged
 from alcie.base.files import read_csv, read_json, write_csv
-from alcie.base.layout import LOCK, check_format, locked
-from alcie.results.damage import check_run, check_scores, check_training
+from alcie.base.layout import LOCK, RUN, SCORES, check_format, locked
+from alcie.results.damage import SCORED, check_run, check_scores, check_training
 from alcie.results.edits import keeping_edits
 from alcie.results.migration import migrate
 
 log = logging.getLogger(__name__)
-_SCORES = ["model", "strategy", "seed", "split", "metric", "after_domain", "test_domain", "score"]
 _KEYS = """
     model strategy seed finished capacity description revisions versions parameters data scoring scoring.metrics
     data.name data.synthetic data.fingerprint data.split_by data.domains data.settings
@@ -134,18 +135,30 @@ def refuse_mixed_scorers(folders: Iterable[Path], wanted: Mapping[str, str]) -> 
                 )
 
 
+@lru_cache(maxsize=4096)
+def _scores_of(folder: Path, *versions: object) -> pd.DataFrame | None:
+    """A finished run's rows. Each run of a study collects all, so they are read again only for new `versions`."""
+    if not (manifest := read_manifest(folder / "manifest.json")).get("finished"):
+        return None
+    check_scores(folder, manifest)
+    if not (folder / "scores.csv").is_file():
+        return None
+    return read_csv(folder / "scores.csv").assign(**{key: manifest[key] for key in RUN})[SCORES]
+
+
 def collect_scores(out: Path) -> None:
     """Write `OUT/scores.csv` from the runs' own files."""
     with locked(out), keeping_edits(out, "scores.csv"):
         tables = []
-        for path in sorted(out.glob("runs/*/scoring.json")):
+        for folder in sorted(path.parent for path in out.glob("runs/*/scoring.json")):
+            versions = []
+            for name in ("manifest.json", *SCORED):
+                with suppress(FileNotFoundError):
+                    found = (folder / name).stat()
+                    versions.append((found.st_ino, found.st_size, found.st_ctime_ns))
             try:
-                if (manifest := read_manifest(path.with_name("manifest.json"))).get("finished"):
-                    check_scores(path.parent, manifest)
+                if (table := _scores_of(folder, *versions)) is not None:
+                    tables.append(table)
             except Damaged as error:
                 log.warning("%s. Its scores are left out of %s", error, out / "scores.csv")
-                continue
-            if manifest.get("finished") and path.with_name("scores.csv").is_file():
-                run = {key: manifest[key] for key in _SCORES[:3]}
-                tables.append(read_csv(path.with_name("scores.csv")).assign(**run)[_SCORES])
-        write_csv(out / "scores.csv", pd.concat(tables) if tables else pd.DataFrame(columns=_SCORES))
+        write_csv(out / "scores.csv", pd.concat(tables) if tables else pd.DataFrame(columns=SCORES))

@@ -65,21 +65,26 @@ def strip_held(study: Path) -> None:
 
 
 def store_data(
-    folder: Path, table: pd.DataFrame, buffered: list[int], neighbours: Mapping[str, list[str]], store: Path
+    folder: Path,
+    table: pd.DataFrame,
+    buffered: list[int],
+    neighbours: Mapping[str, list[str]],
+    store: Path | None,
 ) -> None:
     """Keep every row's text, and the images of the `buffered`, validation and test rows, without their tags.
 
-    A study's runs share one copy of each image, in `store`.
+    A study's runs share one copy of each image, in `store`. Without one, the run only notes where they lie.
     """
     kept = (table["split"] != "train") | table.index.isin(buffered)
-    drawn = table["image"].str.startswith("drawn:")
+    in_place = table["image"].str.startswith("drawn:") | (store is None)
     (folder / "held").mkdir(exist_ok=True)
-    for locator, digest in table.loc[kept & ~drawn, ["image", "digest"]].itertuples(index=False):
+    for locator, digest in table.loc[kept & ~in_place, ["image", "digest"]].itertuples(index=False):
+        assert store
         if not (store / digest).is_file():
             _keep(locator, digest, store / digest)
         if not (folder / "held" / digest).is_file():
             link(store / digest, folder / "held" / digest)
-    images = table["image"].where(drawn, "held/" + table["digest"]).where(kept, "")
+    images = table["image"].where(in_place, "held/" + table["digest"]).where(kept, "")
     nearest = table["id"].map({image: ids[0] for image, ids in neighbours.items()})
     further = table["id"].map({image: json.dumps(ids[1:]) for image, ids in neighbours.items()})
     write_csv(folder / "held.csv", table.assign(image=images, neighbour=nearest, further=further))

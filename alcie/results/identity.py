@@ -8,6 +8,7 @@ from typing import Any
 from alcie.base.plugins import is_import_path, last_name
 from alcie.base.validation import validate
 from alcie.config.data import Data
+from alcie.config.orders import replicate_name
 from alcie.config.runs import MODEL_KEYS, stored_settings
 
 Manifest = dict[str, Any]
@@ -60,6 +61,9 @@ def _strategy_keys(manifest: Manifest, by_source: bool) -> dict[str, Any]:
         }
     keys[f"{own}.arguments"] = parameters["arguments"]
     keys[f"{own}.method"] = parameters.get("method_source") or parameters.get("method", "replay")
+    if labelling := dict(parameters.get("labelling", {})):
+        labelling["acquisition"] = labelling.pop("source") or labelling["acquisition"]
+        keys |= _flat(labelling, "labelling")
     return keys | dict([*_flat(parameters["memory"], "memory"), *_flat(parameters["replay"], "replay")])
 
 
@@ -96,5 +100,7 @@ def decoding_of(manifest: Manifest) -> dict[str, Any]:
 def first_phase_name(manifest: Manifest) -> str:
     """Equal for all runs whose first phase is the same."""
     keys = [_shared_keys(manifest, same_model=True), manifest["data"]["fingerprint"]]
+    if "order" in manifest:  # Earlier releases had one order, which the fingerprint gives.
+        keys.append(manifest["data"]["domains"])
     digest = hashlib.sha256(json.dumps([*keys, manifest["device"], manifest["threads"]]).encode())
-    return f"{manifest['model']}-{manifest['seed']}-{digest.hexdigest()[:12]}"
+    return f"{manifest['model']}-{replicate_name(manifest['seed'], manifest.get('order', 1))}-{digest.hexdigest()[:12]}"

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ import pandas as pd
 
 from alcie.base.bundled import bundled
 from alcie.base.errors import AlcieError
-from alcie.base.layout import UNTRAINED
+from alcie.base.layout import RUN as RUN
+from alcie.base.layout import SCORES, UNTRAINED
 from alcie.metrics import continual
 from alcie.metrics.continual import Matrix
 from alcie.metrics.traits import TRAITS, caption_traits
@@ -24,7 +25,6 @@ from alcie.results.packed import Files, unpack
 from alcie.results.theme import in_order, model_name
 from alcie.results.updates import by_domain, update_notes
 
-RUN = ["model", "strategy", "seed"]
 CELL = ["after_domain", "test_domain"]
 JOINT = "joint"
 TRAITS_FILE = "data/traits.csv"
@@ -62,7 +62,7 @@ class ScoredRun:
 
     @property
     def key(self) -> dict[str, Any]:
-        """Its model, strategy and seed."""
+        """Its model, strategy, seed and order."""
         return {name: self.manifest[name] for name in RUN}
 
     def table(self, file: str) -> pd.DataFrame:
@@ -102,10 +102,36 @@ class Results:
         """Where the numbers come from, in the word that every heading carries."""
         return "Published" if self.published else "Synthetic" if self.data["synthetic"] else "Measured"
 
+    @cached_property
+    def orders(self) -> dict[int, list[str]]:
+        """The domains as they were learned, by the number of each order that has a scored run."""
+        found = {run.key["order"]: run.manifest.get("data", self.data)["domains"] for run in self.runs}
+        return dict(sorted(found.items())) or {1: self.data["domains"]}
+
     @property
     def domains(self) -> list[str]:
-        """In the order learned."""
-        return list(self.data["domains"])
+        """In the order learned: of several orders, the first."""
+        return list(next(iter(self.orders.values())))
+
+    def of_order(self, number: int | None = None) -> "Results":
+        """The runs of one order, by default the first. Whatever follows the phases by their domains needs that."""
+        number = min(self.orders) if number is None else number
+        if number not in self.orders:
+            raise AlcieError(
+                f"{self.folder} has no scored run of order {number}, only of {list(self.orders)}"
+            )
+        if len(self.orders) == 1:
+            return self
+        runs = [run for run in self.runs if run.key["order"] == number]
+        return replace(self, runs=runs, scores=self.scores[self.scores["order"] == number], _gathered={})
+
+    def last_domains(self, table: pd.DataFrame) -> pd.Series:
+        """For each row of a table with the column `order`, the domain that its run learned last."""
+        return table["order"].map({number: domains[-1] for number, domains in self.orders.items()})
+
+    def final(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of each run's last phase, and those that belong to no phase, as most controls do."""
+        return table[(table["after_domain"] == self.last_domains(table)) | (table["after_domain"] == "")]
 
     @cached_property
     def series(self) -> list[tuple[str, str]]:
@@ -158,7 +184,7 @@ class Results:
         return pd.DataFrame(columns=["id", "domain", *TRAITS])
 
     def gather(self, file: str) -> pd.DataFrame:
-        """One CSV file of every run that has it, with model, strategy and seed. Empty if none has."""
+        """One CSV file of every run that has it, with model, strategy, seed and order. Empty if none has."""
         if file not in self._gathered:
             self._gathered[file] = _gather(self.runs, file)
         return self._gathered[file]
@@ -172,11 +198,12 @@ class Results:
         return self._matrices_of("test")
 
     def _matrices_of(self, split: str) -> dict[tuple[Any, ...], Matrix]:
-        """By model, strategy, seed and metric: the untrained model's row, then the score matrix."""
-        place = {domain: i for i, domain in enumerate(self.domains)}
+        """By run and metric: the untrained model's row, then the score matrix, in the run's own order."""
+        places = {number: {name: i for i, name in enumerate(own)} for number, own in self.orders.items()}
         matrices: dict[tuple[Any, ...], Matrix] = {}
         rows = self.scores.loc[self.scores["split"] == split, [*RUN, "metric", *CELL, "score"]]
         for *key, after, test, score in rows.to_numpy(object):
+            place = places.get(key[-2], {})
             if tuple(key) not in matrices:
                 matrices[tuple(key)] = np.full((len(place) + 1, len(place)), np.nan)
             if test not in place or after not in (*place, UNTRAINED):
@@ -194,14 +221,14 @@ class Results:
 
     def _floor(self, key: tuple[Any, ...], split: str = "test") -> Matrix:
         default = published.BERTSCORE_FLOOR if self.published and key[-1] == "bertscore_f1" else np.nan
-        return np.array([self._floors.get((split, *key, domain), default) for domain in self.domains])
+        return np.array([self._floors.get((split, *key, domain), default) for domain in self.orders[key[-2]]])
 
     @cached_property
     def cells(self) -> pd.DataFrame:
         """Each run's test scores on the domains learned so far, with raw and floor-adjusted retention."""
-        rows, names = [], self.domains
+        rows = []
         for key, matrix in self._matrices.items():
-            scores, floor = matrix[1:], self._floor(key)
+            scores, floor, names = matrix[1:], self._floor(key), self.orders[key[-2]]
             rows += [
                 (*key, names[t], names[i], t, i, scores[t, i], scores[t, i], scores[i, i], floor[i])
                 for t, i in zip(*np.tril_indices(len(names)), strict=True)
@@ -269,17 +296,16 @@ def _manifest(files: Files, name: str) -> dict[str, Any]:
 
 
 def _scores(table: pd.DataFrame, folder: Path) -> pd.DataFrame:
-    columns = [*RUN, "split", "metric", *CELL, "score"]
-    scores = table.reindex(columns=columns)
+    scores = table.assign(order=table.get("order", 1)).reindex(columns=SCORES)
     if len(table) and (
-        scores[columns[:-1]].isna().any(axis=None) or "score" not in table.select_dtypes("number")
+        scores.drop(columns="score").isna().any(axis=None) or "score" not in table.select_dtypes("number")
     ):
         raise AlcieError(f"A scores.csv in {folder} lacks a column, or has a score that is not a number.")
     return scores
 
 
 def _scored_runs(found: list[Files]) -> tuple[list[ScoredRun], tuple[str, ...]]:
-    """The runs that are finished and scored, by seed; and what is wrong with any that cannot be read."""
+    """The runs that are finished and scored, by order and seed; and what is wrong with any that cannot be read."""
     runs, skipped = [], []
     for files in (files for files in found if files.has("scoring.json")):
         folder = files.folder
@@ -296,7 +322,7 @@ def _scored_runs(found: list[Files]) -> tuple[list[ScoredRun], tuple[str, ...]]:
             skipped.append(
                 f"The run {folder.name} is left out: {str(error).replace(f'{folder}{os.sep}', '')}"
             )
-    return sorted(runs, key=lambda run: run.key["seed"]), tuple(skipped)
+    return sorted(runs, key=lambda run: (run.key["order"], run.key["seed"])), tuple(skipped)
 
 
 def _lone_run(folder: Path, out: Path) -> Results:

@@ -20,6 +20,7 @@ from alcie.results.identity import Manifest, decoding_of, difference, first_chan
 AS_TRAINED = "as_trained"
 """In a run that was captioned anew, the folder that has the captions made in training."""
 SCORING_KEYS = {"metrics", "bertscore", "clipscore"}
+_JUDGED = ("model", "strategy", "parameters", "revisions", "kind_source", "finished", "captioned_anew")
 _LIBRARIES = ("alcie", "torch", "torchvision", "transformers", "open_clip_torch", "numpy", "scipy", "pillow")
 
 
@@ -31,6 +32,7 @@ def new_manifest(settings: RunSettings, dataset: Dataset, parameters: Parameters
         "model": settings.model_name,
         "strategy": settings.strategy,
         "seed": settings.seed,
+        "order": settings.order,
         "parameters": settings.parameters(),
         "data": {
             "name": dataset.name,
@@ -78,10 +80,16 @@ def refuse_mixing(out: Path, wanted: list[Manifest], redone: Collection[str] = (
     A finished run may differ in decoding, since it can be captioned anew.
     """
     distinct = {(manifest["model"], manifest["strategy"]): manifest for manifest in wanted}.values()
+    judged: list[Any] = []
     for path in sorted(out.glob("runs/*/manifest.json")):
         stored, folder = read_manifest(path), path.parent
         started = (folder / CHECKPOINT).is_file() and folder.name not in redone
         if stored and (stored["finished"] or started or is_running(folder)):
+            # Hundreds of runs may differ in their seed and order alone.
+            kind = [stored.get(key) for key in _JUDGED], stored["data"] | {"domains": None}
+            if (own := (kind, (folder / "model.safetensors").is_file())) in judged:
+                continue
+            judged.append(own)
             for manifest in distinct:
                 anew = (
                     {"decoding": stored["parameters"]["decoding"]} if decodes_anew(folder, manifest) else {}

@@ -24,7 +24,7 @@ from alcie.results.identity import Manifest, completed, first_phase_name
 UNRECORDED: dict[str, dict[str, Any]] = {
     "model": {"kind": None, "lose_letters": False},
     "decoding": {"cut_loops": False},
-    "evaluation": {"untrained": False},
+    "evaluation": {"untrained": False, "every_phase": True},
 }
 """By group of a manifest's `parameters`: the value that a run had if it records none."""
 FORMER_DEFAULTS: dict[str, dict[str, Any]] = {"ewc": {"strength": 5000}}
@@ -34,6 +34,8 @@ FORMER_DEFAULTS: dict[str, dict[str, Any]] = {"ewc": {"strength": 5000}}
 def migrate(record: dict[str, Any]) -> dict[str, Any]:
     """A manifest or a `study.json` of any format, as today's code reads it. `format` still says who wrote it."""
     record = deepcopy(record)
+    if "seed" in record:
+        record.setdefault("order", 1)
     parameters = record.get("parameters", {})
     for group in UNRECORDED.keys() & parameters.keys():
         parameters[group] = UNRECORDED[group] | parameters[group]

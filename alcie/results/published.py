@@ -7,7 +7,7 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv, read_json, write_csv, write_json
-from alcie.base.layout import FORMAT
+from alcie.base.layout import FORMAT, SCORES
 from alcie.results.folders import read_manifest
 
 _FOLDER = Path(__file__).with_name("thesis")
@@ -32,8 +32,7 @@ def printed_text() -> dict[str, Any]:
 
 def printed_scores() -> pd.DataFrame:
     """The cells in the form of `scores.csv`. Each is a mean over seeds, so its seed is `mean`."""
-    columns = ["model", "strategy", "seed", "split", "metric", "after_domain", "test_domain", "score"]
-    return printed_cells().assign(seed="mean", split="test")[columns]
+    return printed_cells().assign(seed="mean", split="test", order=1)[SCORES]
 
 
 def printed_data() -> dict[str, Any]:

@@ -56,6 +56,9 @@ def write_results(folder: Path, table: pd.DataFrame, state: State, seconds: dict
         for phase in state.phases
     ]
     write_csv(folder / "phases.csv", pd.DataFrame(phases))
+    if state.bought:
+        bought = pd.DataFrame(state.bought, columns=["domain", "round", "row"]).join(table["id"], on="row")
+        write_csv(folder / "bought.csv", bought.drop(columns="row"))
     if state.general:
         losses = pd.DataFrame(state.general["losses"].items(), columns=["after_domain", "loss"])
         write_csv(folder / "general.csv", losses)

@@ -25,15 +25,22 @@ def about(results: Results) -> str:
     """What was trained on what."""
     models, domains = listed(map(results.model_name, results.models or ["A model"])), results.domains
     learned = f"{len(domains)} domains, one after another" if domains[1:] else "one domain"
-    return f"{models} learned to caption {learned}: {listed(domains)}. {data_source(results)}"
+    orders = f", in {len(results.orders)} orders" if len(results.orders) > 1 else ""
+    return f"{models} learned to caption {learned}{orders}: {listed(domains)}. {data_source(results)}"
 
 
-def _seeds(runs: list[ScoredRun], model: str) -> str:
-    """A model's usual seeds, then those of the strategies that have others."""
+def _seeds(runs: list[ScoredRun], model: str, several: bool) -> str:
+    """A model's usual seeds, then those of the strategies that have others. With `several` orders, those too."""
     own, groups = [run.key for run in runs if run.key["model"] == model], defaultdict(list)
     for strategy in in_order(key["strategy"] for key in own):
-        seeds = [str(key["seed"]) for key in own if key["strategy"] == strategy]
-        groups[f"{'seeds' if seeds[1:] else 'seed'} {', '.join(seeds)}"].append(strategy_name(strategy))
+        keys = [key for key in own if key["strategy"] == strategy]
+        seeds, orders = (sorted({key[name] for key in keys}) for name in ("seed", "order"))
+        text = f"{'seeds' if seeds[1:] else 'seed'} {', '.join(map(str, seeds))}"
+        if several:
+            text += (
+                f" in {len(orders)} orders of the domains" if orders[1:] else f" in order {orders[0]} alone"
+            )
+        groups[text].append(strategy_name(strategy))
     usual = max(groups, key=lambda seeds: len(groups[seeds]))
     return usual + "".join(
         f"; {seeds} for {', '.join(names)}" for seeds, names in groups.items() if seeds != usual
@@ -53,16 +60,17 @@ def source_line(results: Results, data: pd.DataFrame | None = None) -> str:
         having = set(pick(results.summaries, metric=metric)[RUN].itertuples(index=False, name=None))
         scored[metric] = [run for run in runs if tuple(run.key.values()) in having]
     runs = [run for run in runs if not scored or any(run in own for own in scored.values())]
+    several = len(results.orders) > 1 or results.study["parameters"].get("orders", 1) != 1
     parts = [f"Measured on the test split. {data_source(results)}"]
     for model in in_order(run.key["model"] for run in runs):
         described = next(run.manifest["description"] for run in runs if run.key["model"] == model)
         name = results.model_name(model)
         rest = described[len(name) :] if described.lower().startswith(name.lower()) else f" is {described}"
-        parts.append(f"{name}{rest}: {_seeds(runs, model)}.")
+        parts.append(f"{name}{rest}: {_seeds(runs, model, several)}.")
     for metric, own in scored.items():
         if 0 < len(own) < len(runs):
             models = in_order(run.key["model"] for run in own)
-            fewer = (f"{results.model_name(model)}, {_seeds(own, model)}" for model in models)
+            fewer = (f"{results.model_name(model)}, {_seeds(own, model, several)}" for model in models)
             parts.append(f"{metric_name(metric)} has fewer runs: {'; '.join(fewer)}.")
     for metric, own in [(metric, own) for metric, own in scored.items() if "bertscore" in metric and own][:1]:
         parts.append(f"Scorer: {own[0].files.read('scoring.json')['metrics'][metric]}.")

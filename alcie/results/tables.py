@@ -61,6 +61,7 @@ def lead(results: Results, preferred: str = "") -> str:
 def over_seeds(table: pd.DataFrame, keys: list[str], values: Iterable[str]) -> pd.DataFrame:
     """For each `keys`: the number of seeds, and each value's mean and `_sd`; undefined if any seed's is.
 
+    A seed draws other random numbers in each order of the domains, and so counts once in each.
     A retention is that of the mean scores, so that it can be checked against them. Its `_sd` is of each seed's own.
     """
     values = list(values)

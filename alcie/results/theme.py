@@ -19,6 +19,7 @@ _STRATEGIES = {
     "hybrid_whole": ("Hybrid, whole domain", "#882255"),
     "reservoir": ("Reservoir", "#b8a600"),
     "herding": ("Herding", "#332288"),
+    "typical": ("Typical", "#c2410c"),
     "balanced_replay": ("Balanced replay", "#d55e00"),
     "ramped_replay": ("Ramped replay", "#b2182b"),
     "steady_replay": ("Steady replay", "#6a3d9a"),

@@ -47,7 +47,9 @@ def trusted_settings(
     Its own kind, method and checkpoint's code need `trust_code`. `also` names what else the caller will run of its
     `selection`, `metrics` and `reader`. A run that is to select again must still have the code that it was made with.
     """
-    settings = stored_settings(manifest)
+    settings = replace(
+        stored_settings(manifest), labelling=None
+    )  # Whatever it learns now comes with captions.
     if (
         other := manifest["scoring"].keys() - SCORING_KEYS
     ):  # Callers take these as parameters, which may name code.

@@ -99,6 +99,8 @@ def _advice(results: Results, row: Any) -> str:
     forgot = row["just_learned"] - max(row[control], row["final"]) > TIE >= row["final"] - row[control]
     run = next(run for run in results.runs if all(run.key[key] == row[key] for key in SERIES))
     fitted = KINDS.get(run.manifest["parameters"]["model"].get("kind") or model, ModelSettings).fitted
+    if pd.isna(row["just_learned"]):  # Its earlier phases were not scored.
+        return ""
     if control == "shuffled" or not forgot:
         larger = "a pretrained captioner, " if results.model_name(model).startswith("Compact") else ""
         remedy = "more images a domain" if fitted else f"{larger}more images a domain or more training.epochs"
@@ -141,8 +143,8 @@ def _sentences(results: Results, row: Any, controls: list[str]) -> Iterator[str]
         tested = pick(results.gather("items.csv").reindex(columns=["split", "product"]), split="test")
         if 0 < tested["product"].nunique() < FEWEST_PRODUCTS:
             yield "With so few test products, all this may be chance."
-    phases = results.gather("phases.csv").reindex(columns=[*SERIES, "after_domain", *_FAULTS])
-    last = pick(phases, model=row["model"], strategy=row["strategy"], after_domain=results.domains[-1])
+    phases = results.gather("phases.csv").reindex(columns=[*RUN, "after_domain", *_FAULTS])
+    last = results.final(pick(phases, model=row["model"], strategy=row["strategy"]))
     for fault, words in _FAULTS.items():
         if (share := last[fault].mean()) >= _MANY_FAULTS:
             yield f"{share:.0%} of its last captions {words}."

@@ -4,6 +4,7 @@ import gc
 import logging
 import math
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -33,7 +34,7 @@ from alcie.runner.local import (
 from alcie.runner.outline import size
 from alcie.runner.planning import finished_duplicates, merge_duplicates
 from alcie.runner.study import plan_whole
-from alcie.training.schedule import step_count
+from alcie.training.schedule import round_sizes, step_count
 
 if TYPE_CHECKING:
     from alcie.training.footprint import Pace
@@ -71,15 +72,20 @@ def _phases(job: Job) -> list[tuple[int, Work]]:
     settings, dataset, evaluation = job.settings, job.dataset, job.settings.evaluation
     splits = ("test", "validation") if evaluation.validation else ("test",)
     held_out = [sum(len(dataset.rows(domain, split)) for split in splits) for domain in dataset.domains]
-    sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
+    sizes = [[len(dataset.rows(domain, "train"))] for domain in dataset.domains]
     if settings.selection == "joint":
-        sizes, held_out = [sum(sizes)], [sum(held_out)]
+        sizes, held_out = [[own for (own,) in sizes]], [sum(held_out)]
     phases = []
     for earlier, own in enumerate(sizes):
+        rounds = round_sizes(own, settings.labelling)
         captioned = sum(held_out if evaluation.all_domains else held_out[: earlier + 1])
+        if not evaluation.every_phase and earlier + 1 < len(sizes):
+            captioned = 0
         if not earlier and evaluation.before_training:
             captioned += sum(held_out)
-        phases.append((step_count(own, settings.training), Work(_trained(settings, own, earlier), captioned)))
+        phases.append(
+            (step_count(rounds, settings.training), Work(_trained(settings, sum(rounds), earlier), captioned))
+        )
     return phases
 
 
@@ -119,10 +125,13 @@ def _seconds(parameters: Parameters, work: Work, pace: "Pace") -> float:
     return work.trained * (pace.training + uncached) + work.captioned * (pace.captioning + uncached)
 
 
-def _stored_bytes(dataset: Dataset, runs: list[RunSettings], captioned: int) -> float:
+def _stored_bytes(dataset: Dataset, runs: list[RunSettings], captioned: int, copies: bool = True) -> float:
     """The tables of some runs, their held-out images, and those that any of them is likely to keep in its buffer."""
     table = dataset.table
-    files, train = table["bytes"].mask(table["image"].str.startswith("drawn:"), 0), table["split"] == "train"
+    files, train = (
+        table["bytes"].mask(table["image"].str.startswith("drawn:") | (not copies), 0),
+        table["split"] == "train",
+    )
     shares = [min(1, (own.capacity(table) or math.inf) / train.sum()) for own in runs if own.has_memory]
     images = files[~train].sum() + (1 - math.prod(1 - share for share in shares)) * files[train].sum()
     row = _CAPTION_BYTES + 2 * table["caption"].str.len().mean()
@@ -161,7 +170,9 @@ def _paces(jobs: list[Job], threads: int) -> dict[str, "Pace"]:
         )
         with thread_count(threads):
             rows = job.dataset.rows(job.dataset.domains[0], "train")
-            paces[name] = measure_pace(start_run(here, job.settings, job.dataset), rows)
+            paces[name] = measure_pace(
+                start_run(here, replace(job.settings, labelling=None), job.dataset), rows
+            )
         gc.collect()  # A run refers to itself, and its model must not stay beside the next.
     return paces
 
@@ -173,7 +184,9 @@ def _totals(
     paces, workers = [by_model[job.settings.model_name] for job in jobs], min(workers, len(jobs))
     seconds = list(map(_seconds, (job.parameters for job in jobs), works, paces))
     dataset, captioned = jobs[0].dataset, sum(work.captioned for job in jobs for _, work in _phases(job))
-    results = _stored_bytes(dataset, [job.settings for job in jobs], captioned)
+    results = _stored_bytes(
+        dataset, [job.settings for job in jobs], captioned, jobs[0].parameters.keep_images
+    )
     results += sum(pace.weight_bytes for pace in paces)
     return seconds, _costs(jobs[0].parameters, max(*seconds, sum(seconds) / workers), workers, results, paces)
 

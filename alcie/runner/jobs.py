@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from alcie.base.errors import Damaged, explain
-from alcie.base.files import drop_scratch, read_json, write_csv, write_json, write_text
-from alcie.base.layout import CHECKPOINT, FIRST_PHASES, locked, shown_name
+from alcie.base.files import drop_scratch, read_csv, read_json, write_csv, write_json, write_text
+from alcie.base.layout import CHECKPOINT, FIRST_PHASES, RUN, UNLABELLED, locked, shown_name
 from alcie.config.metrics import BertScore, ClipScore
+from alcie.config.orders import replicate_name
 from alcie.config.runs import RunSettings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset
@@ -101,7 +102,8 @@ class Job:
     @property
     def first_phase(self) -> Path:
         """Equal for a run and its siblings: their first phase's folder, less the digest that ends its name."""
-        return self.parameters.out / FIRST_PHASES / f"{self.settings.model_name}-{self.settings.seed}"
+        own = self.settings
+        return self.parameters.out / FIRST_PHASES / f"{own.model_name}-{replicate_name(own.seed, own.order)}"
 
     def stored_first_phases(self) -> list[Path]:
         """Those folders, as far as they exist."""
@@ -126,14 +128,9 @@ class Job:
 
     def start(self) -> "Run":
         """Load the model, with what it inherits."""
-        from alcie.methods.experts import Experts
-
         run = start_run(self.parameters, self.settings, self.dataset)
         if self.parent:
-            run.restore(self.parent.folder, self.parent.manifest)
-            for domain in self.parent.removed(self.dataset):
-                assert isinstance(run.method, Experts)
-                run.method.remove(run, domain)
+            self.parent.hand_over(run)
         return run
 
     def carry_out(self, source: Path | None = None) -> None:
@@ -168,8 +165,9 @@ class Job:
 
     def is_like(self, manifest: Manifest) -> bool:
         """Whether a manifest is that of this very run, in whichever study."""
-        named = all(manifest.get(key) == self.manifest[key] for key in ("model", "strategy", "seed"))
-        return named and not difference(manifest, self.manifest)
+        named = all(manifest.get(key) == self.manifest[key] for key in RUN)
+        ordered = named and manifest["data"]["domains"] == self.manifest["data"]["domains"]
+        return ordered and not difference(manifest, self.manifest)
 
     def take(self, source: Path) -> None:
         """Take the files of `source`, if it holds this run finished. The caller holds this run's lock."""
@@ -254,7 +252,7 @@ class Job:
             log.info("%s: training on %s, %s thread(s)", shown_name(folder), device, threads)
         self._open_folder(manifest)
         run.samples.prepare(self.embeds)
-        neighbours, first = self._neighbours(run), self._first_checkpoint(manifest)
+        first = self._first_checkpoint(manifest)
         state = parent.state(self.dataset) if parent else None
         phases = parent.phases(self.dataset, state) if parent and state else phases_of(run)
         tracker = until_scored.enter_context(Tracker(self.parameters.tracker, self.parameters.out, folder))
@@ -264,14 +262,14 @@ class Job:
             state = first_phase(run, phases, first, folder, every)
             tracker.catch_up()
         train(run, phases, folder, every, state)
-        self._finish(run, manifest, neighbours)
+        self._finish(run, manifest, self._neighbours(run))
         tracker.let_go()
         if not self._siblings_left():
             shutil.rmtree(first.parent, ignore_errors=True)
 
     def _neighbours(self, run: "Run") -> dict[str, list[str]]:
         """Each held-out image's nearest training images. A parent's were found when it had all of its own."""
-        known, table = stored_data(self.parent.folder)[1] if self.parent else {}, self.dataset.table
+        known, table = self.parent.neighbours(self.dataset) if self.parent else {}, self.dataset.table
         lacking = table["domain"][(table["split"] != "train") & ~table["id"].isin(known)]
         return run.samples.neighbours(tuple(lacking.unique())) | known
 
@@ -279,11 +277,12 @@ class Job:
         folder, table, state = self.folder, self.dataset.table, run.state
         run_files.write_results(folder, table, state, run.samples.charged(state))
         run.save(folder)
-        for name, own in run.method.tables(run).items():
+        for name, own in (run.method.tables(run) | (self.parent.tables() if self.parent else {})).items():
             write_csv(folder / name, own)
         kept = [*(row for row, *_ in run.buffer), *state.example.get("ids", [])]
         store = folder / "held" if self.parent else self.parameters.out / "data" / "held"
-        store_data(folder, table, kept, neighbours, store)
+        known = table[run.dataset.table["split"] != UNLABELLED]  # The controls too get only what was bought.
+        store_data(folder, known, kept, neighbours, store if self.parameters.keep_images else None)
         run_files.mark_finished(folder, manifest | {"max_new_tokens": run.decoding.max_new_tokens})
 
     def _caption_anew(self) -> None:
@@ -298,6 +297,12 @@ class Job:
         )
         run = self.start()
         run.restore(self.folder, trained)
+        if self.settings.labelling:
+            run.reveal(
+                np.flatnonzero(
+                    self.dataset.table["id"].isin(read_csv(self.folder / "bought.csv")["id"])
+                ).tolist()
+            )
         run.caption(last_phase(trained), run.domains)
         parameters = trained["parameters"] | {"decoding": self.manifest["parameters"]["decoding"]}
         manifest = trained | {"parameters": parameters, "max_new_tokens": run.decoding.max_new_tokens}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,12 @@ from alcie.base.errors import AlcieError
 from alcie.base.files import write_json
 from alcie.base.layout import CHECKPOINT, FIRST_PHASES, FORMAT, locked
 from alcie.base.targets import check_file
+from alcie.config.orders import domain_orders
 from alcie.config.runs import Choice, RunSettings, run_settings
 from alcie.config.schema import Parameters
 from alcie.data import Dataset, load_dataset, log_reading, save
+from alcie.data.facts import split_facts
+from alcie.memory.acquisitions import try_acquisition
 from alcie.memory.selection import try_selection
 from alcie.methods import check_method, method_class, shares_first_phase
 from alcie.metrics.scoring import is_scored
@@ -28,12 +32,12 @@ from alcie.results.folders import (
     refuse_mixed_scorers,
 )
 from alcie.results.held import strip_held
-from alcie.results.identity import Manifest
-from alcie.results.manifests import decodes_anew, new_manifest, refuse_mixing, refuse_other_memory
+from alcie.results.identity import Manifest, first_change
+from alcie.results.manifests import decodes_anew, new_manifest, refuse, refuse_mixing, refuse_other_memory
 from alcie.results.migration import is_earlier, is_misscored, rename_first_phases, with_former_defaults
 from alcie.results.revisions import pin_revisions
 from alcie.runner.jobs import Job
-from alcie.training.strategy import selection_of
+from alcie.training.strategy import acquisition_of, selection_of
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,23 @@ def _refuse_other_decoding(plan: Plan) -> None:
             )
 
 
+def _refuse_other_design(plan: Plan) -> None:
+    """An order's number must go on meaning the same domains, and all runs must have had one `labelling` to override."""
+    out, wanted = plan.parameters.out, {own["order"]: own["data"]["domains"] for own in plan.manifests}
+    had = read_manifest(out / "study.json").get("parameters")
+    labelling = _without_paths(plan.parameters)["labelling"]
+    for folder, stored in _stored_runs(out).items():
+        if not (stored["finished"] or (folder / CHECKPOINT).is_file()):
+            continue
+        number, domains = stored["order"], stored["data"]["domains"]
+        for other, own in wanted.items():
+            if (number == other) != (domains == own):
+                now = f"[{', '.join(own)}]" if number == other else f"as order {other}"
+                raise refuse(folder, f"[{', '.join(domains)}] as order {number}, not {now}")
+        if had and (change := first_change({"labelling": had.get("labelling")}, {"labelling": labelling})):
+            raise refuse(folder, change)
+
+
 def refuse_foreign_files(out: Path) -> None:
     """A folder that holds no study yet may have a person's own files under the names that a study writes."""
     names = ("scores.csv", "data/catalogue.csv", "data/samples.csv", "data/summary.json", "data/files.json")
@@ -102,8 +123,9 @@ def _refuse_conflicts(plan: Plan) -> None:
         raise AlcieError(f"{out} holds the published numbers. Give measured results a folder of their own")
     refuse_mixing(out, plan.manifests, [job.settings.name for job in plan.jobs if plan.redo])
     _refuse_other_decoding(plan)
+    _refuse_other_design(plan)
     refuse_other_memory(out, _without_paths(plan.parameters))
-    declaration_to_record(out, plan.parameters.confirmatory)
+    declaration_to_record(out, plan.parameters.declared)
     if plan.jobs:
         others = {path.parent for path in out.glob("runs/*/scoring.json")} - {job.folder for job in plan.jobs}
         refuse_mixed_scorers(sorted(others), plan.jobs[0].scorer.description)
@@ -113,9 +135,8 @@ def _refuse_conflicts(plan: Plan) -> None:
 
 
 def _siblings(settings: RunSettings, planned: list[RunSettings]) -> tuple[str, ...]:
-    same = [
-        other for other in planned if (other.model_name, other.seed) == (settings.model_name, settings.seed)
-    ]
+    key = attrgetter("model_name", "seed", "order")
+    same = [other for other in planned if key(other) == key(settings)]
     return tuple(other.name for other in same if other is not settings and shares_first_phase(other))
 
 
@@ -150,21 +171,42 @@ def _has_begun(model: str, out: Path, parent: Path | None) -> bool:
 
 
 def _try_strategy(settings: RunSettings, dataset: Dataset) -> bool:
-    """Refuse a method or a selection that cannot work. Returns whether the selection reads embeddings."""
+    """Refuse a method, acquisition or selection that cannot work. Returns whether the selection reads embeddings."""
     check_method(settings)
+    train = dataset.rows(dataset.domains[0], "train")
+    if settings.labelling:
+        facts = list(map(split_facts, dataset.table["facts"].iloc[train]))
+        try_acquisition(settings.strategy, *acquisition_of(settings), facts)
     if not settings.has_memory:
         return False
     method = object if settings.method == "replay" else method_class(settings)  # It would import torch.
     sizes = [len(dataset.rows(domain, "train")) for domain in dataset.domains]
-    train = dataset.rows(dataset.domains[0], "train")
     return "embedding" in try_selection(
         settings.strategy,
         *selection_of(settings, method),
         settings.memory,
         settings.training.batch_size,
-        sizes,
+        [settings.labelling.bought(size)[-1] for size in sizes] if settings.labelling else sizes,
         lambda ids: dataset.columns(train[ids % len(train)]),
+        settings.training.epochs,
     )
+
+
+def in_each_order(dataset: Dataset, parameters: Parameters) -> dict[int, Dataset]:
+    """The data for each of a study's orders. All have the one table, and so share their rows and controls."""
+    orders = domain_orders(parameters.orders, dataset.domains)
+    return {number: replace(dataset, domains=order) for number, order in orders.items()}
+
+
+def _manifests(planned: list[RunSettings], dataset: Dataset, parameters: Parameters) -> list[Manifest]:
+    """A manifest takes a while to make, and those of a model and strategy differ only in their seed and order."""
+    series = {(own.model_name, own.strategy): own for own in planned}
+    made = {key: new_manifest(own, dataset, parameters) for key, own in series.items()}
+    orders = domain_orders(parameters.orders, dataset.domains)
+    manifests = [
+        made[own.model_name, own.strategy] | {"seed": own.seed, "order": own.order} for own in planned
+    ]
+    return [own | {"data": own["data"] | {"domains": list(orders[own["order"]])}} for own in manifests]
 
 
 def plan_runs(
@@ -184,12 +226,12 @@ def plan_runs(
         log_reading(dataset := load_dataset(parameters.data))
     strategies = {settings.strategy: settings for settings in planned if wanted.holds(settings)}
     embeds = {label: _try_strategy(settings, dataset) for label, settings in strategies.items()}
-    manifests = [new_manifest(settings, dataset, parameters) for settings in planned]
+    manifests, ordered = _manifests(planned, dataset, parameters), in_each_order(dataset, parameters)
     begun = {model: _has_begun(model, parameters.out, parent) for model in parameters.models.chosen()}
     jobs = [
         Job(
             parameters,
-            dataset,
+            ordered[settings.order],
             settings,
             manifest,
             embeds[settings.strategy],
@@ -213,7 +255,7 @@ def open_study(plan: Plan) -> None:
         _refuse_conflicts(plan)
         rename_first_phases(out)
         strip_held(out)
-        recorded = _without_paths(parameters) | declaration_to_record(out, parameters.confirmatory)
+        recorded = _without_paths(parameters) | declaration_to_record(out, parameters.declared)
         earlier = read_manifest(out / "study.json").get("parameters", {}).get("sweeps", {})
         recorded["sweeps"] = earlier | recorded["sweeps"]
         runs = [settings.name for settings in run_settings(parameters)]

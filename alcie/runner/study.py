@@ -23,6 +23,7 @@ from alcie.runner.planning import (
     as_begun,
     copy_finished,
     first_phases_first,
+    in_each_order,
     merge_duplicates,
     open_study,
     plan_runs,
@@ -122,7 +123,8 @@ def run(
 ) -> Path:
     """Train and score a study's runs, each from wherever it stands, and return the study's folder.
 
-    `models`, `strategies` (labels) and `seeds` choose among the runs that the parameters list.
+    `models`, `strategies` (labels) and `seeds` choose some of its runs, as the command's options do: a strategy or
+    seed that the parameters do not list is added, and such a model is refused.
     """
     if parameters.published:
         from alcie.results.published import write_published
@@ -130,7 +132,8 @@ def run(
         refuse_foreign_files(parameters.out)
         write_published(parameters.out)
     else:
-        carry_out(parameters, [plan_runs(parameters, Choice(models, strategies, seeds), redo)])
+        parameters, choice = widen(parameters, models, strategies, seeds)
+        carry_out(parameters, [plan_runs(parameters, choice, redo)])
     return parameters.out
 
 
@@ -139,15 +142,15 @@ def start(
 ) -> "Run":
     """One run before any training, for a loop of your own: see notebooks/00_method.ipynb. It writes no folder.
 
-    `model`, `strategy` and `seed` default to the first that the parameters list.
+    `model`, `strategy` and `seed` default to the first that the parameters list, and it takes their first order.
     """
     if parameters.published:
         raise AlcieError("The published profile has no model to start")
-    chosen = ([one] if one is not None else None for one in (model, strategy, seed))
-    parameters, choice = widen(parameters, *chosen)  # type: ignore[arg-type]
+    parameters, choice = widen(parameters, model, strategy, seed)
     log_to_stderr()
     parameters, planned = as_begun(parameters)
-    run = start_run(parameters, next(filter(choice.holds, planned)), load_dataset(parameters.data))
+    dataset = in_each_order(load_dataset(parameters.data), parameters)[1]
+    run = start_run(parameters, next(filter(choice.holds, planned)), dataset)
     run.samples.check_captions(np.arange(len(run.dataset.table)))
     run.samples.prepare(texts=False)
     return run

@@ -12,7 +12,7 @@ from alcie.training.checkpoints import Checkpoint
 from alcie.training.method import Method
 from alcie.training.progress import Progress
 from alcie.training.run import Run
-from alcie.training.schedule import step_count
+from alcie.training.schedule import round_sizes, step_count
 from alcie.training.state import State
 from alcie.training.updates import Update
 
@@ -35,9 +35,12 @@ def phases_of(run: Run) -> list[Phase]:
     domains, everything = run.domains, run.settings.evaluation.all_domains
     if run.settings.selection == "joint":
         return [Phase(domains, domains)]
-    return [
+    *earlier, last = (
         Phase((domain,), domains if everything else domains[: at + 1]) for at, domain in enumerate(domains)
-    ]
+    )
+    if not run.settings.evaluation.every_phase:
+        earlier = [phase._replace(captioned=()) for phase in earlier]
+    return [*earlier, last]
 
 
 def train(run: Run, phases: list[Phase], folder: Path, every: float, state: State | None = None) -> None:
@@ -68,6 +71,7 @@ def _enter(run: Run, phase: Phase) -> str:
 
 def learn(run: Run, phase: Phase, method: Method, name: str) -> None:
     """Train on a phase's batches, from the step that the run has reached."""
+    run.buy(phase.domains)
     run.extend_vocabulary(phase.domains)
     if run.settings.evaluation.before_training and run.state.phase == 0:
         run.caption(UNTRAINED, run.domains)
@@ -102,10 +106,11 @@ def first_phase(run: Run, phases: list[Phase], path: Path, folder: Path, every: 
 def _resumed(run: Run, phases: list[Phase], checkpoint: Checkpoint, folder: Path) -> Iterator[Progress]:
     """Go on from a checkpoint, with the clock running and progress shown."""
     run.resume(checkpoint)
-    rows = [one.update.rows if one.update else run.samples.rows(one.domains, "train") for one in phases]
-    steps = [step_count(len(own), run.settings.training) for own in rows]
+    training, labelling = run.settings.training, run.settings.labelling
+    sizes = [[len(one.update.rows)] if one.update else run.samples.available(one.domains) for one in phases]
+    steps = [step_count(round_sizes(own, labelling), training) for own in sizes]
     with (
-        closing(Progress(folder, steps, run.settings.training.epochs)) as progress,
+        closing(Progress(folder, steps, None if labelling else training.epochs)) as progress,
         checkpoint.holding_signals(),
         recording(run.state.seconds, run.device.mark, run.state.machines, run.device.machine),
     ):

@@ -35,7 +35,7 @@ class Model:
 
     def __init__(self, settings: RunSettings, device: Device, *, build_method: BuildMethod) -> None:
         self.settings, self.device, self.decoding = settings, device, settings.decoding
-        self.captioner = build_captioner(settings.model, settings.seed, device).eval()
+        self.captioner = build_captioner(settings.model, settings.random_seed, device).eval()
         self.method: Method = build_method(settings).to(device.name)
         self.method.prepare(self)
 

@@ -20,10 +20,17 @@ _RECENT = 128
 """The loss that is shown is the mean over so many of the latest samples."""
 
 
-class Progress:
-    """`steps` holds each phase's optimiser steps. The time left is judged from this process's own pace."""
+def _validated(loss: float) -> str:
+    return "" if math.isnan(loss) else f", validation loss {loss:.3f}"
 
-    def __init__(self, folder: Path, steps: list[int], epochs: int) -> None:
+
+class Progress:
+    """`steps` holds each phase's optimiser steps. The time left is judged from this process's own pace.
+
+    Rounds of labelling have `epochs` of unequal length and no validation, so for them it is None.
+    """
+
+    def __init__(self, folder: Path, steps: list[int], epochs: int | None) -> None:
         self._folder, self._steps, self._epochs, self._done = folder, steps, epochs, 0
         self._first: tuple[float, int] | None = None
         self._name, self._written, self._said = shown_name(folder), -math.inf, time.monotonic()
@@ -45,13 +52,16 @@ class Progress:
         if self._first is None:
             self._first = now, self._done
             self._bar.n = self._bar.initial = self._bar.last_print_n = self._done
-        epoch, within = divmod(state.step - 1, length := self._steps[state.phase] // self._epochs)
-        text = f"{domain}, epoch {epoch + 1} of {self._epochs}, loss {fmean(state.losses[-_RECENT:]):.3f}"
+        epoch, within = divmod(state.step - 1, length := self._steps[state.phase] // (self._epochs or 1))
+        place = (
+            f"epoch {epoch + 1} of {self._epochs}" if self._epochs else f"{len(state.bought)} captions bought"
+        )
+        text = f"{domain}, {place}, loss {fmean(state.losses[-_RECENT:]):.3f}"
         self._bar.set_postfix_str(text, refresh=False)
         self._bar.update(self._done - self._bar.n)
         if self._bar.disable:
             if within + 1 == length and (epoch == 0 or now - self._said > _OFTEN):
-                self._say(f"{text}, validation loss {state.validation[-1]:.3f}")
+                self._say(text + _validated(state.validation[-1]))
             elif now - self._said > QUIET_SECONDS:
                 self._say(text)
         if now - self._written > _OFTEN:
@@ -61,7 +71,7 @@ class Progress:
 
     def finished(self, phase: dict[str, Any]) -> None:
         """A phase is done."""
-        self._say(f"learned {phase['after_domain']}, validation loss {phase['validation_loss']:.3f}")
+        self._say(f"learned {phase['after_domain']}{_validated(phase['validation_loss'])}")
 
     def close(self) -> None:
         """Take the bar and the file away."""

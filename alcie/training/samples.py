@@ -1,11 +1,14 @@
 """A dataset as one captioner takes it, so that the loop can speak of rows alone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from alcie.base.errors import AlcieError
+from alcie.base.layout import UNLABELLED
 from alcie.base.timing import timed
 from alcie.config.runs import RunSettings
 from alcie.data import Dataset, split_references
@@ -20,7 +23,11 @@ from alcie.training.state import State
 
 
 class Samples:
-    """The inputs, tokens and embeddings of each row of a dataset."""
+    """The inputs, tokens and embeddings of each row of a dataset.
+
+    Under `labelling`, `dataset` has a training row's caption only once it is revealed. Until then the row's split is
+    `UNLABELLED`, and the captioner has never met its text. Nor does it meet that of a held-out row.
+    """
 
     def __init__(
         self,
@@ -30,34 +37,63 @@ class Samples:
         device: Device,
         cache: Path | None,
     ) -> None:
-        self.dataset, self._captioner, self._device, self._cache = dataset, captioner, device, cache
+        self.whole = self.dataset = dataset
+        self._captioner, self._device, self._cache = captioner, device, cache
         self._settings, table, key = settings, dataset.table, captioner.feature_key
         self.features = None
         if key is not None:
             self.features = image_features(table, key, captioner.preprocess, captioner.encode, device, cache)
-        cells = [split_references(cell) for cell in table["caption"]]
-        tokens = iter(captioner.tokenize([caption for cell in cells for caption in cell]))
-        self._tokens = [[next(tokens) for _ in cell] for cell in cells]
-        self._facts = [split_facts(cell) for cell in table["facts"]]
-        self._room = letters.room(captioner, settings.model)
+        self.facts = [split_facts(cell) for cell in table["facts"]]
+        self.room = letters.room(captioner, settings.model)
         self._present = np.flatnonzero(table["image"] != "")
-        self._train = self._present[table["split"].to_numpy()[self._present] == "train"]
-        self.longest = max(map(len, self.all_tokens(np.flatnonzero(table["split"] == "train"))))
+        self._tokens: list[list[list[int]]] = [[] for _ in range(len(table))]
+        self.reveal([] if settings.labelling else range(len(table)))
+
+    def reveal(self, rows: Sequence[int]) -> None:
+        """Let the run read these rows' captions too."""
+        table, new = self.whole.table, [row for row in rows if not self._tokens[row]]
+        cells = [split_references(cell) for cell in table["caption"].iloc[new]]
+        tokens = iter(
+            self._captioner.tokenize([caption for cell in cells for caption in cell]) if new else ()
+        )
+        for row, cell in zip(new, cells, strict=True):
+            self._tokens[row] = [next(tokens) for _ in cell]
+        if self._settings.labelling:
+            hidden = (table["split"] == "train") & np.array([not own for own in self._tokens])
+            table = table.assign(
+                caption=table["caption"].mask(hidden, ""), split=table["split"].mask(hidden, UNLABELLED)
+            )
+            self.dataset = replace(self.whole, table=table)
+        train = np.flatnonzero(table["split"] == "train")
+        self._train = np.intersect1d(self._present, train)
+        self.longest = max(map(len, self.all_tokens(train)), default=self._settings.model.max_tokens)
         """The tokens of the longest training caption."""
 
-    def check_captions(self, new: np.ndarray, advice: str | None = None) -> None:
-        """Stop if a training caption of the rows `new` cannot be learned as written. Warn of the other rows'."""
+    def available(self, domains: Sequence[str]) -> list[int]:
+        """How many training images each domain has, with a caption or not."""
+        return [len(self.whole.rows(domain, "train")) for domain in domains]
+
+    def readable(self, rows: np.ndarray) -> np.ndarray:
+        """Those of the rows whose captions may be read."""
+        return rows[[bool(self._tokens[row]) for row in rows]]
+
+    def check_captions(self, new: np.ndarray, advice: str | None = None, others: bool = True) -> None:
+        """Stop if a training caption of the rows `new` cannot be learned as written. Warn of the `others`."""
         table, label, model = self.dataset.table, self._settings.model_name, self._settings.model
         table = table.assign(caption=table["caption"].map(split_references), tokens=self._tokens)
         table["new"] = np.isin(np.arange(len(table)), new)
-        captions = table[table["split"] == "train"].explode(["caption", "tokens"], ignore_index=True)
+        captions = table[(table["split"] == "train") & (table["new"] | others)].explode(
+            ["caption", "tokens"], ignore_index=True
+        )
+        if captions.empty:
+            return
         advice = advice or f"Or reword those captions, or set models.{label}.lose_letters=true"
         letters.check_letters(self._captioner, captions, label, advice, allowed=model.lose_letters)
-        letters.check_lengths(captions, label, self._room)
+        letters.check_lengths(captions, label, self.room)
 
     def rows(self, domains: Sequence[str], split: str) -> np.ndarray:
         """The rows of these domains in a split."""
-        return np.concatenate([self.dataset.rows(domain, split) for domain in domains])
+        return np.concatenate([np.array([], int), *(self.dataset.rows(domain, split) for domain in domains)])
 
     @timed("features")
     def inputs(self, rows: np.ndarray) -> Inputs:
@@ -68,7 +104,7 @@ class Samples:
             )
         else:
             images = as_input(self.features[rows], self._device)
-        return self._captioner.knowing(images, [self._facts[row] for row in rows])
+        return self._captioner.knowing(images, [self.facts[row] for row in rows])
 
     def examples(self, rows: np.ndarray) -> Examples:
         """The rows as a fitted captioner takes them."""
@@ -82,20 +118,22 @@ class Samples:
 
         One that is longer than the model has room for loses its tail, and its end token with it.
         """
-        return [self._tokens[row][(row + epoch) % len(self._tokens[row])][: self._room] for row in rows]
+        if not all(self._tokens[row] for row in rows):
+            raise AlcieError("Under labelling, a run reads only the training captions that it has bought")
+        return [self._tokens[row][(row + epoch) % len(self._tokens[row])][: self.room] for row in rows]
 
     def all_tokens(self, rows: np.ndarray) -> list[list[int]]:
         """Every caption of these rows."""
-        return [ids[: self._room] for row in rows for ids in self._tokens[row]]
+        return [ids[: self.room] for row in rows for ids in self._tokens[row]]
 
     @cached_property
     def embeddings(self) -> Embeddings:
         """What selection and retrieval compare images and captions by."""
-        return Embeddings(self._settings.embedder, self.dataset.table, self._device, self._cache)
+        return Embeddings(self._settings.embedder, self.whole.table, self._device, self._cache)
 
     @timed("embedding")
     def embed(self, rows: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
-        """The joint embeddings of some training rows of one domain, or of some that are `among` an update's."""
+        """The joint embeddings of some training rows of one domain, or of some that are `among` those of several."""
         domain = self.dataset.table["domain"].iat[rows[0]]
         return self.embeddings.fused(
             rows, lambda: self.dataset.rows(domain, "train") if among is None else among
@@ -117,7 +155,7 @@ class Samples:
             rows = np.r_[self.dataset.rows(domain, "validation"), self.dataset.rows(domain, "test")]
             # A run that goes on learning has only some of its old training images.
             if len(known := np.intersect1d(self.dataset.rows(domain, "train"), self._train)):
-                nearest = self.embeddings.nearest(rows, known, max(CONSENSUS), self._facts)
+                nearest = self.embeddings.nearest(rows, known, max(CONSENSUS), self.facts)
                 found |= dict(zip(ids[rows], ids[nearest].tolist(), strict=True))
         return found
 

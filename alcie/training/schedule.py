@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from alcie.config.labelling import Labelling
 from alcie.config.memory import Replay
 from alcie.config.training import Training
 from alcie.memory.replay import plan_replay
@@ -21,6 +22,7 @@ class Stream(IntEnum):
     SELECTION = 3
     REPLAY = 4
     METHOD = 5
+    LABELLING = 6
 
 
 def stream(seed: int, purpose: Stream, phase: int, step: int = 0) -> np.random.Generator:
@@ -53,6 +55,7 @@ class Schedule:
 
     steps: list[list[TrainingBatch]]
     per_epoch: int
+    """The steps between two validations. Rounds of labelling have none, so there it is all of the phase's."""
     keep_best: bool
     """Whether the phase ends with its best epoch, or its last."""
 
@@ -71,9 +74,16 @@ class Schedule:
         }
 
 
-def step_count(samples: int, training: Training) -> int:
-    """The optimiser steps of a phase."""
-    return training.epochs * math.ceil(samples / training.batch_size / training.accumulation)
+def round_sizes(available: Sequence[int], labelling: Labelling | None) -> list[int]:
+    """The samples of each round of a phase whose domains have so many. Without labelling there is one round."""
+    return np.sum([labelling.bought(size) if labelling else [size] for size in available], axis=0).tolist()
+
+
+def step_count(sizes: Sequence[int], training: Training) -> int:
+    """The optimiser steps of a phase whose rounds have so many samples."""
+    return training.epochs * sum(
+        math.ceil(size / training.batch_size / training.accumulation) for size in sizes
+    )
 
 
 def plan_phase(

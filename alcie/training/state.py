@@ -26,6 +26,8 @@ class State:
     """split, after_domain, row, caption, truncated"""
     buffers: list[list[Any]] = field(default_factory=list)
     """after_domain, row, domain, score"""
+    bought: list[list[Any]] = field(default_factory=list)
+    """domain, round, row: the training rows whose captions have been read, under `labelling`."""
     phases: list[dict[str, Any]] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
     machines: list[dict[str, Any]] = field(default_factory=list)

@@ -1,9 +1,10 @@
-"""A strategy's `arguments`, dealt between its method and its selection."""
+"""A strategy's functions, and its `arguments` dealt between its method and its selection."""
 
 import inspect
 from typing import Any
 
 from alcie.config.runs import RunSettings
+from alcie.memory.acquisitions import BUILT_IN, Acquisition
 from alcie.memory.batch import Selection
 from alcie.memory.strategies import SELECTIONS
 
@@ -21,3 +22,9 @@ def selection_of(settings: RunSettings, method: type = object) -> tuple[Selectio
     taken = method_arguments(settings, method)
     left = {key: value for key, value in settings.arguments.items() if key not in taken}
     return settings.function or SELECTIONS[settings.selection], left
+
+
+def acquisition_of(settings: RunSettings) -> tuple[Acquisition, dict[str, Any]]:
+    """The acquisition of a run that buys its captions, and its arguments."""
+    assert settings.labelling
+    return settings.acquire or BUILT_IN[str(settings.labelling.acquisition)], settings.labelling.arguments

@@ -18,7 +18,7 @@ def stamps(out):
 
 def test_scores_hold_every_cell_of_every_run(finished):
     scores = read_csv(finished / "scores.csv")
-    assert ",".join(scores) == "model,strategy,seed,split,metric,after_domain,test_domain,score"
+    assert ",".join(scores) == "model,strategy,seed,split,metric,after_domain,test_domain,score,order"
     assert scores.groupby(["strategy", "split"]).size().tolist() == [6] * 12
 
 

@@ -29,7 +29,7 @@ from alcie.data.drawn import draw, drawn_rows
 ROOT = Path(__file__).parents[2]
 PROFILES = {path.stem for path in (ROOT / "parameters").glob("*.yaml")}
 FENCED = re.compile(r"(<!-- not run -->\s*)?^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-USE = re.compile(r"#\s*((?:strategies|metrics|models|data): .*)")
+USE = re.compile(r"#\s*((?:strategies|metrics|models|data|labelling): .*)")
 """A definition's first line may show the parameters that use it."""
 
 
