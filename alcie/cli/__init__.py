@@ -8,7 +8,7 @@ import typer
 
 from alcie.base.errors import explain
 from alcie.base.logs import log_to_stderr
-from alcie.cli import catalogue, data, ratings, reports, studies
+from alcie.cli import catalogue, data, ratings, reports, review, studies
 
 app = typer.Typer(
     help="Continual image captioning with an episodic memory.",
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (reports, studies, data, catalogue):
+for commands in (reports, studies, data, catalogue, review):
     app.add_typer(commands.app)
 app.add_typer(ratings.app, name="study")
 

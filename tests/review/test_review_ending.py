@@ -1,0 +1,157 @@
+"""What a review ends with, and what it refuses to begin with."""
+
+import socket
+import threading
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import small_shop
+from PIL import Image
+
+import alcie
+from alcie.catalogue.correcting import finishing
+from alcie.catalogue.correcting.command import until_finished
+from alcie.catalogue.review import Reviewer
+from alcie.results.verdict import run_verdict
+
+pytestmark = pytest.mark.slow
+
+
+def table_of(file):
+    read = pd.read_excel if file.suffix == ".xlsx" else pd.read_csv
+    return read(file, dtype=str, keep_default_na=False)
+
+
+@pytest.fixture(scope="module")
+def kernel(tower, tmp_path_factory):
+    root = tmp_path_factory.mktemp("kernel")
+    data = {
+        "path": small_shop.table(root / "shop.csv", root / "photos", ["top"]),
+        "image_root": root / "photos",
+    }
+    study = alcie.run(alcie.load_parameters("instant", tower | {"data": data, "out": root / "study"}))
+    return next((study / "runs").iterdir())
+
+
+def test_a_workbook_without_captions_ends_filled_and_with_a_run_that_has_learned(visit, photos, tmp_path):
+    given = table_of(photos / "new.csv").set_index("id", drop=False)
+    given.to_excel(book := photos / "new.xlsx", index=False)
+    tab, written = visit(path=book, **{"data.columns.facts": ["brand"]}), {}
+
+    def title(card):
+        row = given.loc[card["name"]]
+        return written.setdefault(row["id"], f"{row['brand']} {row['category']} no. {len(written)}")
+
+    tab.answer_all(title, 2)
+    assert "three products" in tab.finish()["No run"] and not (tmp_path / "out/run").exists()
+    tab = visit(path=book, **{"data.columns.facts": ["brand"]})
+    tab.answer_all(title, 7)
+    outcome, table = tab.finish(), table_of(tmp_path / "out/captions.xlsx").set_index("id", drop=False)
+    assert table[list(given)].equals(given)
+    assert table.query("review == 'approved'")["caption"].to_dict() == written
+    rest = table.drop(index=list(written))
+    assert (rest["caption"] == "").all() and len(rest) == 4
+    assert all(row.suggested.startswith(f"{row.brand} {row.category}") for row in rest.itertuples())
+    run, rows = tmp_path / "out/run", given.loc[list(written)]
+    images, facts = [photos / name for name in rows["image"]], rows[["brand"]].to_dict("records")
+    assert alcie.load(run).caption(images, facts) == list(written.values())
+    assert outcome["Verdict"] == run_verdict(run).text and not list(run.parent.glob(".learning*"))
+
+    later = visit(run, book, tmp_path / "later")
+    assert later.get()["counts"]["approved"] == 9
+    assert {card["name"] for card in later.answer_all(lambda card: "")} == set(rest["id"])
+
+
+def test_a_kernel_run_first_suggests_what_caption_does_and_then_learns(visit, kernel, photos, tmp_path):
+    Image.new("RGB", (40, 40), "white").save(photos / "blank.png")
+    before, tab = small_shop.contents(kernel), visit(kernel)
+    assert tab.get()["verdict"] == run_verdict(kernel)._asdict()
+    cards = tab.answer_all(lambda card: "")
+    plain = alcie.load(kernel).review([card["name"] for card in cards])
+    columns = ["suggested", "confidence", "review"]
+    assert pd.DataFrame(cards)[columns].to_dict("records") == plain[columns].to_dict("records")
+    assert tab.client.get(f"/photographs/{cards[0]['similar'][0]['key']}?small").mimetype == "image/jpeg"
+
+    one, other, *_ = (card for card in cards if "hat" in Path(card["name"]).name)
+    tab.answer("=a woolly hat", one)
+    taught = tab.get(key=other["key"])["card"]
+    assert taught["suggested"] == "=a woolly hat" and "unlike" not in taught["review"]
+    tab.finish()
+    assert "'=a woolly hat" in (tmp_path / "out/captions.csv").read_text()
+    assert alcie.caption(tmp_path / "out/run", [one["name"], other["name"]]) == ["=a woolly hat"] * 2
+    assert small_shop.contents(kernel) == before
+
+    tab = visit(kernel)
+    tab.answer("a felt hat", tab.get(key=one["key"])["card"])
+    tab.finish()
+    assert alcie.caption(tmp_path / "out/run", other["name"]) == ["a felt hat"]
+
+
+def test_a_stored_photograph_takes_its_correction_in_place_of_its_caption(visit, kernel):
+    tab = visit(kernel, kernel.parents[2] / "photos")
+    cards = tab.answer_all(lambda card: "")
+    tab.post("again")
+    stored, other = next((one, card) for card in cards for one in card["similar"])
+    tab.answer("a blouse", tab.get(key=stored["key"])["card"])
+    assert tab.get(key=other["key"])["card"]["similar"][0]["caption"] == "a blouse"
+    tab.undo()
+    assert tab.get(key=other["key"])["card"] == other
+
+
+def test_a_trained_run_collects_the_answers_for_one_update(visit, tmp_path, monkeypatch):
+    run = small_shop.train(tmp_path / "shop")
+    cards = visit(run).answer_all(lambda card: "")
+    ranks = [(-len(card["doubts"]), card["confidence"]) for card in cards]
+    assert ranks == sorted(ranks) and len(set(ranks)) > 1
+    with monkeypatch.context() as patch:
+        patch.delattr(Reviewer, "review")  # A restart captions nothing again.
+        tab = visit(run)
+    tab.post("again")
+    assert tab.answer("a red bag")["card"] == cards[1]
+    tab.finish()
+    assert alcie.caption(tmp_path / "out/run", cards[0]["name"]) == ["a red bag"]
+
+
+def test_after_a_failed_ending_the_review_goes_on_and_an_edited_table_is_never_replaced(
+    visit, kernel, tmp_path, monkeypatch
+):
+    def full(*arguments, **options):
+        raise OSError(28, "No space left on device")
+
+    class Enough(threading.Event):
+        def clear(self):
+            super().clear()
+            raise InterruptedError
+
+    tab, table = visit(kernel), tmp_path / "out/captions.csv"
+    tab.answer("a bag")
+    monkeypatch.setattr(finishing, "teach", full)
+    tab.review.finishing = Enough()
+    tab.post("finish")
+    with pytest.raises(InterruptedError):
+        until_finished(tab.review, tab.ending)
+    assert "is written, but nothing was learned: The disk is full" in tab.get()["problem"]
+    assert tab.answer("a hat")["problem"] == ""
+    table.write_text(edited := table.read_text().replace("a bag", "my bag"))
+    for attempt in (tab.finish, lambda: visit(kernel)):
+        with pytest.raises(alcie.AlcieError, match="someone's work. Move it away"):
+            attempt()
+    assert table.read_text() == edited
+
+
+def test_what_cannot_work_is_refused_before_the_page_opens(refused, visit, kernel, photos, tmp_path):
+    def why(run=kernel, path=photos, out=tmp_path / "new", port=0):
+        return refused("review", run, path, "--out", out, "--port", port)
+
+    assert "no run's folder results/typo" in why("results/typo")
+    assert "Only one run of the kind kernel" in why("tiny")
+    assert "holds no review" in why(out=photos)
+    assert "only read" in why(out=kernel / "inside")
+    assert "missing" in why(path=photos / "absent.png")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "another --port" in why(port=taken.getsockname()[1])
+    assert not (tmp_path / "new").exists()
+    visit(kernel, prepare=False)
+    assert "second tab" in why(out=tmp_path / "out")
+    assert "what this review writes" in why(path=tmp_path / "out/captions.csv", out=tmp_path / "out")
