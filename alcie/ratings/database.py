@@ -68,8 +68,8 @@ def path(out: Path) -> Path:
 
 
 @contextmanager
-def connect(out: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
-    """One transaction, alone in the file: committed if the block ends well, otherwise undone."""
+def connect(out: Path, create: bool = False, reading: bool = False) -> Iterator[sqlite3.Connection]:
+    """One transaction: committed if the block ends well, otherwise undone. Unless `reading`, it is alone."""
     file = path(out)
     missing = AlcieError(f"{out} has no user study: run `alcie study build {out}` first.")
     if not create and not file.is_file():
@@ -78,7 +78,7 @@ def connect(out: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
         # The default journal, unlike WAL, works on the network drives where results often lie.
         with closing(sqlite3.connect(file, timeout=60, isolation_level=None)) as db:
             db.row_factory = sqlite3.Row
-            db.execute("BEGIN IMMEDIATE")
+            db.execute("BEGIN" if reading else "BEGIN IMMEDIATE")
             version = db.execute("PRAGMA user_version").fetchone()[0]
             if version > FORMAT:
                 raise AlcieError(f"{file} has format {version}, and this ALCIE reads {FORMAT}: upgrade it.")

@@ -13,7 +13,7 @@ from alcie.ratings.database import DIMENSIONS
 
 PAGE = ["participant", "image", "checkpoint"]
 REQUIRED = ["participant", "image", "domain", "phase", "strategy", *DIMENSIONS, "preferred"]
-OPTIONAL = ["checkpoint", "caption", "simulated", "stimuli"]
+OPTIONAL = ["checkpoint", "caption", "simulated", "stimuli", "position"]
 
 _FLAGS = {"true": "1", "yes": "1", "false": "0", "no": "0", "": "0"}
 
@@ -30,7 +30,7 @@ def counted(count: int, noun: str) -> str:
 
 def collected(out: Path) -> pd.DataFrame:
     """Every stored answer, as the rows of a ratings file."""
-    with database.connect(out) as db:
+    with database.connect(out, reading=True) as db:
         trials = database.trials(db)
         study = db.execute("SELECT key, stimuli FROM study").fetchone()
         people = {person["id"]: person for person in db.execute("SELECT * FROM participants")}
@@ -81,6 +81,23 @@ def export(out: Path, to: Path | None = None) -> str:
     return (
         f"{file}: {len(table)} rows from {counted(len(finished), 'participant')}, {finished.sum()} finished."
     )
+
+
+def newer_pages(out: Path, rated: pd.DataFrame | None) -> int:
+    """How many answered pages the database has gained since `rated`, which `read` gave, was exported.
+
+    A page that `rated` lacks, but that is older than one it holds, was deleted on purpose and is not counted.
+    """
+    if not database.path(out).is_file() or (pages := collected(out)).empty:
+        return 0
+    pages = pages.drop_duplicates(PAGE).astype(str)
+    if rated is None:
+        return len(pages)
+    held = pd.Series(False, pages.index)
+    # A spreadsheet may have made 0417 into 417, or someone may have deleted the positions.
+    for key in (PAGE, ["participant", "position"]):
+        held |= pd.MultiIndex.from_frame(pages[key]).isin(pd.MultiIndex.from_frame(rated[key]))
+    return int((~held & (pages["answered"] >= max(pages["answered"][held], default=""))).sum())
 
 
 def _text(file: Path) -> pd.DataFrame:
