@@ -1,15 +1,40 @@
 """One tab of Chromium (by Playwright) or of Firefox (by Selenium), behind the few actions that the tests need."""
 
+import os
+import shutil
 import time
 from contextlib import contextmanager, suppress
 
+import pytest
 from playwright.sync_api import Error as PlaywrightError
+from playwright.sync_api import expect, sync_playwright
 from selenium import webdriver
 from selenium.common import WebDriverException
 
 ERRORS = (PlaywrightError, WebDriverException)
 PATIENCE = 90
 """Seconds."""
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """One browser for a file. It cannot last longer, since Playwright's event loop would stop a notebook's."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        if os.environ.get("CI") == "true":
+            pytest.fail("chromium is not on PATH")
+        pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
 
 class Tab:
@@ -22,13 +47,19 @@ class Tab:
     def box(self, selector):
         return self.all(selector, "one.getBoundingClientRect().toJSON()")[0]
 
+    def shows(self, selector):
+        """Whether all of the first match is in the viewport, with nothing over its top or its foot."""
+        box = self.box(selector)
+        points = [[box["left"] + box["width"] / 2, y] for y in (box["top"] + 2, box["bottom"] - 2)]
+        return self.all(selector, f"{points}.every(at => one.contains(document.elementFromPoint(...at)))")[0]
+
     def wait(self, expression):
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
             with suppress(*ERRORS):  # The page may be on its way out.
                 if self.js(expression):
                     return
-            time.sleep(0.1)
+            time.sleep(0.05)
         raise TimeoutError(expression)
 
     @contextmanager
@@ -94,7 +125,9 @@ class FirefoxTab(Tab):
         return self.driver.execute_script(f"return {expression}")
 
     def key(self, name):
-        webdriver.ActionChains(self.driver, 0).send_keys(getattr(webdriver.Keys, name.upper())).perform()
+        webdriver.ActionChains(self.driver, 0).send_keys(
+            getattr(webdriver.Keys, name.upper().replace("ARROW", ""))
+        ).perform()
 
     def click(self, xpath):
         self.driver.find_element("xpath", xpath).click()

@@ -1,34 +1,23 @@
 """The rating page. A browser learns only positions, never a strategy, checkpoint or image id."""
 
-import hashlib
-import ipaddress
 import logging
 import re
 import secrets
-import socket
+from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 
-import waitress
-from flask import (
-    Blueprint,
-    Flask,
-    abort,
-    current_app,
-    g,
-    make_response,
-    redirect,
-    render_template,
-    request,
-    send_file,
-)
+from flask import Blueprint, Flask, abort, current_app, g, make_response, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 from werkzeug.wrappers import Response
 
+from alcie.base import serving
 from alcie.base.errors import AlcieError
-from alcie.ratings import database
+from alcie.ratings import database, identity, refusals
 from alcie.ratings.database import DIMENSIONS, Answer, Standing
+from alcie.ratings.identity import cookie, digest, remember
+from alcie.ratings.materials import consent_words, photograph
 
 log = logging.getLogger(__name__)
 pages = Blueprint("pages", __name__)
@@ -46,41 +35,20 @@ DEMOGRAPHICS = {
     "age": ("18-24", "25-34", "35-44", "45-54", "55-64", "65 or over"),
     "gender": ("female", "male", "non-binary", "another"),
 }
-HEADERS = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": (
-        "default-src 'none'; img-src 'self' data:; style-src 'self'; script-src 'self'; "
-        "form-action 'self'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-}
-
-
-def _require(file: Path) -> Path:
-    if not file.is_file():
-        raise AlcieError(f"{file} is missing: the same `alcie study build` restores it, and keeps answers.")
-    return file
-
-
-def _consent_words(out: Path) -> str:
-    """As they are now: the file may be edited while it is served."""
-    file = _require(database.folder(out) / "consent.txt")
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise AlcieError(f"{file} is not UTF-8 text: save it as UTF-8.") from error
 
 
 def create_app(out: Path) -> Flask:
     """The WSGI application for the user study in `out`."""
     with database.connect(out) as db:
         key = db.execute("SELECT key FROM study").fetchone()["key"]
-        files = [database.folder(out) / "images" / trial.file for trial in database.trials(db)]
-    for file in files:
-        _require(file)
-    _consent_words(out)
+        trials = database.trials(db)
+    for trial in trials:
+        photograph(out, trial)
+    consent_words(out)
     app = Flask(__name__)
-    app.config.update(OUT=out, COOKIE=f"alcie_{key}", ENROLLED_BY={}, MAX_CONTENT_LENGTH=REQUEST_LIMIT)
+    app.config.update(
+        OUT=out, COOKIE=f"alcie_{key}", ENROLLED_BY={}, REFUSALS={}, MAX_CONTENT_LENGTH=REQUEST_LIMIT
+    )
     app.jinja_env.globals.update(
         scale=SCALE, questions=QUESTIONS, demographics=DEMOGRAPHICS, comment_limit=COMMENT_LIMIT
     )
@@ -88,46 +56,18 @@ def create_app(out: Path) -> Flask:
     return app
 
 
-def serve(out: Path, host: str = "127.0.0.1", port: int = 8000) -> None:
+def serve(out: Path, host: str = serving.LOOPBACK, port: int = 8000) -> None:
     """Print the page's address, then serve it until interrupted."""
-    app = create_app(out)
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        raise AlcieError(
-            f"Cannot listen on {host}:{port} ({error}): try another --host or --port."
-        ) from error
-    address, port = listener.getsockname()[:2]
-    if not ipaddress.ip_address(address).is_loopback:
+    app, listener = create_app(out), serving.listen(host, port)
+    if not serving.is_local(listener):
         log.warning("Anyone who can reach this machine can take part, over unencrypted HTTP.")
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A short queue is normal with a full room.
-    print(f"http://{f'[{address}]' if ':' in address else address}:{port}/", flush=True)
-    waitress.serve(
-        app, sockets=[listener], connection_limit=500, max_request_body_size=REQUEST_LIMIT, _quiet=True
-    )
-
-
-def _digest(purpose: str, text: str) -> str:
-    return hashlib.sha256(f"{purpose}:{text}".encode()).hexdigest()
-
-
-def _cookie(suffix: str = "") -> str:
-    return f"{current_app.config['COOKIE']}{suffix}"
-
-
-def _become(token: str) -> None:
-    """The cookie is the only identity. Forms carry a value made from it, which other sites cannot know."""
-    g.token, g.token_hash, g.check = token, _digest("participant", token), _digest("form", token)
+    serving.serve(app, listener)
 
 
 @pages.before_request
-def _identify() -> None:
-    known = request.cookies.get(_cookie(), "")
-    _become(known if re.fullmatch(r"[0-9a-f]{64}", known) else secrets.token_hex(32))
-    sent = request.form.get("check", "")
-    if request.method == "POST" and not secrets.compare_digest(sent.encode(), g.check.encode()):
+def _admit() -> None:
+    identity.identify()
+    if request.method == "POST" and request.endpoint != "pages.leave" and not identity.owns_form():
         abort(
             403,
             "Nothing was stored. This browser has been handed to another participant since that page was "
@@ -136,14 +76,16 @@ def _identify() -> None:
 
 
 @pages.after_request
-def _protect(response: Response) -> Response:
-    response.headers.update(HEADERS)
+def _finish(response: Response) -> Response:
+    if request.method == "POST":
+        response = refusals.set_aside(response)
+    response.headers.update(serving.HEADERS)
     if (
         request.endpoint in ("pages.current", "pages.newcomer", "pages.consent")
         and response.status_code < 400
     ):
         # The cookie comes before consent, so that a double click on "Start" enrols one participant.
-        response.set_cookie(_cookie(), g.token, timedelta(days=180), httponly=True, samesite="Lax")
+        remember(response, "", g.token, timedelta(days=180))
     return response
 
 
@@ -173,12 +115,17 @@ def _progress() -> Standing | None:
 def _onward(note: str = "saved") -> Response:
     """Go to the current page, with a note that only that one visit reads. A visit without one is a return."""
     response = redirect("./", 303)
-    response.set_cookie(_cookie("_note"), note, max_age=60, httponly=True, samesite="Lax")
+    remember(response, "_note", note, timedelta(minutes=1))
     return response
 
 
-def _trial_page(at: Standing, **notices: object) -> str:
-    return render_template("trial.html", at=at, captions=at.plan[at.answered][1], **notices)
+def _trial_page(at: Standing, entries: Mapping[str, str], **notices: object) -> str:
+    return render_template("trial.html", at=at, captions=at.plan[at.answered][1], entries=entries, **notices)
+
+
+def _receipt(position: int) -> str:
+    """A cookie's value that comes with a page's photograph. Unlike a note in memory, it outlasts a restart."""
+    return digest(f"photograph {position}", g.token)
 
 
 def _consent_page(at: Standing | None, problem: str = "") -> str:
@@ -186,24 +133,26 @@ def _consent_page(at: Standing | None, problem: str = "") -> str:
     out = current_app.config["OUT"]
     with database.connect(out) as db:
         total = len(database.trials(db))
-    words = _consent_words(out)
-    form = {"words": _digest("words", words), "opened": secrets.token_hex(8)}
+    words = consent_words(out)
+    form = {"words": digest("words", words), "opened": secrets.token_hex(8)}
     return render_template("consent.html", at=at, words=words, total=total, form=form, problem=problem)
 
 
 @pages.get("/")
 def current() -> ResponseReturnValue:
     """Consent, the first page not yet answered, or thanks."""
-    at, note = _progress(), request.cookies.get(_cookie("_note"), "")
+    if refusal := refusals.asked_for():
+        return refusal
+    at, note = _progress(), request.cookies.get(cookie("_note"), "")
     notices = {"resuming": not note, "repeated": note if note.isdecimal() else None}
     if at is None:
         page = _consent_page(None)
     elif at.answered == len(at.plan):
         page = render_template("done.html", at=at, **notices)
     else:
-        page = _trial_page(at, **notices)
+        page = _trial_page(at, {}, **notices)
     response = make_response(page)
-    response.delete_cookie(_cookie("_note"))
+    response.delete_cookie(cookie("_note"))
     return response
 
 
@@ -231,14 +180,14 @@ def consent() -> ResponseReturnValue:
         if value not in ("", *DEMOGRAPHICS[name]):
             abort(400, f"Choose the {name} from the list, or leave it out.")
     out, opened = current_app.config["OUT"], request.form.get("opened", "")
-    words = _consent_words(out)
-    if request.form.get("words") not in (None, _digest("words", words)):
+    words = consent_words(out)
+    if request.form.get("words") not in (None, digest("words", words)):
         problem = "These words have changed since you opened the page. Please read them, and agree again."
         return _consent_page(_progress(), problem), 409
     if request.form.get("new"):
-        _become(_digest(f"after {opened}", g.token))  # Not random, so that a double click enrols one.
+        identity.become(identity.newcomers_token())
     # The form that enrolled each participant tells a double click from another tab. After a restart, both are asked.
-    forms, form = current_app.config["ENROLLED_BY"], _digest(opened, str(given))
+    forms, form = current_app.config["ENROLLED_BY"], digest(opened, str(given))
     with database.connect(out) as db:
         at = database.progress(db, g.token_hash)
         if at is None:
@@ -260,8 +209,10 @@ def answer() -> ResponseReturnValue:
         given, faulty = _read_form(len(at.plan[position - 1][1]))
         if position <= at.answered:
             return _onward() if given == database.recorded(db, at, position) else _onward(str(position))
+        if request.cookies.get(cookie("_shown")) != _receipt(position):
+            return _trial_page(at, {"comment": given.comment}, unseen=True), 409
         if faulty:
-            return _trial_page(at, faulty=faulty), 400
+            return _trial_page(at, request.form, faulty=faulty), 400
         database.record(db, at, given)
     return _onward()
 
@@ -294,12 +245,16 @@ def image(position: int) -> ResponseReturnValue:
         abort(404, "An image is shown only to the participant whose page it is on.")
     with database.connect(out) as db:
         trial = database.trials(db)[at.plan[position - 1][0]]
-    return send_file(database.folder(out) / "images" / trial.file, download_name="image.jpg", etag=False)
+    response = Response(photograph(out, trial), mimetype="image/jpeg")
+    if position == at.answered + 1:
+        remember(response, "_shown", _receipt(position))
+    return response
 
 
 @pages.post("/leave")
 def leave() -> ResponseReturnValue:
     """Forget the browser's participant, so that the next person can use it."""
     response = redirect("./", 303)
-    response.delete_cookie(_cookie())
+    if identity.owns_form():  # If not, the participant has left already, perhaps by a double click.
+        response.delete_cookie(cookie())
     return response

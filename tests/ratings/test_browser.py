@@ -1,43 +1,28 @@
-import os
 import random
 import shutil
-from contextlib import ExitStack, suppress
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 
 import pytest
-from browsers import ERRORS, ChromiumTab, FirefoxTab, firefox
-from playwright.sync_api import expect, sync_playwright
+from browsers import ERRORS, PATIENCE, ChromiumTab, FirefoxTab, firefox
+from browsers import chromium as chromium
+from flask import Response
+from playwright.sync_api import expect
 
 from alcie.base import files
-from alcie.ratings import database, ratings, stimuli
+from alcie.base.errors import AlcieError
+from alcie.ratings import database, ratings, stimuli, web
 from alcie.ratings.database import DIMENSIONS
 
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 MARKUP = "</textarea><script>document.title = 'ran'</script><img src=x> & {{ 7 * 7 }}"
 
 
 PHONE, PHONE_ON_ITS_SIDE = (390, 844), (844, 390)
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        if os.environ.get("CI") == "true":
-            pytest.fail("chromium is not on PATH")
-        pytest.skip("needs chromium on PATH")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
@@ -74,14 +59,6 @@ def tab(new_tab):
 
 
 @pytest.fixture
-def short(results):
-    """A user study of three pages."""
-    out = results(domains=("bags",), products=3)
-    stimuli.build(out, images="3")
-    return out
-
-
-@pytest.fixture
 def address(short, serving):
     with serving(short) as address:
         yield address
@@ -104,8 +81,13 @@ def save(page, rating):
     page.follow("Save and")
 
 
+def go_back(page):
+    with page.leaving():
+        page.back()
+
+
 def alert(page):
-    return page.text("[role=alert]")
+    return " ".join(" ".join(page.all("[role=alert]", "one.checkVisibility() ? one.innerText : ''")).split())
 
 
 def people(out):
@@ -127,14 +109,25 @@ def type_answers(page, rng):
     return {caption: [*values, int(caption == captions[choice - 1])] for caption, values in given.items()}
 
 
-def test_the_export_equals_what_was_entered_despite_a_reload_and_a_kill(results, chromium, serving):
-    study = results()
-    stimuli.build(study, images="1")
+@contextmanager
+def command_until_killed(out):
+    """Run the real command on loopback for a block, and then kill it without warning."""
+    command = [sys.executable, "-m", "alcie", "study", "serve", str(out), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().strip()
+            assert address.startswith("http://127.0.0.1:")
+            yield address.rstrip("/")
+        finally:
+            server.kill()
+
+
+def test_the_export_equals_what_was_entered_despite_a_reload_and_a_kill(short, chromium, serving):
     context, rng, entered = chromium.new_context(), random.Random(0), {}
 
     def answer(page, positions):
         for position in positions:
-            expect(page.get_by_role("heading", name=f"Page {position} of 6")).to_be_visible()
+            expect(page.get_by_role("heading", name=f"Page {position} of 3")).to_be_visible()
             page.wait_for_load_state()
             assert page.evaluate("document.images[0].naturalWidth") == 48
             assert page.evaluate("document.querySelector('progress').value") == position - 1
@@ -142,34 +135,33 @@ def test_the_export_equals_what_was_entered_despite_a_reload_and_a_kill(results,
             with page.expect_navigation():
                 page.keyboard.press("Enter")
 
-    with serving(study) as address:
+    with command_until_killed(short) as address:
         page = context.new_page()
         page.goto(address)
         page.get_by_label("Age").select_option("25-34")
         page.get_by_label("I agree").check()
         page.get_by_role("button", name="Start").click()
-        answer(page, [1, 2])
+        answer(page, [1])
         page.reload()
-        answer(page, [3])
-        entered.update(type_answers(page, rng))  # The server dies while page 4 is being filled in.
-    with serving(study, port=address.rsplit(":", 1)[1]):
+        entered.update(type_answers(page, rng))  # The server dies while page 2 is being filled in.
+    with serving(short, port=address.rsplit(":", 1)[1]):
         with page.expect_navigation():
             page.keyboard.press("Enter")
         page.close()
         page = context.new_page()
         page.goto(address)
-        answer(page, [5, 6])
+        answer(page, [3])
         expect(page.get_by_role("heading", name="Thank you")).to_be_visible()
     context.close()
-    ratings.export(study)
-    table = files.read_csv(ratings.path(study))
-    assert len(table) == 18
+    ratings.export(short)
+    table = files.read_csv(ratings.path(short))
+    assert len(table) == 9
     assert {
         row["caption"]: [row[n] for n in (*DIMENSIONS, "preferred")] for _, row in table.iterrows()
     } == entered
     for row in table.itertuples():
         shade = ["random", "diversity", "uncertainty"].index(row.strategy)
-        assert row.caption == f"a soft piece in shade {shade}, cut 5, style {int(row.image)}"
+        assert row.caption == f"a soft piece in shade {shade}, cut 0, style {int(row.image)}"
         assert (row.age, row.finished) == ("25-34", 1)
 
 
@@ -184,7 +176,7 @@ def test_markup_stays_text_and_the_page_fits_a_phone(results, tab, serving):
         page.follow("Save and continue")
         assert "not saved yet" in alert(page) and page.all("textarea", "one.value") == [MARKUP]
         assert MARKUP in page.all("h2 .caption") and MARKUP in page.all("q")
-        assert page.js("[document.scripts.length, document.images.length]") == [1, 2]
+        assert page.js("[document.scripts.length, document.images.length]") == [2, 2]
         assert page.js("document.documentElement.scrollWidth") <= 360
         fill(page, 4)
         page.click("//fieldset//label[contains(., 'a bag')]")
@@ -206,7 +198,7 @@ def test_whoever_opens_the_link_next_is_told_and_can_start_afresh(short, address
     page.type("textarea", "unsent")
     page.close()
     page = tab(address)
-    assert "You are resuming" in alert(page) and page.all("textarea", "one.value") == [""]
+    assert "you are resuming at page 2" in alert(page) and page.all("textarea", "one.value") == [""]
     page.follow("Not you?")
     agree(page, "55-64")
     for _ in range(3):
@@ -246,13 +238,12 @@ def test_unsent_entries_survive_back_a_reload_and_a_failed_save(short, serving, 
         save(agree(page), 1)
         fill(page, 4, skip="choice")
         page.type("textarea", "half a thought")
-        with page.leaving():
-            page.back()
+        go_back(page)
         if page.js("location.href") == invitation:  # Firefox keeps one entry for all pages of one address.
             with page.leaving():
                 page.js("history.forward()")
         holds_its_entries()
-        assert "a saved page cannot be changed" in alert(page)
+        assert "A saved page cannot be changed" in alert(page)
         page.reload()
         holds_its_entries()
         page.follow("Save and")  # It comes back for the choice.
@@ -263,8 +254,7 @@ def test_unsent_entries_survive_back_a_reload_and_a_failed_save(short, serving, 
         page.press("Save and")
     assert not page.all(".scale")
     with serving(short, port=address.rsplit(":", 1)[1]):
-        with page.leaving():
-            page.back()
+        go_back(page)
         holds_its_entries()
         page.follow("Save and")
         assert page.text("h1") == "Page 3 of 3" and not page.all(":checked")
@@ -283,7 +273,7 @@ def test_a_skipped_scale_is_marked_named_and_in_view(short, address, tab):
         assert row["top"] >= 0 and row["bottom"] <= size[1]
         assert row["top"] >= picture["bottom"] or row["left"] >= picture["right"]
         page.click("//*[@aria-invalid]/label[@title='Poor']")
-        assert not page.all("[aria-invalid], [role=alert]")
+        assert not page.all("[aria-invalid]") and not alert(page)
         page.follow("Save and")
     assert sorted(ratings.collected(short)["relevance"]) == [2, 2, 3, 3, 3, 3]
 
@@ -343,3 +333,149 @@ def test_no_scale_name_breaks_and_a_small_image_enlarges_in_place(address, tab):
         assert large["height"] == height and large["width"] >= width - 20  # Less a scroll bar.
         page.press("Close")
         assert page.box("#enlarged")["height"] == 0
+
+
+@pytest.mark.parametrize("javascript", [True, False])
+def test_back_after_a_save_says_in_view_that_the_answers_are_kept(short, address, tab, javascript):
+    go_back(page := agree(tab(address, PHONE_ON_ITS_SIDE, javascript)))  # From the foot of the consent.
+    assert page.shows("[role=alert]") and alert(page).startswith("You have agreed")
+    for saved, size in enumerate([(1280, 800), PHONE, PHONE_ON_ITS_SIDE], start=1):
+        page.resize(*size)
+        page.click("(//fieldset//label)[2]")  # Near the foot of the page.
+        save(page, 4)
+        go_back(page)
+        assert page.shows("[role=alert]")
+        assert alert(page).startswith(f"Your answers up to page {saved} are saved.") and "Back" in alert(page)
+        assert page.js("scrollY") == 0 or not javascript
+    assert people(short) == [("", [4, 4, 4])]
+
+
+def test_a_photograph_that_fails_to_load_is_not_offered_for_rating(short, address, tab, link):
+    whole = next((database.folder(short) / "images").iterdir()).read_bytes()
+    page = agree(tab(address, PHONE))
+    fill(page, 2)
+    for broken in (Response(status=502), Response(whole[:100], mimetype="image/jpeg")):
+        link.instead["/image/1"] = lambda broken=broken: broken
+        page.reload()
+        assert set(page.all(".option, form button", "one.checkVisibility()")) == {False}
+        assert "The photograph has not loaded" in alert(page) and page.shows("#unloaded")
+    link.instead.clear()
+    page.follow("Try again")
+    assert "photograph" not in alert(page)
+    page.follow("Save and")
+    assert people(short) == [("", [2])]  # They were given while it showed.
+
+
+def test_a_page_is_not_saved_while_its_photograph_is_on_its_way(short, address, chromium, link):
+    arrived = threading.Event()
+    link.instead["/image/2"] = lambda: None if arrived.wait(PATIENCE) else Response(status=504)
+    with chromium.new_context() as context:
+        (page := ChromiumTab(context)).goto(address)
+        fill(agree(page), 1)
+        page.press("Save and")
+        page.wait("document.title == 'Page 2 of 3' && performance.timing.domContentLoadedEventEnd")
+        fill(page, 5)
+        try:
+            page.press("Save and")
+            assert people(short) == [("", [1])]
+            assert "The photograph has not loaded" in alert(page) and page.shows("#unloaded")
+        finally:
+            arrived.set()
+        page.follow("Save and")
+    assert people(short) == [("", [1, 5])]
+
+
+def test_without_javascript_ratings_of_a_missing_photograph_do_not_count(short, address, tab, link):
+    page = agree(tab(address, javascript=False))
+    link.instead["/image/2"] = lambda: Response(status=502)
+    save(page, 4)
+    page.type("textarea", "a blank box")
+    link.instead.clear()
+    save(page, 1)
+    assert people(short) == [("", [4])]
+    assert "photograph had not loaded" in alert(page) and page.shows("[role=alert]")
+    assert page.all(":checked, textarea", "one.value") == ["a blank box"]
+    save(page, 5)
+    assert people(short) == [("", [4, 5])]
+
+
+def test_a_double_click_over_a_slow_link_counts_as_one(short, address, tab, link):
+    def press_twice(words):
+        """The first press is answered, but the page that it leads to has not come by the second."""
+        link.instead["/"] = lambda: Response(status=204)
+        link.interfered.clear()
+        page.press(words)
+        assert link.interfered.wait(PATIENCE)
+        link.instead.clear()
+        page.follow(words)
+
+    save(page := agree(tab(address), "25-34"), 1)
+    page.follow("Not you?")
+    page.all("[name=age]", "one.value = '55-64'")
+    page.click("//input[@name='agree']")
+    press_twice("Start")
+    for position in (1, 2, 3):
+        assert (page.text("h1"), alert(page)) == (f"Page {position} of 3", "")
+        fill(page, 5)
+        press_twice("Save and")
+    press_twice("Hand this device")
+    assert page.all("[name=agree]") and not alert(page)
+    assert people(short) == [("25-34", [1]), ("55-64", [5, 5, 5])]
+    with database.connect(short) as db:
+        assert len(db.execute("SELECT * FROM participants").fetchall()) == 2
+
+
+def test_nobody_agrees_to_an_empty_consent(short, address, tab, caplog):
+    page, file = tab(address), database.folder(short) / "consent.txt"
+    file.write_text("\ufeff \r\n", encoding="utf-8")
+    assert "fault on the server" in alert(agree(page))
+    page.goto(address)
+    assert not page.all("[name=agree]") and "consent.txt is empty" in caplog.text
+    with pytest.raises(AlcieError, match="consent.txt is empty"):
+        web.create_app(short)
+    with database.connect(short) as db:
+        assert not db.execute("SELECT * FROM participants").fetchall()
+
+
+def test_without_javascript_back_and_reload_work_after_every_refused_form(short, address, tab):
+    page = tab(address, javascript=False)
+    files.write_text(database.folder(short) / "consent.txt", "New words.")
+    other = tab(address, javascript=False)
+    agree(agree(page))  # The first time, the words have changed.
+    go_back(page)
+    assert page.text("h1") == "Page 1 of 3"
+    fill(page, 4, skip="choice")
+    page.type("textarea", "kept")
+    page.follow("Save and")
+    page.reload()
+    assert page.all(":checked, textarea", "one.value") == ["4"] * 12 + ["kept"]
+    save(page, 4)
+    go_back(page)
+    assert page.text("h1") == "Page 2 of 3" and alert(page).startswith("Your answers up to page 1 are saved.")
+    assert "already agreed" in alert(agree(other))
+    other.follow("Start as a new participant")
+    go_back(other)
+    assert other.text("h1") == "Page 1 of 3"
+    save(page, 2)
+    assert "Nothing was stored" in alert(page)
+    page.follow("Back to the ratings")
+    go_back(page)
+    assert "Nothing was stored" in alert(page) and people(short) == [("", [4])]
+
+
+def test_on_a_phone_the_question_stays_in_view_above_the_captions_to_choose_from(results, tab, serving):
+    words = "a roomy bag in soft leather with two handles, a strap that comes off and a pocket for a phone"
+    out = results(lambda strategy, after, image: f"{words} {strategy}", ("bags",), products=1)
+    stimuli.build(out, images="1")
+    with serving(out) as address:
+        page = agree(tab(address, (390, 664)))  # What Safari's bars leave of a phone's screen.
+        fill(page, 3, skip="choice")
+        page.follow("Save and")
+        page.wait("document.activeElement.matches('[aria-invalid]')")
+        assert page.shows("legend") and page.shows(".fault")
+        page.click("(//fieldset//label)[3]")
+        page.js("scrollTo(0, document.body.scrollHeight)")
+        assert page.shows("legend") and page.shows("fieldset :checked")
+        for _ in range(2):
+            page.key("ArrowUp")
+            assert page.shows("legend") and page.shows("fieldset :checked")

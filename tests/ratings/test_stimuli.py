@@ -18,8 +18,9 @@ def trials(out):
         return database.trials(db)
 
 
-def test_the_default_is_the_thesis_design_with_one_view_a_product(study):
-    shown = trials(study)
+def test_the_default_is_the_thesis_design_with_one_view_a_product(unbuilt):
+    stimuli.build(unbuilt)
+    shown = trials(unbuilt)
     assert list(Counter(trial.domain for trial in shown).values()) == [6, 5, 4, 3, 3, 3]
     assert len({int(trial.image) // 2 for trial in shown}) == 24
     for trial in shown:
@@ -29,8 +30,8 @@ def test_the_default_is_the_thesis_design_with_one_view_a_product(study):
         }
 
 
-def test_paired_shows_an_image_just_learned_and_at_the_end_but_never_twice_running(results):
-    out = results()
+def test_paired_shows_an_image_just_learned_and_at_the_end_but_never_twice_running(unbuilt):
+    out = unbuilt
     stimuli.build(out, images="1", paired=True)
     shown = trials(out)
     assert [trial.checkpoint for trial in shown] == ["early", "late"] * 5 + ["late"]
@@ -75,15 +76,15 @@ def test_distinct_prefers_images_whose_captions_differ(results):
         ({"images": "0"}, "no image"),
     ],
 )
-def test_bad_options_are_named_and_write_nothing(results, options, message):
-    out = results()
+def test_bad_options_are_named_and_write_nothing(unbuilt, options, message):
+    out = unbuilt
     with pytest.raises(AlcieError, match=message):
         stimuli.build(out, **options)
     assert not database.folder(out).exists()
 
 
-def test_an_unfinished_run_is_not_used(results):
-    out = results()
+def test_an_unfinished_run_is_not_used(unbuilt):
+    out = unbuilt
     file = out / "runs/blip2-random-42/manifest.json"
     files.write_json(file, files.read_json(file) | {"finished": False})
     with pytest.raises(AlcieError, match="lacks finished runs"):
@@ -101,7 +102,7 @@ def test_rebuilding_keeps_answers_and_the_consent_text(study, visitor):
     next((database.folder(study) / "images").iterdir()).unlink()
     with pytest.raises(AlcieError, match="restores it"):
         visitor(study)
-    stimuli.build(study)
+    stimuli.build(study, images="1")
     assert len(before) == 3 and ratings.collected(study).equals(before)
     assert "Our own words." in visitor(study).get("/")
 
@@ -125,10 +126,10 @@ def test_nothing_imports_torch():
 
 
 def test_a_participant_is_shown_no_tag_of_a_photograph(results, tmp_path):
-    out, tags = results(), Image.Exif()
+    out, tags = results(domains=("bags",), products=2), Image.Exif()
     tags[0x013B] = "Ada Author"
     for file in tmp_path.glob("*.png"):
         Image.open(file).copy().save(file, "JPEG", exif=tags, comment="Ada Author", xmp=b"Ada Author")
-    stimuli.build(out)
+    stimuli.build(out, images="2")
     shown = [file.read_bytes() for file in (database.folder(out) / "images").iterdir()]
     assert shown and not [content for content in shown if b"Ada Author" in content]

@@ -27,11 +27,11 @@ def test_nothing_is_stored_or_shown_before_consent(study, visitor):
 def test_a_double_submission_counts_once_and_the_first_stands(study, visitor):
     person = visitor(study)
     agreement = person.form(agree="yes")
-    assert [person.post("/consent", agreement).status_code for _ in range(2)] == [303, 303]
+    assert all("Page 1 of" in person.post("/consent", agreement).text for _ in range(2))
     form = person.form()
     for change in ({}, {}, {"fluency-1": 5}, {"choice": 2}, {"comment": "more"}, {"novelty-1": []}, {}):
-        assert person.post("/answer", form | change).status_code == 303
-        assert ("The first answers stand" in person.get("/")) == bool(change)
+        page = person.post("/answer", form | change).text
+        assert "Page 2 of" in page and ("The first answers stand" in page) == bool(change)
     assert list(ratings.collected(study)["fluency"]) == [3, 3, 3]
     with database.connect(study) as db:
         assert len(db.execute("SELECT * FROM participants").fetchall()) == 1
@@ -40,12 +40,12 @@ def test_a_double_submission_counts_once_and_the_first_stands(study, visitor):
 def test_two_tabs_with_the_same_details_are_not_taken_for_one_person(study, visitor):
     person = visitor(study)
     first, second = person.form(agree="yes"), person.form(agree="yes")
-    assert [person.post("/consent", form).status_code for form in (first, second)] == [303, 409]
+    assert [person.post("/consent", form).status_code for form in (first, second)] == [200, 409]
     name = person.client.application.config["COOKIE"]
     earlier = person.client.get_cookie(name).value
     for _ in range(2):  # A double click: both requests carry the earlier cookie.
         person.client.set_cookie(name, earlier)
-        assert person.post("/consent", second | {"new": "yes"}).status_code == 303
+        assert person.post("/consent", second | {"new": "yes"}).status_code == 200
     with database.connect(study) as db:
         assert len(db.execute("SELECT * FROM participants").fetchall()) == 2
 
@@ -56,7 +56,25 @@ def test_nobody_joins_while_the_consent_cannot_be_read_and_others_carry_on(study
     (database.folder(study) / "consent.txt").write_bytes("été".encode("cp1252"))
     assert joining.post("/consent", form).status_code == joining.client.get("/").status_code == 503
     assert "save it as UTF-8" in caplog.text
-    assert joined.post("/answer", joined.form()).status_code == 303
+    assert joined.post("/answer", joined.form()).status_code == 200
+
+
+def test_a_cut_photograph_is_named_and_cannot_be_rated_until_it_is_restored(study, visitor, caplog):
+    person = visitor(study).consent()
+    for file in (database.folder(study) / "images").iterdir():
+        file.write_bytes(file.read_bytes()[:-20])
+    assert "photograph had not loaded" in person.post("/answer", person.form()).text
+    assert ratings.collected(study).empty and "is damaged" in caplog.text
+    with pytest.raises(AlcieError, match="is damaged.*restores it"):
+        web.create_app(study)
+    stimuli.build(study, images="1")
+    assert "Page 2 of" in person.post("/answer", person.form()).text
+
+
+def test_a_browser_that_blocks_cookies_is_told_so(study, visitor):
+    form = visitor(study).form(agree="yes")
+    client = web.create_app(study).test_client(use_cookies=False)
+    assert "blocks the cookie" in client.post("/consent", data=form).text
 
 
 def test_a_bad_answer_is_refused_and_the_page_keeps_the_rest(study, visitor):
@@ -77,17 +95,22 @@ def test_nobody_reads_or_changes_anothers_answers(study, visitor):
     form = first.form(comment="a private remark")
     assert second.post("/answer", form).status_code == 403
     assert visitor(study).post("/answer", form).status_code == 403
+    assert "private remark" in first.post("/answer", form | {"choice": []}).text
+    assert "private remark" not in second.get("/?refused") + first.get("/")
     first.post("/answer", form)
+    assert "private remark" not in first.get("/?refused")
     assert "Page 1 of" in second.get("/") and "private remark" not in second.get("/")
-    for url in ("/study.sqlite", "/ratings.csv", "/static/../study.sqlite", "/image/25"):
+    for url in ("/study.sqlite", "/ratings.csv", "/static/../study.sqlite", "/image/7"):
         assert second.client.get(url).status_code == 404
+    first.post("/leave", second.form())
+    assert "Page 2 of" in first.get("/")
     first.post("/leave", first.form())
     assert "I agree to take part" in first.get("/")
     assert ratings.collected(study)["participant"].nunique() == 1
 
 
-def test_orders_are_random_and_nothing_sent_names_a_condition(results, visitor):
-    out = results()
+def test_orders_are_random_and_nothing_sent_names_a_condition(unbuilt, visitor):
+    out = unbuilt
     stimuli.build(out, images="1", paired=True)
     for _ in range(3):
         person = visitor(out).consent()
@@ -149,10 +172,10 @@ def test_an_export_too_early_to_analyse_can_be_renewed(study, visitor):
 
 def test_a_participant_keeps_their_place_if_the_study_was_rebuilt_while_serving(study, visitor):
     person = visitor(study)
-    stimuli.build(study, images="1")
+    stimuli.build(study, images="2")
     person.consent().post("/answer", person.form())
     person.client.application = web.create_app(study)
-    assert "Page 2 of 6" in person.get("/")
+    assert "Page 2 of 12" in person.get("/")
 
 
 def test_a_busy_port_is_named(study):
@@ -161,9 +184,7 @@ def test_a_busy_port_is_named(study):
 
 
 @pytest.mark.slow
-def test_fifty_participants_at_once_lose_nothing(results, serving, participant):
-    study = results()
-    stimuli.build(study, images="1")
+def test_fifty_participants_at_once_lose_nothing(short, serving, participant):
     together = threading.Barrier(50)
 
     def rating(number, caption, dimension):
@@ -176,19 +197,19 @@ def test_fifty_participants_at_once_lose_nothing(results, serving, participant):
 
         def send(url, form=None):
             with opener.open(address + url, form and urllib.parse.urlencode(form).encode(), 120) as response:
-                return response.read().decode()
+                return response.read().decode(errors="replace")
 
         together.wait(60)
         person = participant(send, send).consent()
-        for page in range(6):
+        for page in range(3):
             form = person.form(lambda *what: rating(number, *what), comment=number)
-            for _ in range(2 if page % 3 == 0 else 1):
+            for _ in range(2 if page == 1 else 1):
                 send("/answer", form)
 
-    with serving(study) as address, ThreadPoolExecutor(50) as pool:
+    with serving(short) as address, ThreadPoolExecutor(50) as pool:
         list(pool.map(take_part, range(50)))
-    table = ratings.collected(study)
-    assert table.groupby(["participant", "comment"]).size().tolist() == [6 * 3] * 50
+    table = ratings.collected(short)
+    assert table.groupby(["participant", "comment"]).size().tolist() == [3 * 3] * 50
     for row in table.to_dict("records"):
         assert [row[name] for name in DIMENSIONS] == [
             rating(row["comment"], row["caption"], n) for n in DIMENSIONS

@@ -3,8 +3,10 @@
 const form = document.querySelector("form[action=answer]");
 const page = `alcie-draft ${form.elements.check.value} ${form.elements.position.value}`;
 
-// A page that came back with a skipped scale answers a POST, which Back and a reload would ask to send again.
+// A reload of a refused page would otherwise mark entries that have been put right since.
 history.replaceState(null, "", "./");
+// Back leads to the page that is due, which is another one, so the old place on it means nothing.
+history.scrollRestoration = "manual";
 
 form.addEventListener("change", ({ target }) => {
   const box = target.closest(".faulty");
@@ -12,7 +14,7 @@ form.addEventListener("change", ({ target }) => {
   box.classList.remove("faulty");
   box.removeAttribute("aria-invalid");
   box.querySelector(".fault").remove();
-  if (!form.querySelector(".faulty")) form.querySelector(".problem").remove();
+  if (!form.querySelector(".faulty")) form.querySelector("#unsaved").remove();
 });
 
 for (const key of Object.keys(sessionStorage)) {
