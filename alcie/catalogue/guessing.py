@@ -7,16 +7,17 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.targets import write_targets
 from alcie.config.data import Data
-from alcie.data import Dataset, load_dataset
+from alcie.data import Dataset, load_dataset, log_reading
 from alcie.data.domains import some
 from alcie.data.headers import Wanted, fold
-from alcie.data.paths import IMAGE_SUFFIXES
-from alcie.data.readers import shop_export
+from alcie.data.paths import IMAGE_SUFFIXES, paths_in
+from alcie.data.readers import recognised
 from alcie.data.readers.table import USUAL_HEADINGS
 from alcie.data.tables import cell_text, read_columns
 
@@ -24,6 +25,7 @@ _TRIED = 200
 _MOST_CATEGORIES = 100
 _MOST_FACTS = 6
 _OFTEN = 0.2
+_TELLS = 0.01
 _FACT = re.compile("name|title|brand|vendor|colou?r|material")
 _CATEGORY = re.compile("categor|type|class|kind|department|group")
 _NOT_CATEGORY = re.compile("colou?r|size|gender|season|price|brand|status|split|stock")
@@ -46,16 +48,33 @@ def _captions(table: pd.DataFrame) -> Choices:
     return [*_usual("caption", table), *sorted(prose, key=prose.__getitem__, reverse=True)]
 
 
-def _categories(table: pd.DataFrame) -> Choices:
-    """Columns of a few repeated names. A heading such as `product_type` comes first, and `colour` last."""
+def _telling(cells: pd.Series, captions: pd.Series) -> float:
+    """How much of the captions' choice of words a column explains beyond chance (adjusted R²), for each of its bits."""
+    step = max(1, len(cells) // (5 * _TRIED))
+    words = captions[::step].map(_words).map("|".join).str.get_dummies().astype(float)
+    groups = words.groupby(cells[::step])
+    if not 1 < groups.ngroups < len(words) or not (total := words.var().sum()):
+        return 0
+    within = ((words - groups.transform("mean")) ** 2).to_numpy().sum() / (len(words) - groups.ngroups)
+    shares = groups.size() / len(words)
+    return float((1 - within / total) / -(shares * np.log2(shares)).sum())
+
+
+def _categories(table: pd.DataFrame, captions: pd.Series) -> Choices:
+    """Columns of a few repeated names that tell of the captions. Headings only order them: `colour` comes last."""
+    usual = [heading for heading in _usual("category", table) if table[heading].nunique() > 1]
     few = [
         str(heading)
         for heading, cells in table.items()
         if 1 < cells.nunique() <= min(_MOST_CATEGORIES, len(cells) / 3)
         and cells.str.contains(r"[^\W\d]").mean() > 0.5
     ]
-    few.sort(key=lambda name: (bool(_NOT_CATEGORY.search(fold(name))), not _CATEGORY.search(fold(name))))
-    return [*_usual("category", table), *few]
+    telling = {heading: _telling(table[heading], captions) for heading in {*usual, *few}}
+    unlikely = {heading for heading in telling if _NOT_CATEGORY.search(fold(heading))}
+    best = max((telling[heading] for heading in telling.keys() - unlikely), default=0)
+    few = [heading for heading in few if telling[heading] >= max(_TELLS, best / 2)]
+    few.sort(key=lambda name: (name in unlikely, not _CATEGORY.search(fold(name)), -telling[name]))
+    return [*(heading for heading in usual if telling[heading] >= _TELLS), *few, *usual]
 
 
 def _products(table: pd.DataFrame) -> Choices:
@@ -64,7 +83,8 @@ def _products(table: pd.DataFrame) -> Choices:
 
 
 def _are_images(cells: pd.Series) -> bool:
-    return bool(cells.str.lower().str.partition("?")[0].str.endswith(IMAGE_SUFFIXES).mean() > 0.5)
+    firsts = [paths[0] for paths in map(paths_in, cells[:: max(1, len(cells) // _TRIED)]) if paths]
+    return sum(path.lower().partition("?")[0].endswith(IMAGE_SUFFIXES) for path in firsts) > len(firsts) / 2
 
 
 def _image_files(root: Path) -> dict[str, list[tuple[str, str]]]:
@@ -87,9 +107,9 @@ def _images(table: pd.DataFrame, root: Path) -> Choices:
     for heading, cells in tried.items():
         if _are_images(cells):
             found[str(heading)] = 1  # Links, or paths that start elsewhere.
-        for cell in cells.str.replace("\\", "/").unique():
+        for cell in dict.fromkeys(path.replace("\\", "/") for own in cells for path in paths_in(own)):
             if cell.lower().endswith(IMAGE_SUFFIXES):
-                found[str(heading)] += os.path.isfile(root / cell)  # noqa: PTH113 (a name may be too long)
+                found[str(heading)] += any(map(os.path.isfile, (root / cell, f"{root}/{cell}")))
                 stem, inner = cell.rpartition("/")[2].rpartition(".")[0], cell[: cell.rfind("/") + 1]
                 above = {f.removesuffix(inner) for f, _ in files.get(stem, ()) if f.endswith(inner)} - {""}
                 found.update(f"{folder}{{{heading}}}" for folder in above)
@@ -118,9 +138,9 @@ def guess_columns(file: Path, root: Path) -> dict[str, Choices]:
     if not choices["caption"]:
         raise AlcieError(f"no column of {file} looks like captions; head the one to learn 'caption'")
     taken = {choices["image"][0], choices["caption"][0]}
-    for name, guess in (("product", _products), ("category", _categories)):
-        choices[name] = [heading for heading in guess(table) if heading not in taken]
-        taken |= set(choices[name][:1])
+    choices["product"] = [heading for heading in _products(table) if heading not in taken]
+    others = table.drop(columns=[*taken, *choices["product"][:1]], errors="ignore")
+    choices["category"] = _categories(others, table[choices["caption"][0]])
     return {name: list(dict.fromkeys(found)) for name, found in choices.items()}
 
 
@@ -156,18 +176,22 @@ def _line(depth: int, key: str, value: object, comment: str = "") -> str:
 
 
 def _readable(given: dict[str, Any], choices: dict[str, Choices]) -> tuple[Data, Dataset]:
-    """The first way to make domains under which the data can be read: by its categories, or else by clusters."""
+    """The first way to make domains under which the data can be read: by a column, by folders, or by clusters."""
     columns = {name: found[0] for name, found in choices.items() if found}
     others = {name: heading for name, heading in columns.items() if name != "category"}
-    ways = [{"columns": columns}] if choices.get("category", True) else []
     errors = []
-    for way in [*ways, *({"columns": others, "clusters": count} for count in (4, 2))]:
+    for way in [{"columns": columns}, *({"columns": others, "clusters": count} for count in (4, 2))]:
         try:
-            return (data := Data(**given | way)), load_dataset(data)
+            table = (dataset := load_dataset(data := Data(**given | way))).table
         except AlcieError as error:
             errors.append(error)
+            continue
+        unchosen = choices and not (data.columns.category or data.clusters)
+        if not unchosen or _telling(table["category"], table["caption"]) >= _TELLS:
+            return data, dataset
     taken = ", ".join(f"{name}: {heading!r}" for name, heading in columns.items())
-    raise AlcieError(f"{errors[0]}. Nothing was written" + (taken and f"; the columns tried were {taken}"))
+    cause = errors[0] if "category" in columns or not choices else errors[-1]
+    raise AlcieError(f"{cause}. Nothing was written" + (taken and f"; the columns tried were {taken}"))
 
 
 def write_parameters(file: Path, to: Path, images: Path | None = None) -> str:
@@ -175,9 +199,10 @@ def write_parameters(file: Path, to: Path, images: Path | None = None) -> str:
     if images and not images.is_dir():
         raise AlcieError(f"--images is not a folder: {images}")
     given = {key: str(path.absolute()) for key, path in (("path", file), ("image_root", images)) if path}
-    known = file.is_file() and (file.suffix.lower() == ".parquet" or shop_export.find(file, Data()))
+    known = file.is_dir() or (file.is_file() and (file.suffix.lower() == ".parquet" or recognised(file)))
     choices = {} if known else guess_columns(file, images or file.parent)
     data, dataset = _readable(given, choices)
+    log_reading(dataset)
     lines = [
         "# What `alcie init` found in the table. `alcie data` shows what is read with it.",
         "extends: instant",

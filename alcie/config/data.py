@@ -2,7 +2,7 @@
 
 import codecs
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, field_validator
 
@@ -40,6 +40,7 @@ class Data(Settings):
     """Which images and captions a study uses, and how they are divided."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
+    former: ClassVar[bool] = False
 
     path: Path | None = None
     """A table, or a folder in a known layout."""
@@ -70,8 +71,8 @@ class Data(Settings):
     split_seed: NonNegativeInt = 0
     """The seed of the split, the same for every run."""
     keep_split: str | None = Field(default=None, pattern="^[0-9a-f]{16}$")
-    """The fingerprint of a study that was split without regard to resaved or resized copies. The data and settings
-    of that study keep its split, and any others are split as usual."""
+    """The fingerprint of a study that an earlier release read or split otherwise. The data and settings of that
+    study keep its rows and its split, and any others are read and split as usual."""
     train_per_domain: PositiveInt | None = None
     """At most this many training images. Null: all that the other splits leave."""
     validation_per_domain: PositiveInt | None = None
@@ -93,3 +94,12 @@ class Data(Settings):
             return encoding and codecs.lookup(encoding).name
         except LookupError as error:
             raise ValueError(str(error)) from None
+
+
+class FormerData(Data):
+    """The same settings, under which a source is read as 20d9da7 read it, for a study that was begun so.
+
+    A new rule that changes ids, captions or splits must stand aside where `former` is true.
+    """
+
+    former: ClassVar[bool] = True

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.config.data import Data
+from alcie.config.data import Data, FormerData
 from alcie.data.cells import split_references
 from alcie.data.domains import (
     CLUSTERING,
@@ -145,8 +146,8 @@ def _images(source: Source, data: Data, reading: Reading, category: str | None) 
         rows["category"] = rows["category"].mask(rows["category"].str.strip() == "", category)
     elif "category" not in source.rows:
         rows["category"] = _categories(source, _domain_map(source, data))
-    reading.names_products = bool((rows["product"] != "").any())
     rows = usable(rows, reading)
+    reading.names_products = bool((rows["product"] != "").any())
     if rows.empty:
         counts = "".join(f"; {reason}: {count:,}" for reason, count in reading.dropped.items())
         raise AlcieError(f"{data.path} has no usable rows{counts}")
@@ -198,7 +199,13 @@ def _divide(source: Source, data: Data, as_domain: str | None, resaved: bool) ->
     path = data.path and Path(data.path).expanduser().resolve()
     rows, file = len(source.rows) + source.dropped.total(), source.file.resolve() if source.file else path
     reading = Reading(
-        source.layout, source.columns, rows, +source.dropped, file, clustered=bool(data.clusters)
+        source.layout,
+        source.columns,
+        rows,
+        +source.dropped,
+        file,
+        clustered=bool(data.clusters),
+        former=data.former,
     )
     table = _images(source, data, reading, as_domain or (OTHER if data.clusters else None))
 
@@ -235,23 +242,54 @@ def _divide(source: Source, data: Data, as_domain: str | None, resaved: bool) ->
     return Dataset(chosen[COLUMNS], tuple(domains), name, synthetic, data.split_by, reading, extras)
 
 
+def _as_kept(source: Source, data: Data, as_domain: str | None) -> tuple[Dataset, bool]:
+    """The source divided as the study of `keep_split` was, or else as usual; and whether it is that study's."""
+    if data.keep_split:
+        dataset = _divide(source, data, as_domain, resaved=False)
+        # Another order of the same domains keeps the split too, so that orders can be compared.
+        unordered = data.model_copy(update={"order": None})
+        if dataset.fingerprint == data.keep_split or (
+            data.order and _divide(source, unordered, as_domain, False).fingerprint == data.keep_split
+        ):
+            return dataset, True
+    dataset = _divide(source, data, as_domain, resaved=True)
+    return dataset, dataset.fingerprint == data.keep_split
+
+
+def _as_formerly(data: Data, as_domain: str | None, unless: Source | None = None) -> Dataset | None:
+    """The data of `keep_split`, if the former rules give it. There is no need to try the rows of `unless` again."""
+    with suppress(AlcieError):
+        source = read_source(former := FormerData(**dict(data)))
+        if unless is None or not source.rows.equals(unless.rows):
+            dataset, kept = _as_kept(source, former, as_domain)
+            dataset.reading.notes.append(
+                "The study keeps its rows as the release that began it read them. In a new folder they would be "
+                "read otherwise, as `alcie data` with another --out shows"
+            )
+            return dataset if kept else None
+    return None
+
+
+def _load(data: Data, as_domain: str | None) -> Dataset:
+    try:
+        dataset, kept = _as_kept(source := read_source(data), data, as_domain)
+    except AlcieError:
+        if data.keep_split and (begun := _as_formerly(data, as_domain)):
+            return begun
+        raise
+    if kept or not data.keep_split:
+        return dataset
+    # Once the rows are read, any rule that has changed leaves a note where it acts.
+    return _as_formerly(data, as_domain, None if dataset.reading.notes else source) or dataset
+
+
 def load_dataset(data: Data, as_domain: str | None = None) -> Dataset:
     """Read, divide and check the data. With `as_domain`, all of it is one domain of that name."""
     if as_domain is not None:
         if not as_domain.strip():
             raise AlcieError("the domain's name is empty")
         data = data.model_copy(update={"domains": None, "clusters": None})
-    source = read_source(data)
-    dataset = _divide(source, data, as_domain, resaved=not data.keep_split)
-    if data.keep_split and dataset.fingerprint != data.keep_split:
-        # Another order of the same domains keeps the split too, so that orders can be compared.
-        usual = (
-            _divide(source, data.model_copy(update={"order": None}), as_domain, False)
-            if data.order
-            else dataset
-        )
-        if usual.fingerprint != data.keep_split:
-            dataset = _divide(source, data, as_domain, resaved=True)
+    dataset = _load(data, as_domain)
     if bad := dataset.reading.bad_images:
         log.warning("Skipped %d image(s), which `alcie data` lists: %s", len(bad), bad[0])
     return dataset

@@ -16,6 +16,10 @@ from alcie.data.domains import some
 HEADER_WITHIN = 100
 
 
+class NoColumn(AlcieError):
+    """A table lacks a column that is needed."""
+
+
 @dataclass(frozen=True)
 class Wanted:
     """The columns to read, each with the headings it may have, best first."""
@@ -69,7 +73,7 @@ def locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:
         names = " or ".join(map(repr, wanted.required[missing[0]]))
         if not (found := some([heading for heading in header if heading.strip()], most=30)):
             raise AlcieError(f"{path} holds no table: it is empty")
-        raise AlcieError(f"{path} has no column {names}; it has {found}{wanted.advice}")
+        raise NoColumn(f"{path} has no column {names}; it has {found}{wanted.advice}")
     positions = {}
     for name, choices in {**wanted.required, **wanted.optional}.items():
         for choice in choices:

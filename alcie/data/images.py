@@ -5,7 +5,6 @@ import errno
 import hashlib
 import io
 import re
-import struct
 import time
 import unicodedata
 import warnings
@@ -15,10 +14,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from alcie.base.errors import AlcieError
 from alcie.data.drawn import draw
+from alcie.data.pixels import as_seen
 
 MOST_PIXELS = 120_000_000
 MOST_BYTES = 1_000_000_000
@@ -28,7 +28,7 @@ _LINK = "links are not fetched: download the images, and name their folder in da
 # A file newer than this could change again without its times showing it.
 _SETTLED_SECONDS = 2
 # Pillow opens some other formats by starting outside programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
+FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
 _SEAL = b"\nALCIE copy of "
 # The most that a decoder and the conversion to RGB hold at once.
 _BYTES_A_PIXEL = 12
@@ -75,6 +75,10 @@ def _parquet_group(path: str, _changed: int, column: str, group: int) -> Any:
 def _parquet_cell(path: str, position: str) -> bytes:
     column, group, row = position.split(".")
     cell = _parquet_group(path, Path(path).stat().st_mtime_ns, column, int(group))[int(row)].as_py()
+    if isinstance(cell, list):
+        if len(cell) > 1:
+            raise _bad(f"parquet:{position}:{path}", "one of several in a cell", "give each its own row")
+        cell = cell[0] if cell else None
     if isinstance(cell, dict):  # Hugging Face's image feature holds bytes, or else a path
         cell = cell["bytes"] or (cell.get("path") and _file(Path(path).parent / cell["path"]))
     if not cell:
@@ -172,19 +176,18 @@ def _load(source: str | bytes | Image.Image, side: int = 0) -> tuple[bytes | Non
     locator, pixels = source if isinstance(source, str) else "given in memory", 0
     try:
         if isinstance(source, Image.Image):
-            return None, _upright_rgb(source.copy())
+            return None, as_seen(source.copy())
         content = stored(source) if isinstance(source, str) else source
         if not isinstance(content, bytes):
             return None, content
         pixels = MOST_PIXELS  # WebP's decoder takes its memory before it tells the size.
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+            image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
         if (pixels := image.width * image.height) > MOST_PIXELS:
             raise Image.DecompressionBombError
         if side and (draft := image.draft(None, (side, side))):
             image = image.resize(image.size, box=draft[1])  # The last row and column may be part padding.
-        image.load()
-        return content, _upright_rgb(image)
+        return content, as_seen(image)
     except BadImage:
         raise
     except FileNotFoundError:
@@ -195,7 +198,7 @@ def _load(source: str | bytes | Image.Image, side: int = 0) -> tuple[bytes | Non
     except Image.DecompressionBombError:
         raise _bad(locator, "too large", f"the limit is {MOST_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
-        raise _bad(locator, "damaged", f"not one of {', '.join(_FORMATS)}") from None
+        raise _bad(locator, "damaged", f"not one of {', '.join(FORMATS)}") from None
     except Exception as error:  # decoders raise all kinds, from SyntaxError to struct.error
         if _lacks_memory(
             error, pixels
@@ -206,24 +209,8 @@ def _load(source: str | bytes | Image.Image, side: int = 0) -> tuple[bytes | Non
         raise _bad(locator, "damaged", " ".join(str(error).split())) from error
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
-    # Pillow turns the pixels, then rewrites the camera's notes, which fails on the odd ones that viewers ignore.
-    with suppress(AttributeError, SyntaxError, TypeError, ValueError, struct.error):
-        ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith("I") or image.mode == "F":  # Pillow would clip these to white, or to black
-        levels = np.asarray(image) / (1 / 255 if image.mode == "F" else 257)
-        if "transparency" in image.info:
-            levels[np.asarray(image) == image.info["transparency"]] = 255
-        image = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB")
-    image.info = {}  # Pillow would write some of these tags into any file that is saved from it.
-    return image
-
-
 def open_image(locator: str | Path | bytes | Image.Image) -> Image.Image:
-    """The image in RGB, upright, with anything transparent on white, and without its tags."""
+    """The image in RGB, upright and without its tags."""
     return _load(str(locator) if isinstance(locator, Path) else locator)[1]
 
 

@@ -7,17 +7,44 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pandas as pd
+from PIL import Image
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.cells import listed
 from alcie.data.domains import some
-from alcie.data.images import LOCATOR
+from alcie.data.images import FORMATS, LOCATOR
 from alcie.data.splits import split_named
 from alcie.data.tables import TABLE_SUFFIXES
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".avif", ".gif", ".bmp", ".tif", ".tiff", ".ppm")
+IMAGE_SUFFIXES = tuple(
+    sorted(suffix for suffix, kind in Image.registered_extensions().items() if kind in FORMATS)
+)
 _LINKS = ("http://", "https://")
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
+_MAY_LIST = re.compile(r"[\s,;|\[]")
+# A separator parts two images only after a suffix or before a link, since names and links may hold one too.
+_BETWEEN = re.compile(
+    rf"({'|'.join(map(re.escape, IMAGE_SUFFIXES))}) *+[,;|\r\n][\s,;|]*+|(?<![\s,;|])[\s,;|]++(?=https?://)",
+    re.I,
+)
+
+
+def paths_in(cell: str) -> list[str]:
+    """The distinct paths or links in a cell, which may be a list, or parted by commas, semicolons, bars or lines."""
+    if cell and not _MAY_LIST.search(cell):
+        return [cell]
+    parts = (part for item in listed(cell) for part in _BETWEEN.sub("\\1\0", item).split("\0"))
+    return list(dict.fromkeys(filter(None, parts)))
+
+
+def row_for_each(rows: pd.DataFrame, images: list[list[str]]) -> pd.DataFrame:
+    """Each row, under its label, once for each of its `images`. A row's second image has the id `ID/2`."""
+    rows = rows.assign(image=pd.Series(images, rows.index, dtype=object)).explode("image")
+    if "id" in rows:
+        turns = zip(rows["id"].tolist(), rows.groupby(level=0).cumcount().tolist(), strict=True)
+        rows["id"] = [f"{name}/{at + 1}" if name and at else name for name, at in turns]
+    return rows
 
 
 def matching(path: Path, pattern: str) -> list[Path]:
@@ -28,7 +55,7 @@ def matching(path: Path, pattern: str) -> list[Path]:
 
 
 def tables_in(folder: Path) -> list[Path]:
-    """A folder's tables. Where it has one, other layouts are read only if their file is named."""
+    """A folder's tables."""
     files = [file for file in matching(folder, "*") if file.suffix.lower() in TABLE_SUFFIXES]
     return (
         (matching(folder, "styles.csv") or files or matching(folder, "*/*.parquet"))
@@ -77,7 +104,7 @@ def find_images(data: Data, beside: Path, written: list[str], above: bool = Fals
     return best[0] if best else root
 
 
-def _locators(written: list[str], root: Path, links: bool) -> list[str]:
+def _locators(written: list[str], root: Path, data: Data) -> list[str]:
     @cache
     def folder(name: str) -> str:
         if name.startswith(_LINKS) or (_WINDOWS_ROOT.match(name) and not Path(name).is_dir()):
@@ -87,11 +114,15 @@ def _locators(written: list[str], root: Path, links: bool) -> list[str]:
             return str(next(ending for ending in endings if ending.is_dir()))
         return os.path.normpath(root / os.path.expanduser(name))  # noqa: PTH111
 
+    under_root = cache(lambda name: os.path.isdir(f"{root}{name}"))  # noqa: PTH112 (a name may be too long)
+
     def locator(path: str) -> str:
-        if not path or LOCATOR.fullmatch(path) or (path.startswith(_LINKS) and not links):
+        if not path or LOCATOR.fullmatch(path) or (path.startswith(_LINKS) and data.image_root is None):
             return path
         path = _bare(path) if path.startswith(_LINKS) else path
         cut = path.rfind("/") + 1
+        if path[0] == "/" and not data.former and under_root(path[:cut]) and not os.path.lexists(path):
+            return f"{folder('.' + path[:cut])}/{path[cut:]}"  # A web shop's paths start at its own root.
         return f"{folder(path[:cut])}/{path[cut:]}"
 
     return list(map(locator, written))
@@ -115,7 +146,7 @@ def place_images(rows: pd.DataFrame, root: Path, data: Data, confined: bool = Fa
     """
     codes, unique = pd.factorize(rows["image"].fillna(""))
     written = [str(path).replace("\\", "/").removeprefix("file://") for path in unique.tolist()]
-    places = pd.Series(_locators(written, root, links=data.image_root is not None), dtype="str")
+    places = pd.Series(_locators(written, root, data), dtype="str")
     faults = pd.Series("", places.index, dtype="str")
     if confined:
         faults[~places.str.startswith(f"{root}/") & (places != "")] = "path leaves the folder"

@@ -1,6 +1,7 @@
 """Choose a study's rows: deal the splits, open the chosen images, and deal again if any had to go."""
 
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from alcie.data.groups import connect, each_reference, normalise, tie
 from alcie.data.images import BadImage, Inspection, inspect, reading_order
 from alcie.data.source import Reading
 from alcie.data.splits import SPLITS, UNUSED, Bounds, deal, keep, lots, targets
+from alcie.data.suspects import PLACEHOLDER, placeholders
 
 FEW_BAD_IMAGES = 5
 BAD_IMAGE_SHARE = 0.05
@@ -35,8 +37,10 @@ def tolerated(images: int) -> float:
     return max(min(FEW_BAD_IMAGES, images // 2), BAD_IMAGE_SHARE * images)
 
 
-def open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int, BadImage]) -> None:
-    """Inspect `images` into `found` and `bad`. Stop as soon as too many are bad."""
+def open_images(
+    images: pd.Series, found: dict[int, Inspection], bad: dict[int, BadImage], root: Path | None = None
+) -> None:
+    """Inspect `images` into `found` and `bad`. Stop as soon as too many are bad. `root` is `data.image_root`."""
     allowed = tolerated(len(images) + len(found) + len(bad))
     ordered = sorted(images.items(), key=lambda item: reading_order(item[1]))
     for row, locator in tqdm(ordered, "checking images", leave=False, delay=3, disable=None):
@@ -46,10 +50,11 @@ def open_images(images: pd.Series, found: dict[int, Inspection], bad: dict[int, 
             bad[row] = error
             if len(bad) > allowed:
                 lost = error.reason == "missing" and "://" not in locator
-                advice = "; if they lie elsewhere, set data.image_root" if lost else ""
+                advice = "; if they lie elsewhere, set data.image_root"
+                advice = f"; the paths must start from data.image_root, which is {root}" if root else advice
                 raise AlcieError(
                     f"too many images are missing or damaged ({len(bad):,} of the first "
-                    f"{len(bad) + len(found):,} opened): {next(iter(bad.values()))}{advice}"
+                    f"{len(bad) + len(found):,} opened): {next(iter(bad.values()))}{advice if lost else ''}"
                 ) from None
 
 
@@ -187,11 +192,13 @@ def choose_rows(
         members = {domain: everything[domain][usable[everything[domain]]] for domain in learned}
         _refuse_unsplittable(table, members, groups, copies, splits, data.split_by)
         used = np.flatnonzero(splits != UNUSED)
-        open_images(table["image"].iloc[used[copies[used] < 0]], found, bad)
+        open_images(table["image"].iloc[used[copies[used] < 0]], found, bad, data.image_root)
         opened = inspected(table.iloc[list(found)], found)
+        # A shop may save its placeholder under each product's own name.
+        stand_ins = [] if data.former else opened.index[placeholders(opened, "digest")].tolist()
         copies[opened.index] = photographs(opened) if resaved else pd.factorize(opened["digest"])[0]
-        if usable[list(bad)].any():
-            usable[list(bad)] = False
+        if usable[unusable := [*bad, *stand_ins]].any():
+            usable[unusable] = False
             continue
         if data.split_by != "product":
             break
@@ -201,7 +208,9 @@ def choose_rows(
         groups, usable = merged, usable & ~aside
 
     dropped = Counter(f"image {error.reason}" for error in bad.values())
-    aside_rows = int(wanted.sum() - usable.sum()) - len(bad)
+    aside_rows = int(wanted.sum() - usable.sum()) - len(unusable)
+    dropped[PLACEHOLDER] = len(stand_ins)
+    reading.note_placeholders(table["image"].iloc[stand_ins])
     dropped["product has a copy of an image in another split"] = aside_rows
     dropped["beyond the per-domain bounds"] = int(usable.sum()) - len(used)
     reading.dropped += dropped

@@ -8,12 +8,20 @@ import numpy as np
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.data.cells import LONGEST_CAPTION, clean_cells, join_references, split_references, tidy_text
+from alcie.data.cells import (
+    LONGEST_CAPTION,
+    clean_cells,
+    is_missing,
+    join_references,
+    split_references,
+    tidy_text,
+)
 from alcie.data.domains import some
 from alcie.data.facts import read_facts
 from alcie.data.groups import connect
 from alcie.data.headers import fold
 from alcie.data.splits import SPLITS, lots, split_named
+from alcie.data.suspects import PLACEHOLDER, placeholders, refuse_rounded
 
 FIELDS = ["id", "image", "caption", "category", "product", "split", "fault"]
 
@@ -41,14 +49,17 @@ class Source:
     def fields(self, facts: list[str] | None) -> pd.DataFrame:
         """`rows` as text with all of `FIELDS`, its labels in `row`, and the named columns as `facts`."""
         rows = self.rows.reindex(columns=FIELDS, fill_value="").fillna("").astype("str").assign(facts="")
+        rows = rows.reset_index(names="row")  # A row with several images has its label several times.
         if facts:
             if leaking := [
                 name for name in facts if fold(name) == fold(self.columns.get("caption", "caption"))
             ]:
                 raise AlcieError(f"data.columns.facts names {leaking[0]!r}, which is the caption itself")
             self.columns["facts"] = ", ".join(facts)
-            rows["facts"] = read_facts(self.extras.reindex(rows.index), facts, rows["product"])
-        return rows.reset_index(names="row")
+            columns = self.extras.reindex(rows["row"]).reset_index(drop=True)
+            products = rows["product"].mask(rows["product"].map(is_missing).astype(bool), "")
+            rows["facts"] = read_facts(columns, facts, products)
+        return rows
 
 
 @dataclass
@@ -72,6 +83,8 @@ class Reading:
     """Each category's name, images, domain, and a few captions."""
     names_products: bool = True
     clustered: bool = False
+    former: bool = False
+    """See `FormerData`."""
     crossing: int | None = None
     """The pairs of images that are one photograph, and lie in two splits."""
     crossing_ids: str = ""
@@ -85,6 +98,14 @@ class Reading:
         self.named.setdefault(reason, some([name for name in rows["id"][where].unique() if name], most=5))
         return rows[~where]
 
+    def note_placeholders(self, images: pd.Series) -> None:
+        """Name the images of the rows that were left out as showing a placeholder."""
+        if names := [Path(image).name for image in images.unique()]:
+            self.notes.append(
+                f"Left out {len(images):,} row(s) whose image stands for many unrelated products, as a placeholder "
+                f"does: {some(names, most=5)}"
+            )
+
 
 def tidy(text: pd.Series) -> pd.Series:
     """Text with single spaces and composed accents."""
@@ -92,8 +113,8 @@ def tidy(text: pd.Series) -> pd.Series:
 
 
 def usable(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-    """The rows that have an image, a caption and a category, with plain text."""
-    captions, notes = clean_cells(rows["caption"].tolist())
+    """The rows that have an image of their own, a caption and a category, with plain text."""
+    captions, notes = clean_cells(rows["caption"].tolist(), reading.former)
     reading.notes += notes
     for at in (at for at, cell in enumerate(captions) if len(cell) > LONGEST_CAPTION):
         if (length := max(map(len, split_references(captions[at])))) > LONGEST_CAPTION:
@@ -106,7 +127,17 @@ def usable(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:
         rows = reading.drop(rows, rows["fault"] == fault, fault)
     for column in ("image", "caption", "category"):
         rows = reading.drop(rows, rows[column] == "", f"no {column}")
-    return rows
+    if reading.former:
+        return rows
+    refuse_rounded(rows, reading.columns)
+    if (unnamed := rows["product"].isin(list(filter(is_missing, rows["product"].unique())))).any():
+        reading.notes.append(
+            f"In {unnamed.sum():,} row(s), {rows['product'][unnamed].iloc[0]!r} names no product"
+        )
+        rows = rows.assign(product=rows["product"].mask(unnamed, ""))
+    shared = placeholders(rows, "image")
+    reading.note_placeholders(rows["image"][shared])
+    return reading.drop(rows, shared, PLACEHOLDER)
 
 
 def _join(rows: pd.DataFrame, images: np.ndarray, joining: np.ndarray) -> pd.DataFrame:
@@ -142,12 +173,19 @@ def by_image(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     joining = several | (2 * several.sum() > len(rows))
     repeats = rows.duplicated(["image", "caption", "category"]) & ~joining
     rows = reading.drop(rows, repeats, "repeats an earlier row")
+    owners = rows[["product", "category"]][several[~repeats]].groupby(rows["image"]).nunique().max(axis=1)
+    if mixed := [Path(image).name for image in owners.index[owners > 1]]:
+        reading.notes.append(
+            f"{len(mixed):,} image(s) belong to several products or categories, whose captions become their "
+            f"references: {some(mixed, most=5)}"
+        )
     if joining.any():
         before, kept = len(rows), ~repeats.to_numpy()
         rows = _join(rows, images[kept], joining[kept])
         reading.joined = before - len(rows)
     rows = rows.assign(id=_unique_ids(rows["id"], reading))
-    return rows.assign(product=rows["product"].mask(rows["product"] == "", rows["id"]))
+    first = rows["id"].groupby(rows["row"]).transform("first")  # The images in one cell show one product.
+    return rows.assign(product=rows["product"].mask(rows["product"] == "", first))
 
 
 def in_one_split(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:

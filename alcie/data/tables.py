@@ -17,6 +17,7 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import unprotect
+from alcie.data.conversations import answer, is_conversation
 from alcie.data.documents import check_rows, check_unpacked, json_records, opening, read_text, reading
 from alcie.data.domains import some
 from alcie.data.headers import HEADER_WITHIN, Grid, Wanted, fold, lacking, likeness, locate, under_header
@@ -253,12 +254,15 @@ def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Tab
         check_rows(path, len(cells))
         positions = locate(path, list(cells), wanted)
         headings = {name: cells.columns[at].strip() for name, at in positions.items()}
-        columns = {}
+        columns: dict[str, Sequence[str]] = {}
         for name, at in positions.items():
             values = cells.iloc[:, at].tolist()
-            if any(
-                _is_nested(value, wanted.spills in ("", name)) for value in values if type(value) is not str
-            ):
+            if name == wanted.spills and any(map(is_conversation, values)):
+                pairs = [answer(value) if is_conversation(value) else (value, "") for value in values]
+                values, columns["fault"] = map(list, zip(*pairs, strict=True))
+                headings[name] += " (the answers)"
+            may_list = wanted.spills in ("", name) or name == "image"
+            if any(_is_nested(value, may_list) for value in values if type(value) is not str):
                 raise AlcieError(
                     f"{path}: column {headings[name]!r} holds several values in a row; give it one"
                 )

@@ -11,6 +11,7 @@ from alcie.base.files import read_csv, read_json
 from alcie.base.targets import write_targets
 from alcie.data.cells import split_references
 from alcie.data.documents import reading
+from alcie.data.readers.coco import is_flagged
 
 log = logging.getLogger(__name__)
 
@@ -23,13 +24,15 @@ def _captions(path: Path, what: str) -> dict[str, list[str]]:
         raise AlcieError(
             f"{path} holds no {what} in COCO's form: a list of objects with image_id and caption"
         )
-    found = defaultdict(list)
+    found: dict[str, list[str]] = defaultdict(list)
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict) or not all(
             isinstance(record.get(key), str) for key in ("image_id", "caption")
         ):
             raise AlcieError(f"{path}: entry {number} needs an image_id, and a caption that is one text")
-        found[record["image_id"]].append(record["caption"])
+        found[record["image_id"]] += [] if is_flagged(record) else [record["caption"]]
+    if flagged := sum(map(is_flagged, records)):
+        log.warning("Left out %d caption(s) that %s flags as rejected or precanned", flagged, path)
     return found
 
 
@@ -48,7 +51,7 @@ def read_coco(results: Path, annotations: Path) -> tuple[list[str], list[list[st
         )
     if len(theirs) > len(ours):
         log.warning("Scoring the %d images that have a result, of the %d annotated", len(ours), len(theirs))
-    return [captions[0] for captions in ours.values()], [theirs[image] for image in ours]
+    return ["".join(captions) for captions in ours.values()], [theirs[image] for image in ours]
 
 
 def write_coco(run: Path, out: Path) -> list[Path]:

@@ -173,7 +173,7 @@ def test_columns_and_encoding_can_be_named(shop, rows):
         ("a.csv", TEXT.replace("003.png,", '003.png,"'), "line 5: a quoted cell does not end"),
         ("a.csv", "\0\1\2", "is not text"),
         ("a.jsonl", LINES[:-10], "line 12: not valid JSON"),
-        ("a.jsonl", json.dumps(RECORDS[0] | {"image": ["a", "b"]}), "'image' holds several values"),
+        ("a.jsonl", json.dumps(RECORDS[0] | {"category": ["a", "b"]}), "'category' holds several values"),
         ("a.xlsx", TEXT, "cannot be read"),
         ("a.parquet", TEXT, "cannot be read"),
         ("a.xls", TEXT, "save it as CSV"),

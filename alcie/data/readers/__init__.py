@@ -1,6 +1,7 @@
 """Readers: a path in, a catalogue out. Each file here is one, with `find(path, data)` and `read(files, data)`."""
 
 import os
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -9,14 +10,16 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.plugins import find
-from alcie.config.data import Data
+from alcie.config.data import Columns, Data
 from alcie.data.drawn import drawn_rows
-from alcie.data.paths import image_root, place_images
+from alcie.data.headers import NoColumn
+from alcie.data.paths import image_root, place_images, tables_in
 from alcie.data.source import FIELDS, Source
 from alcie.data.tables import cell_text
 
 # `table` takes any file, so it is asked last.
 READERS = sorted((module.name for module in iter_modules(__path__)), key=lambda name: name == "table")
+_WITHOUT_TABLES = ("coco", "flickr", "karpathy", "sidecar")
 
 
 def _own(name: str, path: Path, data: Data) -> Source:
@@ -29,15 +32,40 @@ def _own(name: str, path: Path, data: Data) -> Source:
     return Source(place_images(fields, root, data), f"rows from {name}", extras=rows)
 
 
-def _read(path: Path, data: Data) -> Source:
-    if data.reader and data.reader.lower() not in READERS:
-        return _own(data.reader, path, data)
-    for name in [data.reader.lower()] if data.reader else READERS:
+def recognised(file: Path) -> bool:
+    """Whether a file is in a layout whose columns are known."""
+    others = (name for name in READERS if name not in ("table", "imagefolder"))
+    return any(import_module(f"{__name__}.{name}").find(file, Data()) for name in others)
+
+
+def _first(names: list[str], path: Path, data: Data) -> Source | None:
+    for name in names:
         reader = import_module(f"{__name__}.{name}")
         if files := reader.find(path, data) or ([path] if data.reader and path.is_file() else []):
             return reader.read(files, data)
-    known = data.reader or ", ".join(READERS)
-    raise AlcieError(f"{path} holds no table, and is in no known layout ({known})")
+    return None
+
+
+def _read(path: Path, data: Data) -> Source:
+    """A folder's table comes before its other layouts, unless it turns out to be no catalogue."""
+    if data.reader and data.reader.lower() not in READERS:
+        return _own(data.reader, path, data)
+    names = [data.reader.lower()] if data.reader else READERS
+    later = [name for name in names if name in _WITHOUT_TABLES and tables_in(path)]
+    try:
+        source = _first([name for name in names if name not in later] + later, path, data)
+    except NoColumn:
+        if data.columns != Columns() or not (source := _first(later, path, data)):
+            raise
+        return replace(
+            source, layout=f"{source.layout}, as the folder's table names no images or no captions"
+        )
+    if source is None:
+        known = f"holds no table, and is in no known layout ({', '.join(READERS)})"
+        raise AlcieError(
+            f"{path} " + (f"has no files for the reader {data.reader!r}" if data.reader else known)
+        )
+    return source
 
 
 def read_source(data: Data) -> Source:

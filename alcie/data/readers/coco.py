@@ -10,7 +10,7 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
 from alcie.data.documents import check_rows, opening, read_document, reading
-from alcie.data.paths import find_images, matching, place_images, tables_in
+from alcie.data.paths import find_images, matching, place_images
 from alcie.data.source import Source
 from alcie.data.splits import split_named
 from alcie.data.tables import cell_text
@@ -23,8 +23,7 @@ NO_OBJECT = "no object"
 def find(path: Path, data: Data) -> list[Path]:
     """A file that begins as COCO's do, or those named as COCO's in a folder or its `annotations`."""
     if path.is_dir():
-        files = matching(path, "captions_*.json") or matching(path, "annotations/captions_*.json")
-        return [] if tables_in(path) else files
+        return matching(path, "captions_*.json") or matching(path, "annotations/captions_*.json")
     start = opening(path) if path.suffix.lower() == ".json" else ""
     return [path] if _START.match(start) and not _ANOTHER.search(start) else []
 
@@ -32,6 +31,11 @@ def find(path: Path, data: Data) -> list[Path]:
 def _id(written: Any) -> str:
     """pandas writes the id 7 as 7.0."""
     return str(written).removesuffix(".0")
+
+
+def is_flagged(annotation: dict[str, Any]) -> bool:
+    """Whether a set's makers marked a caption as none, as VizWiz does for spam and for its stock sentence."""
+    return any(str(annotation.get(flag)).lower() in ("true", "1") for flag in ("is_rejected", "is_precanned"))
 
 
 def _object(entry: dict[str, Any]) -> Any:
@@ -86,6 +90,9 @@ def _rows(file: Path, data: Data) -> pd.DataFrame:
     )
     faults = {0: "annotation without its image", 1: ""}
     rows["fault"] = [faults.get(files[name], "id names several images") for name in rows["id"].tolist()]
+    if not data.former:
+        flagged = [at for at, note in enumerate(document["annotations"]) if is_flagged(note)]
+        rows.loc[flagged, "fault"] = "caption is flagged as rejected or precanned"
     rows["image"] = rows["id"].map(names)
     rows["split"] = split_named(*re.split("[_-]", file.stem)) if len(rows) else ""
     root = find_images(data, file.parent, list(names.values()), above=file.parent.name == "annotations")

@@ -9,7 +9,7 @@ from alcie.base.errors import AlcieError
 from alcie.config.data import Data
 from alcie.data.documents import opening, read_text, reading
 from alcie.data.domains import some
-from alcie.data.paths import find_images, matching, place_images, tables_in
+from alcie.data.paths import find_images, matching, place_images
 from alcie.data.source import Source
 from alcie.data.splits import split_named
 
@@ -23,7 +23,7 @@ def find(path: Path, data: Data) -> list[Path]:
     if not path.is_dir():
         tabbed = re.match(r"\s*[^\t\n\r#,;]+\.\w+#\d+\s", opening(path))
         return [path] if tabbed or re.search(r"\.token(\.txt)?$", path.name) else []
-    patterns = [] if tables_in(path) else ["*.token", "*.token.txt", "*/*.token", "*/*.token.txt"]
+    patterns = ["*.token", "*.token.txt", "*/*.token", "*/*.token.txt"]
     return [file for pattern in patterns for file in matching(path, pattern) if ".lemma." not in file.name]
 
 

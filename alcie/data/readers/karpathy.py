@@ -10,7 +10,7 @@ from alcie.base.errors import AlcieError
 from alcie.config.data import Data
 from alcie.data.documents import check_rows, opening, read_document, reading
 from alcie.data.domains import some
-from alcie.data.paths import find_images, matching, place_images, tables_in
+from alcie.data.paths import find_images, matching, place_images
 from alcie.data.readers.coco import categorise
 from alcie.data.source import Source
 from alcie.data.tables import cell_text
@@ -26,7 +26,7 @@ _UCM_CLASSES = (
 
 def find(path: Path, data: Data) -> list[Path]:
     """JSON that has `images`, with `sentences`."""
-    return [] if tables_in(path) else [f for f in matching(path, "*.json") if _START.match(opening(f))]
+    return [f for f in matching(path, "*.json") if _START.match(opening(f))]
 
 
 def _sentence(entry: dict[str, Any]) -> Any:

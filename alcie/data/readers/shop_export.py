@@ -8,7 +8,7 @@ import pandas as pd
 
 from alcie.config.data import Data
 from alcie.data.headers import fold
-from alcie.data.paths import image_root, place_images, tables_in
+from alcie.data.paths import image_root, paths_in, place_images, row_for_each, tables_in
 from alcie.data.readers.table import USUAL_HEADINGS, read_rows
 from alcie.data.source import Source
 from alcie.data.tables import first_rows
@@ -45,8 +45,6 @@ _SIGNS = {
     "WooCommerce": ["image", "category", "caption"],
     "Google Merchant": ["image", "caption"],
 }
-# A comma between two images. One inside a name or a link is not after a suffix, nor before another link.
-_BETWEEN_IMAGES = re.compile(r"(?:(?<=\.\w{3})|(?<=\.\w{4}))\s*,\s*|\s*,\s*(?=https?://)")
 
 
 def _shop(file: Path) -> str | None:
@@ -109,20 +107,12 @@ def read(files: list[Path], data: Data) -> Source:
         own = rows[name].mask(rows[name] == "")
         rows[name] = own.fillna(own.groupby(product).transform("first")).fillna("")
     cells = zip(rows["image"], rows["more"], strict=True)
-    images = [
-        [*dict.fromkeys(name for cell in both for name in _BETWEEN_IMAGES.split(cell) if name)]
-        for both in cells
-    ]
+    images = [[*dict.fromkeys(paths_in(first) + paths_in(more))] for first, more in cells]
     bare = pd.Series([not names for names in images], rows.index)
     pictured = product.isin(product[~bare].dropna())
     rows["fault"] = (bare & pictured).map({True: "variant with no image of its own", False: ""})
-    rows = rows.assign(image=images).explode("image")
-    turn = rows.groupby(level=0).cumcount().to_numpy()
-    rows["id"] = [
-        f"{name}/{at + 1}" if name and at else name for name, at in zip(rows["id"], turn, strict=True)
-    ]
     if "more" in columns:
         columns["image"] += f", {columns['more']}"
     columns = {name: heading for name, heading in columns.items() if name not in ("more", "sku", "parent")}
-    rows = place_images(rows, image_root(data, file.parent), data)
+    rows = place_images(row_for_each(rows, images), image_root(data, file.parent), data)
     return Source(rows, f"{shop}'s export{table.note}", columns, table.dropped, file=file, extras=table.whole)

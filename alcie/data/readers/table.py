@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -12,14 +13,14 @@ from alcie.config.data import Data
 from alcie.data.documents import check_rows
 from alcie.data.domains import some
 from alcie.data.headers import Wanted
-from alcie.data.paths import image_root, place_images, tables_in
+from alcie.data.paths import image_root, paths_in, place_images, row_for_each, tables_in
 from alcie.data.source import Source
 from alcie.data.splits import split_named
-from alcie.data.tables import Table, read_columns
+from alcie.data.tables import Table, cell_text, read_columns
 
 USUAL_HEADINGS = {
-    "image": ["image", "image_path", "image_file", "file_name", "image_name"],
-    "caption": ["caption", "text", "description", "captions", "comment"],
+    "image": ["image", "image_path", "image_file", "file_name", "image_name", "images"],
+    "caption": ["caption", "text", "description", "captions", "comment", "conversations", "messages"],
     "category": ["domain", "category", "label"],
     "product": ["product", "product_id", "item_group_id"],
     "id": ["id"],
@@ -42,19 +43,31 @@ def read_rows(file: Path, data: Data, usual: dict[str, list[str]], required: lis
     if parts:
         cells = {heading: table.frame.pop(f"{{{heading}}}").tolist() for heading in dict(parts)}
         rows = (dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True))
-        table.frame["image"] = [_fill(pattern, row) if all(row.values()) else "" for row in rows]
+        table.frame["image"] = [cell_text(_fill(pattern, row, data)) for row in rows]
         others = {name: heading for name, heading in table.headings.items() if name in table.frame}
         table = table._replace(headings={"image": pattern, **others})
     return table
 
 
-def _fill(pattern: str, row: dict[str, str]) -> str:
+def _several(cell: str, data: Data) -> list[str]:
+    return [cell] if data.former and cell else paths_in(cell)
+
+
+def _fill(pattern: str, row: dict[str, str], data: Data) -> list[str]:
+    """The paths that a row's cells make. An empty cell makes none."""
+    fields = [(_several(row[heading], data), spec) for heading, spec in _FIELD.findall(pattern)]
+    between = _FIELD.split(pattern)[::3]
     try:
-        return _FIELD.sub(lambda field: format(row[field[1]], field[2] or ""), pattern)
+        texts = [[format(cell, spec) for cell in cells] for cells, spec in fields]
     except ValueError:
         raise AlcieError(
             f"data.columns.image cannot be filled in: {pattern!r}. Cells are text: {{id:0>8}} pads with zeros"
         ) from None
+    if sum(len(cells) > 1 for cells in texts) > 1:
+        raise AlcieError(
+            f"data.columns.image cannot be filled in: {pattern!r} has two cells of several paths"
+        )
+    return ["".join(map("".join, zip(between, [*cells, ""], strict=True))) for cells in product(*texts)]
 
 
 def find(path: Path, data: Data) -> list[Path]:
@@ -80,10 +93,11 @@ def read(files: list[Path], data: Data, imagefolder: bool = False) -> Source:
             rows["id"] = rows["id"].mask(rows["id"] == "", ids) if "id" in rows else ids
         else:
             confined = imagefolder and table.headings["image"] == "file_name"
+            rows = row_for_each(rows, [_several(cell, data) for cell in rows["image"].tolist()])
             rows = place_images(rows, image_root(data, file.parent), data, confined)
             if confined and "id" not in table.headings:
                 rows["id"] = "".join(f"{part}/" for part in shard.parts[:-1]) + rows["id"]
-        frames.append(rows)
+        frames.append(rows.set_axis(rows.index + sum(map(len, wholes))))
         wholes.append(table.whole)
         dropped += table.dropped
         check_rows(file.parent, sum(map(len, frames)))
@@ -91,5 +105,5 @@ def read(files: list[Path], data: Data, imagefolder: bool = False) -> Source:
         table.headings["split"] += " (not used: data.split_by=given would keep it)"
     layout = "Hugging Face's imagefolder" if imagefolder else "a table"
     layout += (f" in {len(files)} files" if len(files) > 1 else "") + table.note
-    rows, extras = pd.concat(frames, ignore_index=True), pd.concat(wholes, ignore_index=True)
+    rows, extras = pd.concat(frames), pd.concat(wholes, ignore_index=True)
     return Source(rows, layout, table.headings, dropped, file=files[0], extras=extras)
