@@ -30,6 +30,8 @@ class Wanted:
     """The free-text column, in which an unquoted separator is forgiven."""
     advice: str = ""
     """What to do if a required column is missing."""
+    lists: Sequence[str] = ()
+    """The columns besides `spills` whose cells may hold several values."""
 
 
 class Grid(NamedTuple):

@@ -10,6 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from alcie.base.errors import AlcieError
+from alcie.base.frames import FRAME_FOLDER
 from alcie.config.data import Data
 from alcie.data.cells import listed
 from alcie.data.domains import some
@@ -74,6 +75,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 def image_root(data: Data, beside: Path) -> Path:
     """`data.image_root`, from the working directory or else from the source's folder; or that folder."""
+    beside = Path.cwd() if beside.suffix == FRAME_FOLDER else beside
     if data.image_root is None:
         return beside
     given = Path(data.image_root).expanduser()

@@ -184,7 +184,8 @@ def by_image(rows: pd.DataFrame, reading: Reading) -> pd.DataFrame:
         rows = _join(rows, images[kept], joining[kept])
         reading.joined = before - len(rows)
     rows = rows.assign(id=_unique_ids(rows["id"], reading))
-    first = rows["id"].groupby(rows["row"]).transform("first")  # The images in one cell show one product.
+    # The images in one cell show one product.
+    first = rows["id"] if reading.former else rows["id"].groupby(rows["row"]).transform("first")
     return rows.assign(product=rows["product"].mask(rows["product"] == "", first))
 
 

@@ -261,7 +261,7 @@ def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Tab
                 pairs = [answer(value) if is_conversation(value) else (value, "") for value in values]
                 values, columns["fault"] = map(list, zip(*pairs, strict=True))
                 headings[name] += " (the answers)"
-            may_list = wanted.spills in ("", name) or name == "image"
+            may_list = wanted.spills in ("", name) or name in wanted.lists
             if any(_is_nested(value, may_list) for value in values if type(value) is not str):
                 raise AlcieError(
                     f"{path}: column {headings[name]!r} holds several values in a row; give it one"

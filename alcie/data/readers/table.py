@@ -37,9 +37,9 @@ def read_rows(file: Path, data: Data, usual: dict[str, list[str]], required: lis
     if parts := _FIELD.findall(pattern := data.columns.image or ""):
         del needed["image"], optional["image"]
         needed |= {f"{{{heading}}}": [heading] for heading, _ in parts}
-    table = read_columns(
-        file, Wanted(needed, optional, "caption", "; name yours in data.columns"), data.encoding
-    )
+    paths = ["image", *(f"{{{heading}}}" for heading, _ in parts)]
+    wanted = Wanted(needed, optional, "caption", "; name yours in data.columns", paths)
+    table = read_columns(file, wanted, data.encoding)
     if parts:
         cells = {heading: table.frame.pop(f"{{{heading}}}").tolist() for heading in dict(parts)}
         rows = (dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True))
