@@ -258,7 +258,7 @@ def _remedies(job: Job) -> str:
 
 def teach(
     run: str | Path,
-    data: str | Path,
+    data: str | Path | pd.DataFrame,
     domain: str | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
@@ -269,7 +269,8 @@ def teach(
     """As `learn`, with what it has to say."""
     if out is None:
         raise AlcieError("Name the new run's folder with --out. The old run is only read")
-    plan = _plan(run, Path(data), domain, out := Path(out), overrides or {}, trust_code)
+    file = Parameters.file_of(data, overrides or {})
+    plan = _plan(run, file, domain, out := Path(out), overrides or {}, trust_code)
     job, parent, notes = _learned(plan, out, even_if_worse)
     phases = last_phase(parent.manifest), last_phase(job.manifest)
     scores = _before_and_after(out, phases)
@@ -286,7 +287,7 @@ def teach(
 
 def learn(
     run: str | Path,
-    data: str | Path,
+    data: str | Path | pd.DataFrame,
     domain: str | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
@@ -296,6 +297,7 @@ def learn(
 ) -> pd.DataFrame:
     """Have the run in the folder `run` learn what is new in the table `data`, and make `out` the new run's folder.
 
+    `data` is a path, a DataFrame or a Hugging Face Dataset.
     With `domain`, new or known, every row belongs to it. Without, each row's category decides.
     Returns each domain's test scores before and after. `overrides` may set `data.*` keys, `training.epochs`,
     `training.learning_rate`, `training.batch_size`, `memory.capacity`, `metrics`, `device`, `cache` and `tracker`.

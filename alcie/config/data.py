@@ -43,7 +43,7 @@ class Data(Settings):
     former: ClassVar[bool] = False
 
     path: Path | None = None
-    """A table, or a folder in a known layout."""
+    """A table, or a folder in a known layout. In Python, also a DataFrame or a Hugging Face Dataset."""
     reader: str | None = None
     """The layout's name, or your own reader as `file.py:Name`. Null: recognised from the files."""
     drawn_products: int | None = Field(default=None, ge=3, le=MOST_PRODUCTS)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from alcie.base.frames import is_frame, table_file
 from alcie.base.plugins import is_import_path, last_name
 from alcie.config.confirmatory import Confirmatory
 from alcie.config.data import Data
@@ -238,6 +239,20 @@ class Parameters(Settings):
     @classmethod
     def _off_is_null(cls, cache: Any) -> Any:
         return None if str(cache).lower() in ("off", "no", "false", "none") else cache
+
+    @classmethod
+    def file_of(cls, table: Any, given: Mapping[str, Any]) -> Path:
+        """A table's path. One in memory gets a file in the cache that the `given` parameters name."""
+        return table_file(table, cls._off_is_null(given.get("cache", _default_cache())))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _table_in_memory(cls, given: Any) -> Any:
+        data = given.get("data") if isinstance(given, dict) else None
+        data = {"path": data} if is_frame(data) else data
+        if isinstance(data, dict) and is_frame(data.get("path")):
+            return given | {"data": data | {"path": cls.file_of(data["path"], given)}}
+        return given
 
     @field_validator("sweeps", mode="before")
     @classmethod
