@@ -18,7 +18,7 @@ strategies:
   - diversity
   - hybrid
 training: {epochs: 6, batch_size: 16}   # Nothing trains on these batches. Selection sees them, as it does in `cpu`.
-metrics: [rouge_l, cider, bleu4, product_kind]
+metrics: [rouge_l, cider, bleu4, product_kind, first_word, colours]
 memory: {capacity: 280}
 embedder: {kind: transformers}          # The captioner's tower, so that each image is embedded once.
 launcher: {threads: 1}

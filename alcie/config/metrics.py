@@ -19,6 +19,8 @@ BUILT_IN = {
     "bertscore_f1": ("bertscore:F1", "BERTScore F1 with {}"),
     "bertscore_f1_rescaled": ("bertscore:Rescaled", "BERTScore F1 with {}, rescaled"),
     "product_kind": ("kinds:ProductKind", "share of the kinds named that fit the product's category"),
+    "first_word": ("titles:first_word", "share of captions that start with a reference's first word"),
+    "colours": ("titles:colours", "share of captions that name just a reference's colours (English)"),
     "clipscore": ("clipscore:ClipScoreMetric", "CLIPScore with {}"),
     **{
         f"coco_bleu{n}": (f"coco:bleu{n}", f"BLEU-{n} as in pycocoevalcap (COCO's tokens)")

@@ -38,6 +38,8 @@ _METRICS = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr",
     "product_kind": "Product kind",
+    "first_word": "First word",
+    "colours": "Colours",
     "bleu4": "BLEU-4",
     "precision4": "4-gram precision",
     "meteor": "METEOR",
