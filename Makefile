@@ -1,11 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo check test lint setup
 
 demo: .venv/.ready
-	$(BIN)/alcie reproduce parameters/quick.yaml
+	$(BIN)/alcie reproduce demo
+	@printf '%s\n' '' 'Open the report, and then try one of these after `source .venv/bin/activate`:' \
+	  '  alcie run demo --strategy uncertainty    # stores what the model is least sure of; takes seconds' \
+	  "  alcie reproduce quick                    # both of the thesis's models, with all six strategies" \
+	  '  alcie init products.csv                  # starts on a table of your own photographs'
 
 check: lint
 	$(PYTEST) -m 'not slow'
@@ -19,7 +23,9 @@ lint: setup
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+# Tests start many processes, and where Python may write no bytecode each would compile the library anew.
 setup: .venv/.tested
+	$(BIN)/python -m compileall -q alcie
 
 .venv/.tested: .venv/.ready
 	$(BIN)/pip install --quiet --no-deps -r lock/test.txt

@@ -1,5 +1,5 @@
-# The demo: both compact models and all six strategies, on garments that ALCIE draws. The data is SYNTHETIC, so the
-# scores show that the system works, and say nothing about real photographs.
+# A longer look than `demo`: both compact models and all six strategies, on garments that ALCIE draws. The data is
+# SYNTHETIC, so the scores show that the system works, and say nothing about real photographs.
 #
 #   alcie reproduce quick        about 9 minutes on 2 cores, once the models are downloaded
 name: quick

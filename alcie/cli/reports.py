@@ -26,6 +26,9 @@ def reproduce(
     notebooks: Notebooks = None,
 ) -> None:
     """Run the whole study, then every notebook, then write the report."""
+    from alcie.results.forgotten import forgotten_text
+    from alcie.results.loading import load_results
+
     if dry_run:
         return run(source, out, assignments, dry_run=True)
     from alcie.runner.estimate import announce
@@ -35,9 +38,11 @@ def reproduce(
     parameters = load(source, out, assignments)
     run_whole(parameters, announce=announce)
     page = build_report(parameters.out, notebooks=notebooks)
-    typer.echo(f"Report:             {page}\nTables and figures: {page.with_name('figures')}")
-    typer.echo(f"Scores:             {page.with_name('scores.csv')}")
-    return verdict(parameters.out)
+    verdict(parameters.out)
+    if forgotten := forgotten_text(load_results(parameters.out)):
+        typer.echo(f"\n{forgotten}")
+    typer.echo(f"\nReport:             {page}\nTables and figures: {page.with_name('figures')}")
+    return typer.echo(f"Scores:             {page.with_name('scores.csv')}")
 
 
 @app.command()
