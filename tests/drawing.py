@@ -1,8 +1,8 @@
 """A notebook's cells, run in this process, which is quicker than a kernel."""
 
+import ast
 import re
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -13,8 +13,14 @@ from alcie.results import exhibits
 from alcie.runner.notebooks import numbered_notebooks
 
 
-class Skipped(Exception):
-    pass
+class OnlyWanted(ast.NodeTransformer):
+    """Puts each `with exhibit(results, NAME, ...)` under `if is_wanted(NAME)`."""
+
+    def visit_With(self, block):
+        match block.items[0].context_expr:
+            case ast.Call(func=ast.Name(id="exhibit"), args=[_, name, *_]):
+                return ast.If(ast.Call(ast.Name("is_wanted", ast.Load()), [name], []), [block], [])
+        return self.generic_visit(block)
 
 
 def only_notebooks(folder, *numbers):
@@ -32,7 +38,7 @@ def draw(study, number="", out=None, only="", pictures=False, **parameters):
     A cell must then not depend on what another exhibit's block defines. A figure's files are written only
     with `pictures`; the figure itself is its exhibit's `.figure`.
     """
-    drawn, real, write_figure = {}, exhibits.exhibit, exhibits._write_figure
+    drawn, write_figure = {}, exhibits._write_figure
 
     def display(bundle, metadata=None, **_):
         if metadata:
@@ -50,35 +56,20 @@ def draw(study, number="", out=None, only="", pictures=False, **parameters):
         exhibits.pyplot.close(figure)
         drawn[shown.name].figure = figure
 
-    @contextmanager
-    def exhibit(results, name, title):
-        def skip(*_, **__):
-            raise Skipped
-
-        try:
-            with real(results, name, title) as save:
-                yield save if re.match(only, name) else skip
-        except Skipped:
-            exhibits.pyplot.close("all")
-
-    def is_wanted(code):
-        names = re.findall(r'exhibit\(\s*\w+,\s*(f?)"([^"]*)"', code)
-        fixed = names and len(names) == code.count("with exhibit(") and not any(varies for varies, _ in names)
-        return not fixed or any(re.match(only, name) for _, name in names)
-
     with (
         TemporaryDirectory() as scratch,
-        patch.multiple(exhibits, display=display, exhibit=exhibit, _write_figure=keep_figure),
+        patch.multiple(exhibits, display=display, _write_figure=keep_figure),
     ):
         out = Path(out or scratch)
         for notebook in (path for path in numbered_notebooks() if path.name.startswith(number)):
-            scope = {"display": lambda *_: None}
+            scope = {"display": lambda *_: None, "is_wanted": re.compile(only).match}
             for cell in read_json(notebook)["cells"]:
-                if cell["cell_type"] == "code" and is_wanted(code := "".join(cell["source"])):
+                if cell["cell_type"] == "code":
+                    code = ast.fix_missing_locations(OnlyWanted().visit(ast.parse("".join(cell["source"]))))
                     exec(compile(code, notebook.name, "exec"), scope)
                 if "parameters" in cell["metadata"].get("tags", ()):
                     scope |= {"study": study, "out": out, **parameters}
         for name, found in drawn.items():
             found.data = read_csv(path) if (path := out / "figures" / f"{name}.csv").exists() else None
             found.markdown = path.read_text("utf-8") if (path := path.with_suffix(".md")).exists() else None
-    return {name: found for name, found in drawn.items() if re.match(only, name)}
+    return drawn

@@ -277,10 +277,12 @@ class Results:
 
 
 def _gather(runs: list[ScoredRun], file: str) -> pd.DataFrame:
-    found = [run for run in runs if run.files.has(file)]
-    tables = [run.table(file).assign(**run.key) for run in found]
-    tables = [table for table in tables if len(table)]
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=RUN)
+    found = [(run.key, table) for run in runs if run.files.has(file) and len(table := run.table(file))]
+    if not found:
+        return pd.DataFrame(columns=RUN)
+    keys, tables = zip(*found, strict=True)
+    of_rows = pd.DataFrame(keys).take(np.repeat(range(len(keys)), [len(table) for table in tables]))
+    return pd.concat(tables, ignore_index=True).assign(**of_rows.reset_index(drop=True))
 
 
 def _is_study(files: Files) -> bool:

@@ -67,13 +67,19 @@ def unpack(folder: Path) -> Files:
         raise AlcieError(f"{folder / INDEX} was packed by a later ALCIE. Upgrade it")
 
     @cache
-    def parts(stem: str) -> dict[str, pd.DataFrame]:
-        return dict(iter(_parquet(folder / "tables" / f"{stem}.parquet").groupby("path")))
+    def whole(stem: str) -> pd.DataFrame:
+        return _parquet(folder / "tables" / f"{stem}.parquet")
+
+    @cache
+    def alike(stem: str, text: str) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """The files whose columns have these types, converted together; and where each one's rows are."""
+        types, rows = parse_json(text, folder / INDEX), whole(stem)
+        rows = rows[rows["path"].isin(index["path"][index["json"] == text])]
+        return rows.reindex(columns=list(types)).astype(types), rows.groupby("path").indices
 
     def table(path: str, text: str) -> pd.DataFrame:
-        types = parse_json(text, folder / INDEX)
-        rows = parts(Path(path).stem).get(path, pd.DataFrame(columns=list(types)))
-        return rows[list(types)].astype(types).reset_index(drop=True)
+        rows, places = alike(Path(path).stem, text)
+        return rows.take(places.get(path, [])).reset_index(drop=True)
 
     packed = {
         folder / path: partial(table, path, text)
