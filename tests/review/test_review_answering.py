@@ -113,7 +113,7 @@ def test_answering_begins_before_every_photograph_has_been_looked_at(visit, monk
 
 
 def test_answers_follow_a_renamed_file_and_wait_for_one_that_is_gone(visit, photos, tmp_path):
-    renamed, gone = (Path(card["name"]) for card in visit().answer_all(title, 2))
+    renamed, gone = (photos / card["name"] for card in visit().answer_all(title, 2))
     renamed.rename(photos / "renamed.png")
     gone.rename(tmp_path / "aside.png")
     (photos / "broken.png").write_text("no picture")

@@ -2,11 +2,11 @@
 
 import socket
 import threading
-from pathlib import Path
 
 import pandas as pd
 import pytest
 import small_shop
+from commands import succeed
 from PIL import Image
 
 import alcie
@@ -63,29 +63,59 @@ def test_a_workbook_without_captions_ends_filled_and_with_a_run_that_has_learned
     assert {card["name"] for card in later.answer_all(lambda card: "")} == set(rest["id"])
 
 
+def test_a_table_that_is_sorted_meanwhile_still_gets_each_caption_in_its_own_row(visit, photos, tmp_path):
+    tab = visit(path=(file := photos / "new.csv"))
+    (card,) = tab.answer_all(lambda card: "a bag", 1)
+    table_of(file)[::-1].to_csv(file, index=False)
+    with pytest.raises(alcie.AlcieError, match="new.csv has changed"):
+        tab.finish()
+    visit(path=file).finish()
+    assert table_of(tmp_path / "out/captions.csv").query("caption == 'a bag'")["id"].tolist() == [
+        card["name"]
+    ]
+
+
+def test_a_table_from_caption_keeps_what_was_approved_in_it_and_a_shops_own_words_come_first(
+    visit, kernel, photos, tmp_path
+):
+    table_of(photos / "new.csv").assign(caption=["our own"] + [""] * 12).to_csv(
+        photos / "own.csv", index=False
+    )
+    succeed("caption", kernel, photos / "own.csv", "--to", filled := tmp_path / "filled.csv")
+    table = table_of(filled)
+    table.loc[7, "caption"], table.loc[1, "review"] = "a woolly hat", "ok"
+    table.to_csv(filled, index=False)
+    cards = {card["name"]: card for card in visit(kernel, filled).answer_all(lambda card: "")}
+    assert len(cards) == 11 and not {"007", "001"} & {*cards} and cards["008"]["suggested"] == "a woolly hat"
+    assert {name: card["earlier"] for name, card in cards.items() if card["earlier"]} == {"000": "our own"}
+
+
 def test_a_kernel_run_first_suggests_what_caption_does_and_then_learns(visit, kernel, photos, tmp_path):
     Image.new("RGB", (40, 40), "white").save(photos / "blank.png")
     before, tab = small_shop.contents(kernel), visit(kernel)
     assert tab.get()["verdict"] == run_verdict(kernel)._asdict()
     cards = tab.answer_all(lambda card: "")
-    plain = alcie.load(kernel).review([card["name"] for card in cards])
+    plain = alcie.load(kernel).review([photos / card["name"] for card in cards])
     columns = ["suggested", "confidence", "review"]
     assert pd.DataFrame(cards)[columns].to_dict("records") == plain[columns].to_dict("records")
     assert tab.client.get(f"/photographs/{cards[0]['similar'][0]['key']}?small").mimetype == "image/jpeg"
 
-    one, other, *_ = (card for card in cards if "hat" in Path(card["name"]).name)
+    one, other, *_ = (card for card in cards if "hat" in card["name"])
     tab.answer("=a woolly hat", one)
     taught = tab.get(key=other["key"])["card"]
     assert taught["suggested"] == "=a woolly hat" and "unlike" not in taught["review"]
     tab.finish()
     assert "'=a woolly hat" in (tmp_path / "out/captions.csv").read_text()
-    assert alcie.caption(tmp_path / "out/run", [one["name"], other["name"]]) == ["=a woolly hat"] * 2
+    assert (
+        alcie.caption(tmp_path / "out/run", [photos / one["name"], photos / other["name"]])
+        == ["=a woolly hat"] * 2
+    )
     assert small_shop.contents(kernel) == before
 
     tab = visit(kernel)
     tab.answer("a felt hat", tab.get(key=one["key"])["card"])
     tab.finish()
-    assert alcie.caption(tmp_path / "out/run", other["name"]) == ["a felt hat"]
+    assert alcie.caption(tmp_path / "out/run", photos / other["name"]) == ["a felt hat"]
 
 
 def test_a_stored_photograph_takes_its_correction_in_place_of_its_caption(visit, kernel):
@@ -99,7 +129,7 @@ def test_a_stored_photograph_takes_its_correction_in_place_of_its_caption(visit,
     assert tab.get(key=other["key"])["card"] == other
 
 
-def test_a_trained_run_collects_the_answers_for_one_update(visit, tmp_path, monkeypatch):
+def test_a_trained_run_collects_the_answers_for_one_update(visit, photos, tmp_path, monkeypatch):
     run = small_shop.train(tmp_path / "shop")
     cards = visit(run).answer_all(lambda card: "")
     ranks = [(-len(card["doubts"]), card["confidence"]) for card in cards]
@@ -110,7 +140,7 @@ def test_a_trained_run_collects_the_answers_for_one_update(visit, tmp_path, monk
     tab.post("again")
     assert tab.answer("a red bag")["card"] == cards[1]
     tab.finish()
-    assert alcie.caption(tmp_path / "out/run", cards[0]["name"]) == ["a red bag"]
+    assert alcie.caption(tmp_path / "out/run", photos / cards[0]["name"]) == ["a red bag"]
 
 
 def test_after_a_failed_ending_the_review_goes_on_and_an_edited_table_is_never_replaced(

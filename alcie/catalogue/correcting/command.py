@@ -13,7 +13,7 @@ from alcie.base.layout import LOCK
 from alcie.base.serving import LOOPBACK, listen, serving
 from alcie.catalogue.captioning import Trained
 from alcie.catalogue.correcting.answers import FILE, Answers
-from alcie.catalogue.correcting.finishing import RUN, Ending
+from alcie.catalogue.correcting.finishing import RUN, Ending, last_change
 from alcie.catalogue.correcting.photographs import Photograph, listed, photographs_of
 from alcie.catalogue.correcting.reviewing import Review
 from alcie.catalogue.correcting.suggesters import Collector, Suggester
@@ -24,7 +24,7 @@ from alcie.config.kernel import KernelSettings
 from alcie.config.loading import load_parameters
 from alcie.config.runs import run_settings
 from alcie.config.schema import Parameters
-from alcie.results.approved import Approved, read_approved
+from alcie.results.approved import read_approved
 from alcie.results.folders import require_files
 from alcie.results.held import stored_data
 from alcie.results.verdict import Verdict, run_verdict
@@ -123,15 +123,18 @@ def opened(
         start = _without_captions(source, overrides)
         data, run, root, verdict = start.data, None, None, _UNSCORED
     _check_out(out, run, paths)
+    read_at = last_change(paths[0])
     products = find_products(paths, data, root, fixed=of_table)
     passed = {
         key: value for key, value in overrides.items() if key.startswith(("data.columns", "device", "cache"))
     }
-    ending = Ending(start.folder if isinstance(start, Trained) else start, products, out, passed, trust_code)
+    ending = Ending(
+        start.folder if isinstance(start, Trained) else start, products, read_at, out, passed, trust_code
+    )
     with _alone(out):
         answers = Answers(out / FILE)
         ending.check()
-        photographs = listed(products, Approved(read_approved(run)) if run else None)
+        photographs = listed(products, read_approved(run) if run else None)
         suggester = _suggester(start, photographs, claims, answers)
         skipped = [problem.encode(errors="replace").decode() for problem in products.skipped.values()]
         review = Review(photographs, suggester, answers, printable(paths[0].resolve().name), verdict, skipped)
@@ -182,5 +185,5 @@ def serve(
             print("\n".join(f"{heading}: {text}" for heading, text in outcome), flush=True)
             review.told.wait(_LINGER)
         except KeyboardInterrupt:
-            log.info("Stopped. Your %s caption(s) are saved in %s", f"{len(review.answered()):,}", out / FILE)
+            log.info("Stopped. Your %s caption(s) are saved in %s", f"{len(review.captions()):,}", out / FILE)
     return len(ending.products.skipped)

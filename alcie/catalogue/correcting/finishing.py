@@ -31,12 +31,19 @@ _DOMAIN = "products"
 _FIELDS = ("id", "image", "caption", "category", "product")
 
 
+def last_change(file: Path) -> int:
+    """When a file was last saved, or 0 if it is none."""
+    return file.stat().st_mtime_ns if file.is_file() else 0
+
+
 @dataclass(frozen=True)
 class Ending:
     """What is written into `out`. It goes on from a run's folder, or starts a run with these parameters."""
 
     start: Path | Parameters
     products: Products
+    read_at: int
+    """The `last_change` of their table before it was read."""
     out: Path
     overrides: Mapping[str, Any]
     trust_code: bool
@@ -48,7 +55,12 @@ class Ending:
         return self.out / ("captions.xlsx" if file and file.suffix.lower() == ".xlsx" else "captions.csv")
 
     def check(self) -> None:
-        """Refuse to replace what a person has made of an earlier ending."""
+        """Refuse to fill rows that may have moved, or to replace what a person has made of an earlier ending."""
+        data = self.products.data
+        if data and data.path and last_change(data.path) != self.read_at:
+            raise AlcieError(
+                f"{data.path} has changed. Stop the command and repeat it: your answers are kept"
+            )
         try:
             check_file(self.table)
             check_folder(self.out / RUN)
@@ -102,10 +114,10 @@ class Ending:
     def write(self, review: Review) -> list[tuple[str, str]]:
         """Returns what was made, in words. The table comes first, so that it stands even if learning fails."""
         self.check()
-        suggested, answers = self._by_row(review.suggestions()), self._by_row(review.answered())
+        suggested, captions = self._by_row(review.suggestions()), self._by_row(review.captions())
         suggestions = pd.DataFrame(list(suggested.values()), list(suggested), list(marks.ADDED))
-        write_targets({self.table: filled_table(self.products, suggestions, self.table, answers)})
-        captions, table = self._by_row(review.captions()), printable(self.table)
+        write_targets({self.table: filled_table(self.products, suggestions, self.table, captions)})
+        table = printable(self.table)
         counts = f"{len(captions):,} approved, {len(suggested) - len(captions):,} with a suggestion only"
         outcome = [("The table", f"{table}\n{counts}")]
         if not captions:

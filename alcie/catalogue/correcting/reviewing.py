@@ -128,17 +128,10 @@ class Review:
             keys = (self._answers.standing.keys() & self._photographs.keys()) | self._approved.keys()
             return {key: caption for key in keys if (caption := self._caption(key))}
 
-    def answered(self) -> dict[str, str]:
-        """Those that were given on the page."""
-        standing = self._answers.standing
-        return {
-            key: text for key, text in self.captions().items() if key in standing and standing[key].caption
-        }
-
     def suggestions(self) -> dict[str, Suggestion]:
         """By key: what the person saw when they answered, or else what the model suggests now."""
         found = {key: Suggestion(caption, 1.0, "") for key, caption in self._approved.items()}
-        found |= {key: self._answers.standing[key].suggestion for key in self.answered()}
+        found |= {key: answer.suggestion for key, answer in self._answers.standing.items() if answer.caption}
         rest = [one for key, one in self._photographs.items() if key not in found]
         for batch in counted(_batches(rest), "suggestions for the table", len(rest)):
             with self._lock:

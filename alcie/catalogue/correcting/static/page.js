@@ -76,7 +76,9 @@ function showControls() {
   $("#skip span").textContent = card.caption ? "Keep as saved" : "Skip";
   $("#save").ariaDisabled = String(!text || !(edited || sight === "seen"));
   $("#label").textContent = edited || card.caption || card.earlier || !card.suggested ? "Your caption" : "Suggested caption";
-  $("#doubts").hidden = !card.suggested && !card.similar.length && state.learns;
+  // Doubts are about the suggestion, not about a person's own words or a model that has yet to learn any.
+  const own = (card.caption || card.earlier) && text !== tidy(card.suggested);
+  $("#doubts").hidden = Boolean(own) || (state.learns && !card.suggested);
   $("#restore").hidden = !card.suggested || text === tidy(card.suggested);
   $("#sure").hidden = !card.suggested || !$("#restore").hidden;
 }
@@ -326,7 +328,7 @@ document.addEventListener("visibilitychange", async () => {
 });
 
 $("#save").onclick = save;
-$("#skip").onclick = event => event.detail < 2 && skip();
+$("#skip").onclick = event => event.detail !== 2 && skip();  // A double click skips one.
 for (const button of document.querySelectorAll(".undo")) button.onclick = undo;
 $("#restore").onclick = () => replaceText(card.suggested);
 $("#verdict summary").onclick = () => sessionStorage.setItem("verdict read", "yes");
