@@ -1,11 +1,14 @@
 """The reasons to doubt a caption: as a table's cell `review`, and in plain words."""
 
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from alcie.metrics.text import words as words_of
-from alcie.models.captioner import Caption
 from alcie.models.claims import claim_finder
 from alcie.models.loops import repetitive
+
+if TYPE_CHECKING:
+    from alcie.models.captioner import Caption
 
 _BETWEEN = "; "
 _PLAIN = {
@@ -36,7 +39,7 @@ class Doubter:
         self.words.update(words_of(text))
 
     def __call__(
-        self, caption: Caption, confidence: float, facts: Mapping[str, str], unlike: bool = False
+        self, caption: "Caption", confidence: float, facts: Mapping[str, str], unlike: bool = False
     ) -> str:
         """The cell `review`, which is empty if nothing is found."""
         text, stated = caption.text, words_of(" ".join(facts.values()))

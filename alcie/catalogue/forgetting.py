@@ -20,7 +20,7 @@ from alcie.methods import build_method
 from alcie.models.features import drop_keys
 from alcie.results.approved import read_approved
 from alcie.results.folders import require_files
-from alcie.results.held import stored_data
+from alcie.results.held import keeps_images, stored_data
 from alcie.results.identity import Manifest
 from alcie.results.trust import trusted_settings
 from alcie.runner.jobs import Job
@@ -194,9 +194,12 @@ def forget(
     dataset = _left(old[~held], stored["data"], domain)
     parent = Parent(trained.folder, stored, approved=approved[~others])
     check_out(out, manifest := _manifest(stored, dataset, domain) | parent.lineage(dataset))
-    parameters = validate(Parameters, dict(trained.parameters) | stored["scoring"] | {"out": out})
+    own = {"out": out, "keep_images": keeps_images(trained.folder)}
+    parameters = validate(Parameters, dict(trained.parameters) | stored["scoring"] | own)
     decoding = settings.decoding.model_copy(update={"max_new_tokens": stored["max_new_tokens"]})
-    job = Job(parameters, dataset, replace(settings, decoding=decoding), manifest, parent=parent)
+    job = Job(
+        parameters, dataset, replace(settings, decoding=decoding, labelling=None), manifest, parent=parent
+    )
     job.scorer.check()
     job.carry_out()
     gone, left = rows[removed], rows[~removed]

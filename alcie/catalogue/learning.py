@@ -14,7 +14,7 @@ import pandas as pd
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv
 from alcie.base.layout import UNTRAINED, locked
-from alcie.base.logs import log_to_stderr
+from alcie.base.logs import log_to_stderr, warning_once
 from alcie.base.validation import validate
 from alcie.catalogue.captioning import CARRIED, Trained
 from alcie.catalogue.new_rows import Growth, read_growth
@@ -25,6 +25,7 @@ from alcie.config.schema import Parameters
 from alcie.methods import method_class
 from alcie.metrics.captions import still_found
 from alcie.results.folders import is_finished, read_manifest, require_files
+from alcie.results.held import keeps_images
 from alcie.results.identity import Manifest
 from alcie.results.manifests import new_manifest
 from alcie.results.trust import trusted_settings
@@ -118,12 +119,14 @@ class _Plan:
             model=settings.model.model_copy(update={"lose_letters": letters}),
             training=parameters.training,
             memory=parameters.memory,
+            labelling=None,  # A run holds only the captions that it has bought.
             evaluation=settings.evaluation.model_copy(update={"validation": validation}),
         )
         manifest = (
             new_manifest(settings, growth.dataset, parameters) | parent.lineage(growth.dataset) | record
         )
-        parameters = parameters.model_copy(update={"out": self.out}) if self.out else parameters
+        own = {"out": self.out or parameters.out, "keep_images": keeps_images(parent.folder)}
+        parameters = parameters.model_copy(update=own)
         return Job(parameters, growth.dataset, settings, manifest, parent=parent), parent
 
     def without_update(self) -> "_Plan":
@@ -136,6 +139,7 @@ class _Plan:
         return replace(self, growth=growth, overrides=overrides)
 
 
+@warning_once()
 def _plan(
     run: str | Path,
     file: Path,
@@ -144,7 +148,6 @@ def _plan(
     overrides: Mapping[str, Any],
     trust_code: bool,
 ) -> _Plan:
-    log_to_stderr()
     trained = Trained(
         run, {key: overrides[key] for key in overrides.keys() & {"device", "cache"}}, trust_code
     )
@@ -269,6 +272,7 @@ def teach(
     """As `learn`, with what it has to say."""
     if out is None:
         raise AlcieError("Name the new run's folder with --out. The old run is only read")
+    log_to_stderr()
     file = Parameters.file_of(data, overrides or {})
     plan = _plan(run, file, domain, out := Path(out), overrides or {}, trust_code)
     job, parent, notes = _learned(plan, out, even_if_worse)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,8 +12,9 @@ from PIL.Image import Image
 from alcie.data.images import open_image
 from alcie.models.captioner import Caption, Evidence, Inputs
 from alcie.models.embedders import Embeddings
-from alcie.models.encoding import open_inputs
+from alcie.models.encoding import as_input, open_inputs
 from alcie.models.fact_words import Facts
+from alcie.models.features import Features
 from alcie.models.loops import repetitive
 from alcie.results.approved import Approved
 from alcie.training.model import Model
@@ -46,24 +48,32 @@ class Restored(Model):
     embeddings: Embeddings
     approved: Approved
 
+    @torch.no_grad()
     def each(
-        self, batches: Iterable[list[Image]], facts: Sequence[Facts], work: Work[Result]
+        self,
+        batches: Iterable[list[Image]],
+        facts: Sequence[Facts],
+        work: Work[Result],
+        features: Features | None = None,
     ) -> list[Result]:
-        """A result an image. `work` gets some of a batch, under the weights that the method chose for them."""
+        """A result an image. `work` gets some of a batch, under the weights that the method chose for them.
+
+        `features` are those of all the images, if the cache keeps them.
+        """
+
+        def at(images: list[Image], first: int, places: np.ndarray) -> list[Result]:
+            some: list[Any] = [images[place] for place in places]
+            if features:
+                inputs: Inputs = as_input(features[first + places], self.device)
+            else:
+                inputs = open_inputs(some, self.captioner, self.device)
+            return work(inputs, [facts[row] for row in first + places], some)
+
         results: list[Result] = []
         for images in batches:
-            results += self._routed(images, facts[len(results) : len(results) + len(images)], work)
+            embed = partial(self.embeddings.of_others, images)
+            results += self.method.route(self, len(images), embed, partial(at, images, len(results)))
         return results
-
-    @torch.no_grad()
-    def _routed(self, images: list[Image], facts: Sequence[Facts], work: Work[Result]) -> list[Result]:
-        def at(places: np.ndarray) -> list[Result]:
-            some: list[Any] = [images[place] for place in places]
-            return work(
-                open_inputs(some, self.captioner, self.device), [facts[place] for place in places], some
-            )
-
-        return self.method.route(self, len(images), lambda: self.embeddings.of_others(images), at)
 
     def write(self, inputs: Inputs) -> list[Caption]:
         """The method's captions, each on one line."""

@@ -15,6 +15,7 @@ from alcie.base.bars import counted
 from alcie.catalogue.doubts import Doubter
 from alcie.catalogue.restored import Restored, opened
 from alcie.data.facts import split_facts
+from alcie.data.images import inspect
 from alcie.data.splits import lots
 from alcie.metrics.text import words
 from alcie.models.captioner import Caption, Evidence
@@ -133,13 +134,34 @@ class Reviewer:
         """What finds the reasons to doubt this run's captions."""
         return Doubter(self._words, self.least_confidence, claims)
 
+    @property
+    def _one_tower(self) -> bool:
+        """Whether the captioner's features are the embedder's."""
+        return bool(self._features and self._features.recipe == self._embeddings.images.recipe)
+
+    def _cached(self, images: Sequence[Any]) -> Features | None:
+        """Embeddings are small, so the cache keeps those of a table that will be learned, or captioned again."""
+        captioner, many = (
+            self._model.captioner,
+            len(images) >= _BATCH and all(type(one) is str for one in images),
+        )
+        if not (self._cache and self._one_tower and captioner.feature_key and many):
+            return None
+        table = pd.DataFrame(
+            {"image": images, "digest": [inspect(one).digest for one in images]}, dtype=object
+        )
+        parts = captioner.feature_key, captioner.preprocess, captioner.encode
+        features = image_features(table, *parts, self._model.device, self._cache)
+        features.fill(np.arange(len(table)), "images to embed")
+        return features
+
     def _judge(
         self, inputs: Any, facts: list[Facts], images: list[Image]
     ) -> list[tuple[Caption, Evidence, bool]]:
         """Each image's caption, its confidence, and whether the image is unlike the known ones."""
-        # A captioner that has the embedder's tower has done that work already.
-        shared = self._features and self._features.recipe == self._embeddings.images.recipe
-        far = self.unlike(inputs[:, 0].cpu().numpy() if shared else self._embeddings.of_others(images))
+        far = self.unlike(
+            inputs[:, 0].cpu().numpy() if self._one_tower else self._embeddings.of_others(images)
+        )
         cases = zip(self._model.rate(self._model.captioner.knowing(inputs, facts)), far, images, strict=True)
         return [(*rated, bool(unlike) or is_blank(image)) for rated, unlike, image in cases]
 
@@ -156,8 +178,9 @@ class Reviewer:
         An approved caption has the confidence 1, and is not doubted. `quiet` shows no progress.
         """
         doubts, facts, rows = self.doubter(claims), facts or [{}] * len(images), []
+        features = None if quiet else self._cached(images)
         batches = opened(images, self._size) if quiet else self._batches(images, "images to caption")
-        judged = self._model.each(batches, facts, self._judge)
+        judged = self._model.each(batches, facts, self._judge, features)
         for image, known, (caption, evidence, unlike) in zip(images, facts, judged, strict=True):
             if approved := self._model.approved.caption(image, known):
                 rows.append((approved, 1.0, "", approved, ""))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from alcie.base.errors import AlcieError
+from alcie.base.logs import warning_once
 from alcie.cli.options import Run, TrustCode
 from alcie.cli.studies import verdict
 
@@ -54,9 +55,10 @@ def caption(
     if to:
         sheets.check_targets(trained, to)
     data = load_parameters(trained.parameters.model_copy(update={"data": trained.data}), of_table).data
-    products = find_products(paths, data, trained.image_root, strict=not to, fixed=of_table)
-    if to:
-        sheets.write_sheets(trained, products, paths, to, words)
+    with warning_once():
+        products = find_products(paths, data, trained.image_root, strict=not to, fixed=of_table)
+        if to:
+            sheets.write_sheets(trained, products, paths, to, words)
     for line in map(str, to) if to else sheets.lines(trained, products):
         typer.echo(line)
     sheets.say_verdict(trained)

@@ -90,6 +90,12 @@ def store_data(
     write_csv(folder / "held.csv", table.assign(image=images, neighbour=nearest, further=further))
 
 
+def keeps_images(folder: Path) -> bool:
+    """False for a run that only notes where its images lie. Those that go on from it do the same."""
+    images = read_csv(folder / "held.csv")["image"]
+    return bool(images.str.fullmatch("|held/.*|drawn:.*").all())
+
+
 def stored_data(folder: Path) -> tuple[pd.DataFrame, dict[str, list[str]]]:
     """The run's rows, with images where it holds them; and each held-out id's nearest training ids."""
     if not (folder / "held.csv").is_file():

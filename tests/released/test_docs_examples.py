@@ -86,6 +86,8 @@ def shop(workplace, monkeypatch):
     table.query("category != 'dresses'").to_csv("products.csv", index=False)
     table.query("category == 'dresses'").to_csv("autumn.csv", index=False)
     shutil.copytree("tops", "new_photos", ignore=shutil.ignore_patterns("*.csv"))
+    new = pd.DataFrame({"image": sorted(Path("new_photos").iterdir()), "caption": "", "category": "tops"})
+    new.to_csv("new.csv", index=False)
     shutil.copy(files.iloc[0], "a.jpg")
 
     least = yaml.safe_load(Path("study.yaml").read_text()) | {
@@ -130,10 +132,11 @@ def test_the_commands_on_a_catalogue_work(shop, command, block):
     for words in commands(block):
         command(*words)
         if words[0] == "caption" and "--to" in words:
-            sheet = pd.read_csv(file := words[words.index("--to") + 1], dtype=str, keep_default_na=False)
+            workbook = (file := words[words.index("--to") + 1]).endswith(".xlsx")
+            sheet = (pd.read_excel if workbook else pd.read_csv)(file, dtype=str, keep_default_na=False)
             assert len(sheet) == len(list(Path("new_photos").iterdir()))
             sheet.loc[0, "caption"] = "a corrected top"
-            sheet.to_csv(file, index=False)
+            (sheet.to_excel if workbook else sheet.to_csv)(file, index=False)
     assert alcie.load_results("results/products").runs
 
 

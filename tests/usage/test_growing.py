@@ -174,7 +174,9 @@ def test_no_product_or_caption_ever_lies_in_two_splits(ties):
     def table(rows, prefix):
         names = [f"{prefix}{at}" for at in range(len(rows))]
         frame = pd.DataFrame(rows, columns=["product", "caption", "domain"]).astype(str)
-        return frame.assign(id=names, image=names, digest=names, sketch="", category="", bytes=1, split="")
+        return frame.assign(
+            id=names, image=names, digest=names, sketch="", facts="", category="", bytes=1, split=""
+        )
 
     old = table([(at, at, "a") for at in range(6)], "old").assign(split=SPLITS * 2)
     new = split_new(table(ties, "new"), old, Data(), learn_all=False)

@@ -105,6 +105,16 @@ def test_a_table_comes_back_as_it_was_with_captions_from_its_facts(shop, suffix)
         shop.trained.caption(images[0], {"colour": "red"})
 
 
+def test_many_products_get_the_same_captions_through_the_cache(shop, monkeypatch):
+    images, facts = (
+        [photograph(shop, one) for one in shop.rows["Article"]],
+        shop.rows[["Brand"]].to_dict("records"),
+    )
+    plain, cached = shop.trained.caption(images, facts), alcie.load(shop.run, {"cache": shop.root / "cache"})
+    monkeypatch.setattr(cached.model.captioner, "encode", None)
+    assert list(cached.review(images, facts=facts)["caption"]) == plain
+
+
 def test_one_verdict_is_shown_everywhere(shop):
     verdict = verdict_text(shop.root / "study").split("\n\n")[-1]
     status, printed = command("caption", shop.run, shop.root / "new.csv")
