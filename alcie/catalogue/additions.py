@@ -30,7 +30,7 @@ def images_of(
 
     A row that a person has `answered` is not dropped for its category, be that empty, unmapped or too small.
     """
-    reading = Reading(dropped=+source.dropped)
+    reading = Reading(columns=source.columns, dropped=+source.dropped)
     rows = source.fields(data.columns.facts)
     named = "category" in source.rows and not data.clusters
     if domain or answered or not named:
@@ -58,7 +58,7 @@ def images_of(
         reading.notes.append(
             f"No domain holds {names}. Put them in data.domains, or teach them with --domain"
         )
-    table = _opened(reading.drop(table, unmapped, "category in no domain"))
+    table = _opened(reading.drop(table, unmapped, "category in no domain"), data)
     for reason, names in reading.named.items():
         log.warning("Dropped %d row(s): %s%s", reading.dropped[reason], reason, names and f" ({names})")
     for note in reading.notes:
@@ -66,10 +66,10 @@ def images_of(
     return table
 
 
-def _opened(table: pd.DataFrame) -> pd.DataFrame:
+def _opened(table: pd.DataFrame, data: Data) -> pd.DataFrame:
     found: dict[int, Inspection] = {}
     bad: dict[int, BadImage] = {}
-    open_images(table["image"], found, bad)
+    open_images(table["image"], found, bad, data.image_root)
     for error in bad.values():
         log.warning("Skipped: %s", error)
     return inspected(table.drop(index=list(bad)), found)

@@ -18,7 +18,8 @@ def answered_rows(corrections: Source, data: Data) -> pd.DataFrame:
         with suppress(BadImage):  # It has been named already.
             digests[label] = inspect(image).digest
     rows = rows.loc[list(digests)].assign(digest=list(digests.values()), domain="")
-    return rows.assign(product=rows["product"].mask(rows["product"] == "", rows["id"]))
+    first = rows.groupby("row")["id"].transform("first")  # The images in one cell show one product.
+    return rows.assign(product=rows["product"].mask(rows["product"] == "", first))
 
 
 def reworded_rows(

@@ -115,7 +115,9 @@ class Trained:
 
     def _facts(self, facts: Known, count: int) -> list[dict[str, str]]:
         """Each image's facts as text, under the run's names for them."""
-        given = [{}] * count if facts is None else [facts] if isinstance(facts, Mapping) else list(facts)
+        given: list[Any] = (
+            [{}] * count if facts is None else [facts] if isinstance(facts, Mapping) else list(facts)
+        )
         if len(given) != count or not all(isinstance(own, Mapping) for own in given):
             raise AlcieError(f"facts must be a dict for each of the {count:,} image(s)")
         names = {fold(name): name for name in self.data.columns.facts or ()}

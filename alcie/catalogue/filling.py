@@ -59,7 +59,9 @@ def _grid(source: Source, encoding: str | None) -> tuple[Grid, bool]:
     assert source.file
     read = {name: [heading] for name, heading in source.columns.items() if heading in source.extras}
     table = read_columns(
-        source.file, Wanted(read or {"first": source.extras.columns[:1]}, spills="caption"), encoding
+        source.file,
+        Wanted(read or {"first": source.extras.columns[:1]}, spills="caption", lists=["image", "first"]),
+        encoding,
     )
     if len(table.whole) != len(source.extras):
         raise AlcieError(f"{source.file} has changed since it was read. Repeat the command")

@@ -57,7 +57,7 @@ def _rows_of(products: Sequence[str], rows: pd.DataFrame, run: Path) -> pd.Serie
     names += [pd.Series(map(str.removeprefix, own, rows["domain"] + "/"), rows.index) for own in names]
     chosen: list[str] = []
     for name in map(str.strip, products):
-        found = next(
+        found: list[str] = next(
             (rows["product"][own == name].unique().tolist() for own in names if (own == name).any()), []
         )
         if not found:

@@ -234,7 +234,7 @@ def _learned(plan: _Plan, out: Path, even_if_worse: bool) -> tuple[Job, Parent, 
     return (
         job,
         parent,
-        [f"{note} To take the update all the same, add --even-if-worse and name a new folder."],
+        [f"{note} To take the update all the same, give the table to `alcie learn --even-if-worse`."],
     )
 
 

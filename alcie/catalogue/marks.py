@@ -21,6 +21,7 @@ HOW_TO_ANSWER = (
 )
 _APPROVALS = {APPROVED, "ok", "okay", "yes"}
 _DIGITS = 6
+_STRAIGHT = str.maketrans("‘’“”", "''\"\"")
 
 
 def headings(present: Iterable[str]) -> dict[str, str]:
@@ -40,7 +41,8 @@ def cells(source: Source, heading: str) -> pd.Series:
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(tidy_text(text).encode()).hexdigest()[:_DIGITS]
+    """A spreadsheet may respace a text or curl its quotes, and that is no edit."""
+    return hashlib.sha256(tidy_text(text).translate(_STRAIGHT).encode()).hexdigest()[:_DIGITS]
 
 
 def mark(caption: str, suggested: str, root: str) -> str:

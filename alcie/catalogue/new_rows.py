@@ -111,6 +111,13 @@ def _new_images(
         new.loc[unplaced, "domain"] = trained.reviewer.domains(new["image"][unplaced].tolist())
     new["category"] = new["category"].mask(new["category"] == NO_CATEGORY, new["domain"])
     new = split_new(new, old, data, learn_all)
+    # Approved suggestions are the ones that the model got right, so among the scored images they would flatter it.
+    if learn_all and (held := (new["split"] != "train") & new["domain"].isin(old["domain"])).any():
+        log.info(
+            "%d caption(s) are tied to validation or test products. They stick, but are not trained on",
+            held.sum(),
+        )
+        new = new[~held].copy()
     # A product may be photographed again under its old name.
     while (taken := new["id"].isin(old["id"])).any():
         new["id"] = new["id"].mask(

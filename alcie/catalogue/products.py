@@ -14,7 +14,7 @@ from alcie.catalogue.layouts import read_later
 from alcie.config.data import Data
 from alcie.data.facts import split_facts
 from alcie.data.images import BadImage, inspect
-from alcie.data.paths import IMAGE_SUFFIXES, image_root, place_images
+from alcie.data.paths import IMAGE_SUFFIXES, image_root, paths_in, place_images, row_for_each
 from alcie.data.readers import read_source
 from alcie.data.readers.table import USUAL_HEADINGS, read_rows
 from alcie.data.source import Source
@@ -25,7 +25,7 @@ COLUMNS = ["id", "name", "image", "digest", "product", "category", "caption", "f
 OF_TABLE = ("data.columns", "data.image_root", "data.encoding")
 """The keys that say how a table is read."""
 _TABLES = (*TABLE_SUFFIXES, ".json", ".txt", ".xls", ".ods", ".numbers")
-_UNREAD = (".heic", ".heif", ".jxl", ".jfif", ".psd", ".dng", ".cr2", ".nef", ".svg")
+_UNREAD = (".heic", ".heif", ".jxl", ".psd", ".dng", ".cr2", ".nef", ".svg")
 """Files in a folder that are images to their owner: any that cannot be read is named, not passed over."""
 
 
@@ -88,7 +88,8 @@ def _perhaps_uncaptioned(data: Data) -> Source:
             raise
     bare = data.model_copy(update={"columns": data.columns.model_copy(update={"caption": None})})
     table = read_rows(file := data.path.absolute(), bare, USUAL_HEADINGS | {"caption": []}, ["image"])
-    rows = place_images(table.frame, image_root(data, file.parent), data)
+    rows = row_for_each(table.frame, list(map(paths_in, table.frame["image"])))
+    rows = place_images(rows, image_root(data, file.parent), data)
     return Source(rows, "a table", table.headings, table.dropped, file=file, extras=table.whole)
 
 

@@ -19,7 +19,7 @@ import alcie
 from alcie.base.files import read_csv, read_json
 from alcie.catalogue.additions import changed_rows
 from alcie.catalogue.filling import filled_table
-from alcie.catalogue.marks import answers
+from alcie.catalogue.marks import answers, mark
 from alcie.catalogue.products import find_products
 from alcie.data import Data
 from alcie.data.facts import join_facts
@@ -209,6 +209,37 @@ def test_only_answers_are_learned_in_their_categories_and_they_stick(shop, edite
     status, said = command("forget", out, "--product", "00100", "--out", left := tmp_path / "left")
     assert status == 0 and list(read_approved(left)["caption"]) == texts[1:], said
     assert not [name for name, content in contents(left).items() if b"Tasche" in content]
+
+
+def test_an_answer_never_joins_the_images_that_are_scored(shop, tmp_path):
+    table = read(shop.filled)[:1].assign(Title="a fine bag", split="test")
+    table.to_csv(file := shop.filled.with_name("tied.csv"), index=False)
+    alcie.learn(shop.run, file, out=tmp_path)
+    assert len(read_csv(tmp_path / "held.csv")) == 48
+    assert list(read_approved(tmp_path)["caption"]) == list(table["Title"])
+
+
+def test_curled_quotes_are_no_edit(tmp_path):
+    row = {"Article": "1", "Title": "", "suggested": "Men’s hat", "alcie": mark("", "Men's hat", "")}
+    pd.DataFrame([row, row | {"suggested": "Men’s cap"}]).to_csv(tmp_path / "curled.csv", index=False)
+    assert given(tmp_path / "curled.csv") == {1: "Men’s cap"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "captioned"),
+    [
+        ("list.jsonl", '{"id": "007", "image": ["photos/none.jpg", "photos/00100.jpg"]}', ["=a guess"]),
+        (
+            "shopify.csv",
+            "Handle,Title,Type,Image Src\nb,Bag,bag,photos/00100.jpg\nb,,,\nb,,,photos/00101.jpg",
+            ["=a guess", "", "=a guess"],
+        ),
+    ],
+)
+def test_rows_of_several_images_or_none_come_back_once(shop, tmp_path, name, text, captioned):
+    (shop.root / name).write_text(text)
+    found = fill(shop, shop.root / name, file := tmp_path / "filled.xlsx")
+    assert list(read(file)["suggested"]) == captioned and not found.skipped
 
 
 def test_a_held_out_caption_sticks_untrained_and_changed_facts_are_taken_over(shop, tmp_path):
