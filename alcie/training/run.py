@@ -34,6 +34,7 @@ from alcie.training.general import GeneralAbility
 from alcie.training.model import BuildMethod, Model
 from alcie.training.optimiser import Optimiser
 from alcie.training.own_steps import OwnSteps, endless_optimiser
+from alcie.training.recalled import Recalled
 from alcie.training.samples import Samples
 from alcie.training.schedule import (
     Schedule,
@@ -93,6 +94,7 @@ class Run(Model):
         self.checkpoint, self.state, self._epoch = checkpoint, checkpoint.state, 0
         self._open: tuple[str, Schedule] | None = None
         self._within_batch, self._own = False, OwnSteps()
+        self._recalled: Recalled | None = None
         self._met: set[str] = set()
         """The domains that the user's own steps have trained on."""
         self.reveal([row for *_, row in self.state.bought])
@@ -165,7 +167,7 @@ class Run(Model):
         if self.checkpoint.best:
             set_weights(self.captioner, self.checkpoint.best, "of the best epoch")
             self.extend_vocabulary(domains)  # A stored epoch may know only the beginnings of long captions.
-        self.checkpoint.best = {}
+        self.checkpoint.best, self._recalled = {}, None
         self.checkpoint.track(None)
 
     def _round(self, domains: Sequence[str], rows: np.ndarray, training: Training) -> Iterator[TrainingBatch]:
@@ -175,6 +177,7 @@ class Run(Model):
             self._fit(rows)
         self._optimiser = Optimiser(self._parts, training, len(schedule.steps) - self._first, self.device)
         self.checkpoint.track(self._optimiser)
+        self._recalled = Recalled() if self.settings.model.fitted and training.epochs > 1 else None
         for batches in schedule.steps[state.step :]:
             dropout = stream(self.settings.random_seed, Stream.DROPOUT, state.phase, state.step)
             for batch in batches:
@@ -225,15 +228,19 @@ class Run(Model):
         """
         own = isinstance(rows, TrainingBatch)
         at = np.r_[rows.rows if isinstance(rows, TrainingBatch) else rows, pooled].astype(int)
-        inputs = self.samples.inputs(at)
         tokens = self.samples.tokens(at, self._epoch if epoch is None else epoch)
         if self._between_phases and torch.is_grad_enabled():
             self.captioner.extend_vocabulary(self.samples.all_tokens(at[self._training_rows(at)]))
             if self._own.begun:
                 self.captioner.train()
                 own = not self._own.rows
-        with self.device.autocast(), fixed_statistics(self.captioner, not own):
-            return self.captioner.predict(inputs, tokens)
+
+        def compute(some: np.ndarray, captions: Sequence[Sequence[int]]) -> Prediction:
+            inputs = self.samples.inputs(some)
+            with self.device.autocast(), fixed_statistics(self.captioner, not own):
+                return self.captioner.predict(inputs, captions)
+
+        return self._recalled.predict(at, tokens, compute) if self._recalled else compute(at, tokens)
 
     def loss(self, rows: TrainingBatch | Rows, prediction: Prediction | None = None) -> Tensor:
         """The mean token loss, and 0 of no rows. A training batch's losses and entropies go into `log`."""
@@ -371,7 +378,7 @@ class Run(Model):
         state.buffers += [[name, *entry] for entry in self.buffer]
         state.phase, state.step = state.phase + 1, 0
         state.losses, state.entropies, state.validation = [], [], []
-        self._open, self.checkpoint.best = None, {}
+        self._open, self.checkpoint.best, self._recalled = None, {}, None
 
     def caption(self, after: str, domains: Sequence[str], also: str = "test") -> None:
         """Caption the domains' held-out images, but for those that are already filed under `after`.

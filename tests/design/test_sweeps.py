@@ -1,6 +1,7 @@
 """Sweeps over a study's own labels, with declared comparisons; and what makes a study of many runs cheap."""
 
 import pytest
+import torch
 from small_shop import table
 
 import alcie
@@ -56,3 +57,19 @@ def test_captioning_only_at_the_end_and_keeping_no_image_change_no_final_caption
     assert "fell short" not in verdict_text(cheap) and "forgot" not in verdict_text(cheap)
     reviews = [alcie.load(study).review(tmp_path / "photos/0.jpg") for study in (plain, cheap)]
     assert reviews[0].equals(reviews[1])
+
+
+def test_a_fitted_captioner_predicts_each_sample_once_a_phase_and_as_it_would_afresh(drawn, monkeypatch):
+    run, asked = alcie.start(drawn("x", training__epochs=3)), []
+    predict = run.captioner.predict
+    monkeypatch.setattr(
+        run.captioner, "predict", lambda *given: asked.append(len(given[1])) or predict(*given)
+    )
+    rows = run.dataset.rows("shoes", "train")[:3]
+    for domain in ("shoes", "tops"):
+        asked.clear()
+        for batch in run.batches(domain):
+            both = [*batch.rows, *rows]
+            plain = predict(run.samples.inputs(both), run.samples.tokens(both, batch.epoch))
+            torch.testing.assert_close(run.predict(batch, rows), plain)
+    assert sum(asked) == 12 + 3 + 2  # The domain's, the pooled and the validation samples.
