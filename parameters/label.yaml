@@ -1,7 +1,7 @@
 # Which images are worth a caption? Nine comparisons of acquisitions, on the data and captioner of `remember`.
 # DECLARED, AND NOT YET RUN. Change nothing under `confirmatory`, and add no seed or order to it.
 #
-#   alcie run label --set data.path=FOLDER && alcie report results/label      288 runs; notebook 18 draws them
+#   alcie run label --set data.path=FOLDER && alcie report results/label      192 runs; notebook 18 draws them
 extends: remember
 name: label
 strategies:                   # Each keeps every caption that it buys, so only the buying differs.
@@ -25,7 +25,7 @@ sweeps:
       strategies: [buy_uncertain, buy_diverse, buy_typical]
       baseline: buy_random
       seeds: [3201]
-      orders: 24
+      orders: 16
       metric: rouge_l
       margin: 0.01
       alpha: 0.05             # For all three budgets together.

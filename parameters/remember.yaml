@@ -1,7 +1,7 @@
 # When does selection beat random sampling? Sixteen comparisons with the closed-form captioner, on product photographs.
 # DECLARED, AND NOT YET RUN. Change nothing under `confirmatory`, and add no seed or order to it.
 #
-#   alcie run remember --set data.path=FOLDER && alcie report results/remember      480 runs; notebook 17 draws them
+#   alcie run remember --set data.path=FOLDER && alcie report results/remember      320 runs; notebook 17 draws them
 name: remember
 data:
   train_per_domain: 280
@@ -10,11 +10,11 @@ data:
   lowercase: true
   split_seed: 3001            # No earlier run used this split seed, or the seed below.
 models:
-  kernel: {tower: google/siglip-base-patch16-224}
-embedder: {kind: transformers, clip: google/siglip-base-patch16-224}
+  kernel: {tower: timm/vit_base_patch32_clip_224.openai}    # The thesis's CLIP, by which selection clusters too.
+embedder: {kind: openclip, clip: timm/vit_base_patch32_clip_224.openai}
 strategies: [random, uncertainty, diversity, hybrid, typical]
 seeds: [3001]
-orders: 24                    # The seed draws other random numbers in each, so these are 24 replicates.
+orders: 16                    # The seed draws other random numbers in each, so these are 16 replicates.
 training: {epochs: 6, batch_size: 16}   # Nothing trains on these batches. Selection sees them, as it does in `confirm`.
 memory: {capacity: 280}       # The thesis's sixth. These runs are also the sweep's last value.
 sweeps:
@@ -29,11 +29,11 @@ sweeps:
       strategies: [uncertainty, diversity, hybrid, typical]
       baseline: random
       seeds: [3001]
-      orders: 24
+      orders: 16
       metric: rouge_l
       margin: 0.01
       alpha: 0.05             # For all four capacities together. Each has a quarter, under Holm's correction.
-metrics: [rouge_l, cider]
+metrics: [rouge_l]
 evaluation: {validation: false, every_phase: false}
 keep_images: false
 launcher: {threads: 1}

@@ -1,7 +1,7 @@
 # The comparisons of `remember`, on the aerial photographs and five domains of `aerial`.
 # DECLARED, AND NOT YET RUN. Change nothing under `confirmatory`, and add no seed or order to it.
 #
-#   alcie run remember_aerial --set data.path=FOLDER && alcie report results/remember_aerial      480 runs
+#   alcie run remember_aerial --set data.path=FOLDER && alcie report results/remember_aerial      320 runs
 extends: remember
 name: remember_aerial
 data:
@@ -12,9 +12,6 @@ data:
     roads: [freeway, intersection, overpass, parkinglot]
     transport: [airplane, harbor, runway, storagetanks]
     sport: [baseballdiamond, golfcourse, tenniscourt]
-models:
-  kernel: {tower: timm/vit_base_patch32_clip_224.openai}    # The thesis's CLIP.
-embedder: {kind: openclip, clip: timm/vit_base_patch32_clip_224.openai}
 memory: {capacity: 200}       # A sixth of the training images.
 sweeps:
   capacity:
@@ -28,7 +25,7 @@ sweeps:
       strategies: [uncertainty, diversity, hybrid, typical]
       baseline: random
       seeds: [3001]
-      orders: 24
+      orders: 16
       metric: rouge_l
       margin: 0.01
       alpha: 0.05

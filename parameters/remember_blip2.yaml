@@ -14,7 +14,7 @@ models:
     dropout: 0
     training: {epochs: 6, batch_size: 16, learning_rate: 0.001}
 data: {validation_per_domain: 40}       # As in `confirm`, since they choose each phase's best epoch.
-embedder: {kind: openclip, clip: timm/vit_base_patch32_clip_224.openai}
+metrics: [rouge_l, cider]
 strategies: [random, diversity, typical]
 seeds: [3101, 3102, 3103, 3104, 3105, 3106]
 orders: 1
