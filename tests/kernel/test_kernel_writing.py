@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from alcie.models.kernel import ridge
+from alcie.models.kernel.calibration import AS_ESTIMATED, calibrated, fit_curve
 from alcie.models.kernel.choosing import Choice
 from alcie.models.kernel.phrases import phrase_of, text_of
 from alcie.models.kernel.ridge import Kernel, Ridge
@@ -188,3 +189,11 @@ def test_a_row_is_learned_at_once_and_dropped_without_a_trace():
     assert texts(store, new) == ["Nova Kids' Teal Cap"]
     store.keep(np.arange(len(TITLES)))
     assert store.write(embedded(new, TITLES[3]), [{}, {}]) == before
+
+
+def test_estimates_are_calibrated_to_how_often_they_came_true():
+    estimates = [{"hat": 0.2, "red": 0.6}] * 1000
+    references = [[phrase_of("hat red")]] * 50 + [[phrase_of("red")]] * 850 + [[phrase_of("bag")]] * 100
+    chances = calibrated(estimates[0], fit_curve(estimates, references))
+    assert chances == pytest.approx({"hat": 0.05, "red": 0.9}, abs=0.015)
+    assert fit_curve([{}], references[:1]) == AS_ESTIMATED

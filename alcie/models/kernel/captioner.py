@@ -91,7 +91,7 @@ class KernelCaptioner(Captioner):
         rows = {"ids": ids, "captions": captions, "facts": facts}
         record: dict[str, Any] = {name: [own[at] for at in order] for name, own in rows.items()}
         store = Store(embeddings := embeddings[order], record["captions"], record["facts"])
-        record |= {"kernel": store.choice.kernel._asdict(), "context": store.choice.context}
+        record |= store.choice._asdict() | {"kernel": store.choice.kernel._asdict()}
         self.embeddings = torch.from_numpy(embeddings)
         text = json.dumps(record, ensure_ascii=False)
         self.record = torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)
@@ -105,7 +105,9 @@ class KernelCaptioner(Captioner):
             if len(stored):
                 record = json.loads(stored.numpy().tobytes())
                 rows = self.embeddings.cpu().numpy(), record["captions"], record["facts"]
-                self._opened.store = Store(*rows, Choice(Kernel(**record["kernel"]), record["context"]))
+                self._opened.store = Store(
+                    *rows, Choice(Kernel(**record["kernel"]), record["context"], record["curve"])
+                )
                 self._opened.ids = record["ids"]
         return self._opened
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from alcie.models.kernel.calibration import AS_ESTIMATED, calibrated, fit_curve
 from alcie.models.kernel.phrases import Phrase, phrase_of, runs_of, text_of
 from alcie.models.kernel.ridge import Kernel, Ridge
 from alcie.models.kernel.space import FEW, Points
@@ -27,6 +28,7 @@ class Choice(NamedTuple):
 
     kernel: Kernel = Kernel()
     context: int | None = None
+    curve: Sequence[float] = AS_ESTIMATED
 
 
 def choose(points: Points, targets: Targets) -> Choice:
@@ -50,8 +52,12 @@ def choose(points: Points, targets: Targets) -> Choice:
     if stored.facts.nnz:
         kernel = min((kernel._replace(facts=weight) for weight in FACTS), key=error)
     weights, nearest = Ridge(stored, kernel).weights(points[held])
-    cases = zip(targets.chances(weights @ shares, facts), kept[nearest], facts, strict=True)
-    writers = [Writer(chances, targets.known(rows, own), own) for chances, rows, own in cases]
+    estimates = targets.chances(weights @ shares, facts)
+    curve = fit_curve(estimates, [targets.phrases[row] for row in held])
+    cases = zip(estimates, kept[nearest], facts, strict=True)
+    writers = [
+        Writer(calibrated(chances, curve), targets.known(rows, own), own) for chances, rows, own in cases
+    ]
     references = [[phrase_of(text_of(phrase)) for phrase in targets.phrases[row]] for row in held]
     best, chosen = None, None
     for context in CONTEXTS:
@@ -59,7 +65,7 @@ def choose(points: Points, targets: Targets) -> Choice:
         # A freer way of writing must gain more than its standard error.
         if best is None or (scores - best).mean() > (scores - best).std() / len(scores) ** 0.5:
             best, chosen = scores, context
-    return Choice(kernel, chosen)
+    return Choice(kernel, chosen, curve)
 
 
 def _overlap(text: str, references: Sequence[Phrase]) -> float:

@@ -14,6 +14,7 @@ Phrase = tuple[str, ...]
 Term = str | tuple[str, str]
 Chances = dict[Term, float]
 """How likely an image's caption is to hold each word and pair. Unlikely ones are left out."""
+UNLIKELY = 0.01
 START, END = "\x02", "\x03"
 CLAIM = claim_pattern()
 _GLUE = "\x04"

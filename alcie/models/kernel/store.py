@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from alcie.models.fact_words import Facts
+from alcie.models.kernel.calibration import calibrated
 from alcie.models.kernel.choosing import Choice, choose
 from alcie.models.kernel.phrases import Chances, text_of
 from alcie.models.kernel.ridge import Ridge
@@ -62,10 +64,9 @@ class Store:
         weights, nearest = self._ridge.weights(self._space.place(embeddings, facts))
         values, columns = (part.reshape(len(nearest), -1) for part in (weights.data, weights.indices))
         heaviest = np.take_along_axis(columns, np.argsort(-values, kind="stable")[:, :3], 1).tolist()
-        targets = self._targets
-        cases = zip(targets.chances(weights @ targets.shares, facts), nearest, facts, heaviest, strict=True)
+        cases = zip(self._chances(weights, facts), nearest, facts, heaviest, strict=True)
         return [
-            Written(*Writer(chances, targets.known(rows, own), own).write(self.choice.context), sources)
+            Written(*Writer(chances, self._targets.known(rows, own), own).write(self.choice.context), sources)
             for chances, rows, own, sources in cases
         ]
 
@@ -79,8 +80,12 @@ class Store:
                     weights = self._ridge.left_out[same[at].argmax(1)]
                 else:
                     weights = self._ridge.weights(self._space.place(embeddings[at], own))[0]
-                found |= zip(at, self._targets.chances(weights @ self._targets.shares, own), strict=True)
+                found |= zip(at, self._chances(weights, own), strict=True)
         return [found[at] for at in range(len(embeddings))]
+
+    def _chances(self, weights: sparse.csr_array, facts: Sequence[Facts]) -> list[Chances]:
+        estimates = self._targets.chances(weights @ self._targets.shares, facts)
+        return [calibrated(own, self.choice.curve) for own in estimates]
 
 
 def _digests(embeddings: np.ndarray) -> np.ndarray:

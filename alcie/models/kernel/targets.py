@@ -10,9 +10,8 @@ from scipy import sparse
 
 from alcie.models.fact_words import Facts
 from alcie.models.kernel.copying import is_marked, joined, marked_terms, recast, term_for
-from alcie.models.kernel.phrases import Chances, Phrase, Term, phrase_of
+from alcie.models.kernel.phrases import UNLIKELY, Chances, Phrase, Term, phrase_of
 
-_UNLIKELY = 0.01
 _KNOWN = 128
 """The nearest images' captions from which one is written."""
 
@@ -63,7 +62,7 @@ class Targets:
         found, terms = [], self._terms
         for (start, end), own in zip(pairwise(estimates.indptr), facts, strict=True):
             values, columns = estimates.data[start:end], estimates.indices[start:end]
-            wanted = np.flatnonzero((values >= _UNLIKELY) | self._marked[columns])
+            wanted = np.flatnonzero((values >= UNLIKELY) | self._marked[columns])
             wanted = wanted[np.argsort(columns[wanted])]
             sums: Chances = defaultdict(float)
             parts = (
@@ -73,7 +72,7 @@ class Targets:
             )
             for column, value, marked in zip(*parts, strict=True):
                 sums[term_for(terms[column], own) if marked else terms[column]] += value
-            found.append({term: min(value, 1.0) for term, value in sums.items() if value >= _UNLIKELY})
+            found.append({term: min(value, 1.0) for term, value in sums.items() if value >= UNLIKELY})
         return found
 
     def known(self, rows: np.ndarray, facts: Facts) -> list[Phrase]:
