@@ -56,6 +56,17 @@ def _smolvlm():
     return processor, config
 
 
+def _smolvlm2():
+    first, config = _smolvlm()
+    tokenizer = first.tokenizer
+    images = hf.SmolVLMImageProcessor(size={"longest_edge": 32}, max_image_size={"longest_edge": 16})
+    processor = hf.SmolVLMProcessor(images, tokenizer, hf.SmolVLMVideoProcessor(), 4, first.chat_template)
+    text = config.text_config.to_dict()
+    return processor, hf.SmolVLMConfig(
+        vision_config=_VISION, text_config=text, scale_factor=2, image_token_id=5, pad_token_id=2
+    )
+
+
 def _llava():
     special = ["<unk>", "<s>", "</s>", "<image>", "<pad>"]
     named = {"pad_token": "<pad>", "extra_special_tokens": {"image_token": "<image>"}}
@@ -132,6 +143,7 @@ def _git():
 
 _MAKERS = {
     "smolvlm": _smolvlm,
+    "smolvlm2": _smolvlm2,
     "llava": _llava,
     "qwen": _qwen,
     "paligemma": _paligemma,

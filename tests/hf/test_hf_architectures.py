@@ -18,6 +18,7 @@ CASES = {name: (name, {}) for name in ARCHITECTURES} | {
     "blip2_opt": ("blip2_opt", {"prompt": "a red"}),
 }
 CLOSING = {"smolvlm": "<end_of_utterance>", "llava": "</s>", "qwen": "<|im_end|>", "blip2_opt": "\n"}
+CLOSING["smolvlm2"] = CLOSING["smolvlm"]
 
 
 @pytest.fixture(scope="module", params=CASES)
@@ -112,7 +113,7 @@ def test_captions_come_back_from_their_tokens_and_stay_text(case):
 
 def test_features_are_cached_wherever_images_have_one_shape(case):
     name, captioner = case
-    varies = name == "qwen" or (name == "smolvlm" and not captioner.settings.image_size)
+    varies = name == "qwen" or (name.startswith("smolvlm") and not captioner.settings.image_size)
     assert (captioner.feature_key is None) == varies
 
 

@@ -2,13 +2,19 @@ import shutil
 
 import pytest
 import torch
+from PIL import Image
 from tiny_checkpoints import edit_json, edit_tensors, write_t5
+from tiny_vlms import ARCHITECTURES
 
 from alcie.base.errors import AlcieError
 from alcie.config.hf import HfSettings
 from alcie.config.kinds import model_settings
+from alcie.config.models import Decoding
 from alcie.models import kinds
+from alcie.models.devices import Device
+from alcie.models.encoding import open_inputs
 from alcie.models.hf.captioner import tower_of
+from alcie.models.hf.export import save
 from alcie.models.losses import token_losses
 from alcie.models.weights import trained_weights
 
@@ -87,6 +93,24 @@ def test_a_foreign_or_incomplete_checkpoint_is_refused(checkpoint, tmp_path):
     edit_tensors(folder / "model.safetensors", lambda tensors: tensors.pop("lm_head.weight"))
     with pytest.raises(AlcieError, match="missing: lm_head.weight"):
         kinds.build(HfSettings(checkpoint=str(folder)))
+
+
+def test_an_exported_adapter_and_florence_are_refused_by_name(build, checkpoint, tmp_path):
+    save(build("smolvlm"), Decoding(max_new_tokens=1), tmp_path)
+    with pytest.raises(AlcieError, match="is a LoRA adapter.*alcie learn"):
+        kinds.build(HfSettings(checkpoint=str(tmp_path)))
+    folder = shutil.copytree(checkpoint("llava"), tmp_path / "florence")
+    edit_json(folder / "config.json", lambda config: config.update(model_type="florence2"))
+    with pytest.raises(AlcieError, match="is a Florence-2"):
+        kinds.build(HfSettings(checkpoint=str(folder)))
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_an_image_of_any_shape_is_captioned(build, name):
+    captioner = build(name)
+    images = [Image.new("RGB", size, "red") for size in ((900, 4), (1, 3000), (1, 1))]
+    inputs = open_inputs(images, captioner, Device())
+    assert len(captioner.generate(inputs, Decoding(max_new_tokens=1))) == 3
 
 
 def test_an_older_blip2_never_ignores_the_image(checkpoint, tmp_path, photos):

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
+from PIL import Image
 from torch import nn
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor, GenerationConfig
 
 from alcie.base.errors import AlcieError
+from alcie.base.files import read_json
 from alcie.config.hf import HfSettings, Lora
 from alcie.models.hf.cached import TILED, CachedHf, can_cache
 from alcie.models.hf.captioner import Hf, head_of, tower_of
@@ -24,6 +26,9 @@ def build(settings: HfSettings) -> Hf:
     network = _adapt(model, settings.lora) if settings.lora else model
     captioner = Hf(settings, network, processor)
     with loading(settings.checkpoint):
+        captioner.process(
+            [Image.new("RGB", (48, 48))]
+        )  # A processor that takes no such prompt fails here, by name.
         cached = can_cache(captioner)
     if cached:
         captioner = CachedHf(settings, network, processor)
@@ -35,6 +40,7 @@ def build(settings: HfSettings) -> Hf:
 def load(settings: HfSettings) -> tuple[Any, Any]:
     """The checkpoint's model and processor, as they were published but for the settings."""
     name, trust = settings.checkpoint, {"trust_remote_code": settings.trust_remote_code}
+    _refuse_foreign(name)
     if settings.trust_remote_code and locate(name).parent.name == "snapshots":
         with loading(name):
             snapshot_download(name, revision=revision(name), allow_patterns=["*.py"])
@@ -67,6 +73,25 @@ def load(settings: HfSettings) -> tuple[Any, Any]:
         if getattr(module, "generation_config", None):
             module.generation_config = GenerationConfig()
     return model, processor
+
+
+def _refuse_foreign(name: str) -> None:
+    """What transformers would load, or fail on with a message that points elsewhere."""
+    folder = locate(name, weights=False)
+    if not (folder / "config.json").is_file():
+        if any(next(folder.glob(f"{place}adapter_config.json"), None) for place in ("", "experts/0/")):
+            raise AlcieError(
+                f"The checkpoint '{name}' is a LoRA adapter, not a whole model. To teach its run more, use "
+                "`alcie learn RUN`. Or merge it into its base model with peft's merge_and_unload, and name that folder"
+            )
+        return
+    with loading(name):
+        kind = read_json(folder / "config.json").get("model_type")
+    if kind == "florence2":
+        raise AlcieError(
+            f"The checkpoint '{name}' is a Florence-2, which ALCIE does not support. The kind `hf` takes SmolVLM, "
+            "LLaVA, PaliGemma, Qwen2.5-VL, BLIP, BLIP-2, GIT and their like"
+        )
 
 
 def _set_images(processor: Any, config: Any, settings: HfSettings) -> None:
