@@ -20,7 +20,7 @@ from alcie.data.splits import lots
 from alcie.metrics.text import words
 from alcie.models.captioner import Caption, Evidence
 from alcie.models.embedders import Embeddings, unit
-from alcie.models.encoding import as_input, image_features
+from alcie.models.encoding import as_input, captioner_features
 from alcie.models.fact_words import Facts
 from alcie.models.features import Features
 from alcie.results.approved import read_approved
@@ -61,10 +61,7 @@ class Reviewer:
         self._embeddings = model.embeddings = Embeddings(
             model.settings.embedder, self._table, model.device, cache
         )
-        captioner, self._features = model.captioner, None
-        if key := captioner.feature_key:
-            parts = captioner.preprocess, captioner.encode
-            self._features = image_features(self._table, key, *parts, model.device, cache)
+        self._features = captioner_features(self._table, model.captioner, model.device, cache)
 
     @cached_property
     def _known(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from alcie.config.models import ModelSettings
+from alcie.config.models import ModelSettings, TowerPrecision
 
 
 class KernelSettings(ModelSettings):
@@ -12,9 +12,11 @@ class KernelSettings(ModelSettings):
 
     tower: str = "google/siglip-base-patch16-224"
     """The frozen model that embeds images, such as SigLIP or CLIP: a hub name or folder."""
+    precision: TowerPrecision = "fp32"
+    """As `embedder.precision`. Give both the same, so that each image is embedded once."""
 
     def describe(self) -> str:
-        return f"kernel ridge regression on {self.tower}"
+        return f"kernel ridge regression on {self.tower}" + (" in int8" if self.precision == "int8" else "")
 
     def downloads(self) -> list[tuple[str, bool]]:
         return [(self.tower, True)]

@@ -1,10 +1,12 @@
 """The parameters that all captioners share, and those of the embedder."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from alcie.config.settings import Settings
+
+TowerPrecision = Literal["fp32", "int8"]
 
 
 class Decoding(Settings):
@@ -74,6 +76,14 @@ class Embedder(Settings):
     """Small: height and width in pixels."""
     text: str = "sentence-transformers/all-MiniLM-L6-v2"
     """Small: the text encoder, as wide as the tower."""
+    precision: TowerPrecision = "fp32"
+    """How `clip` embeds images. `int8` is quicker on a CPU with VNNI, and a little less exact."""
+
+    @model_validator(mode="after")
+    def _int8_is_for_clip(self) -> Self:
+        if self.precision == "int8" and self.kind == "small":
+            raise ValueError("precision: int8 is for the kinds openclip and transformers")
+        return self
 
     @model_validator(mode="before")
     @classmethod

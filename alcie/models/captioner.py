@@ -69,6 +69,8 @@ class Captioner(nn.Module, ABC):
 
     feature_key: str | None = None
     """Names the weights and preprocessing behind `encode`: equal keys give equal features."""
+    least_side: int = 0
+    """Unless 0, a large JPEG may be decoded for `encode` at as few pixels a side, which is quicker."""
     revisions: Mapping[str, str] = {}
     """The revision of each pretrained part, for the manifest."""
     positions: int | None = None
@@ -76,7 +78,7 @@ class Captioner(nn.Module, ABC):
 
     @abstractmethod
     def preprocess(self, images: Sequence[Image]) -> Any:
-        """RGB images to a batch of pixels, on the CPU."""
+        """RGB images to a batch of pixels, on the CPU. With a `feature_key`, several threads call it at once."""
 
     def encode(self, pixels: Tensor) -> Tensor:
         """Pixels to features, one row an image."""

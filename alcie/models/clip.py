@@ -9,13 +9,19 @@ from torch import Tensor
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
-from alcie.config.models import Embedder
+from alcie.config.models import Embedder, TowerPrecision
 from alcie.models.hub import loading, locate, revision
+from alcie.models.int8 import quantise
 from alcie.models.towers import Tower, load_part, load_strictly
+
+_REDUCED = 512
+"""Pixels a side that a JPEG keeps in int8: at least what a tower takes."""
 
 
 class Clip(Tower):
     """CLIP's two encoders."""
+
+    _at_once: int | None = None
 
     def __init__(self, model: Any, transform: Any, tokenizer: Any, key: str) -> None:
         super().__init__(model, lambda images: torch.stack([transform(image) for image in images]), key)
@@ -23,7 +29,21 @@ class Clip(Tower):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """[images, 1, width]: the embedding stands where a tower has its class token."""
-        return self.model.encode_image(pixels)[:, None]
+        parts = pixels.split(self._at_once) if self._at_once and pixels.is_cpu else [pixels]
+        return torch.cat([self._embed_images(part) for part in parts])[:, None]
+
+    def _embed_images(self, pixels: Tensor) -> Tensor:
+        return self.model.encode_image(pixels)
+
+    def _image_encoder(self) -> Any:
+        return self.model.visual
+
+    def to_int8(self) -> None:
+        """Embed images in less time, and a little less exactly. Texts stay as they are."""
+        quantise(self._image_encoder())
+        self._at_once = (
+            2  # What is left to do is mostly reading memory, so it should fit the processor's cache.
+        )
 
     def embed_texts(self, ids: Tensor) -> Tensor:
         """[captions, width]."""
@@ -33,27 +53,36 @@ class Clip(Tower):
 class TransformersClip(Clip):
     """The same, in transformers' format."""
 
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.model.get_image_features(pixel_values=pixels).pooler_output[:, None]
+    def _embed_images(self, pixels: Tensor) -> Tensor:
+        return self.model.get_image_features(pixel_values=pixels).pooler_output
+
+    def _image_encoder(self) -> Any:
+        return self.model.vision_model
 
     def embed_texts(self, ids: Tensor) -> Tensor:
         return self.model.get_text_features(input_ids=ids).pooler_output
 
 
-def clip_settings(name: str) -> Embedder:
+def clip_settings(name: str, precision: TowerPrecision = "fp32") -> Embedder:
     """The embedder that reads a model, by the format of its files."""
     theirs = (locate(name) / "open_clip_config.json").is_file()
-    return Embedder(kind="openclip" if theirs else "transformers", clip=name)
+    return Embedder(kind="openclip" if theirs else "transformers", clip=name, precision=precision)
 
 
 def clip_key(settings: Embedder) -> str:
-    """Names the weights and preprocessing."""
-    return f"{settings.kind} {revision(settings.clip)}"
+    """Names the weights, preprocessing and arithmetic behind an image's embedding."""
+    return f"{settings.kind} {revision(settings.clip)}" + (" int8" if settings.precision == "int8" else "")
+
+
+def least_side(settings: Embedder) -> int:
+    """How small a JPEG may be decoded. In float32 not at all, since its embedding would change."""
+    return _REDUCED if settings.precision == "int8" else 0
 
 
 def text_key(settings: Embedder) -> str:
     """Names the weights, and how texts are prepared for them."""
-    return clip_key(settings) + (" cased as configured" if settings.kind == "transformers" else "")
+    cased = " cased as configured" if settings.kind == "transformers" else ""
+    return f"{settings.kind} {revision(settings.clip)}{cased}"
 
 
 def needs_quick_gelu(name: str) -> bool:
@@ -89,10 +118,8 @@ def _from_transformers(name: str, key: str) -> Clip:
     )
 
 
-def load_clip(settings: Embedder) -> Clip:
-    """Load strictly. OpenCLIP's other constructors would go on with random weights if the folder had none."""
-    if settings.kind == "transformers":
-        return _from_transformers(settings.clip, clip_key(settings))
+def _from_openclip(settings: Embedder) -> Clip:
+    """OpenCLIP's other constructors would go on with random weights if the folder had none."""
     import open_clip
 
     if (locate(settings.clip) / "config.json").is_file() and clip_settings(settings.clip).kind != "openclip":
@@ -109,3 +136,13 @@ def load_clip(settings: Embedder) -> Clip:
         model, transform = open_clip.create_model_from_pretrained(source, force_quick_gelu=quick)
         tokenizer = open_clip.get_tokenizer(source)
     return Clip(model, transform, tokenizer, clip_key(settings))
+
+
+def load_clip(settings: Embedder) -> Clip:
+    """Load strictly."""
+    theirs = settings.kind == "transformers"
+    clip = _from_transformers(settings.clip, clip_key(settings)) if theirs else _from_openclip(settings)
+    clip.least_side = least_side(settings)
+    if settings.precision == "int8":
+        clip.to_int8()
+    return clip

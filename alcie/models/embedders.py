@@ -12,9 +12,9 @@ from transformers import AutoModel
 
 from alcie.base.errors import AlcieError
 from alcie.config.models import Embedder
-from alcie.models.clip import clip_key, load_clip, text_key
+from alcie.models.clip import clip_key, least_side, load_clip, text_key
 from alcie.models.devices import Device
-from alcie.models.encoding import BATCH, encode_images, image_features
+from alcie.models.encoding import encode_few, image_features
 from alcie.models.fact_words import Facts, fact_vectors
 from alcie.models.features import Features
 from alcie.models.hub import revision
@@ -99,6 +99,7 @@ class Embeddings:
             lambda pixels: encoders.tower(pixels),
             self._device,
             cache,
+            least_side(settings),
         )
         self.texts = Features(
             captions,
@@ -119,7 +120,7 @@ class Embeddings:
     def encode(self, images: Sequence[Any]) -> np.ndarray:
         """All that the cache would hold of them."""
         tower = self._encoders.tower
-        return encode_images(images, tower.preprocess, tower, self._device, min(BATCH, len(images)))
+        return encode_few(images, tower, tower, self._device)
 
     def prepare(self, rows: np.ndarray) -> None:
         """Hold one domain's embeddings in memory, since selection reads each of them once an epoch."""

@@ -22,6 +22,13 @@ def _digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
 
 
+def compact(values: np.ndarray) -> np.ndarray:
+    """Values as they are stored. NumPy has no bfloat16, so such come as float32, of which the upper half is kept."""
+    if values.dtype != np.float32 or (values.view(np.uint32) & 0xFFFF).any():
+        return values
+    return (values.view(np.uint32) >> 16).astype(np.uint16)
+
+
 def drop_keys(cache: Path, keys: Collection[str]) -> None:
     """Take these keys' vectors out of the cache, whichever model made them. The other rows stay."""
     for description in list(cache.glob(f"features-{FORMAT}/*/[!.]*.json")):
@@ -125,11 +132,11 @@ class Features:
 
     def _write(self, folder: Path, rows: np.ndarray) -> None:
         started = time.perf_counter()
-        values = self._compute(rows)
+        values = compact(computed := self._compute(rows))
         keys = [self._keys[row] for row in rows]
         shard = {
             "keys": keys,
-            "dtype": values.dtype.name,
+            "dtype": values.dtype.name if values is computed else "bfloat16",
             "shape": values.shape[1:],
             "bytes": values.nbytes,
             "seconds": time.perf_counter() - started,
@@ -153,4 +160,6 @@ class Features:
         shard = self._shards[path]
         size = shard["bytes"] // len(shard["keys"])
         row = np.fromfile(path, np.uint8, count=size, offset=position * size)
+        if shard["dtype"] == "bfloat16":
+            return (row.view(np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(shard["shape"])
         return row.view(shard["dtype"]).reshape(shard["shape"])

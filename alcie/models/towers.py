@@ -49,6 +49,9 @@ def load_strictly(loader: Any, name: str, dtype: torch.dtype = torch.float32, **
 class Tower(nn.Module):
     """A frozen vision transformer with its preprocessing."""
 
+    least_side = 0
+    """As a captioner's."""
+
     def __init__(self, model: nn.Module, preprocess: Callable[[Sequence[Image]], Tensor], key: str) -> None:
         super().__init__()
         self.model = model.requires_grad_(False).eval()

@@ -9,8 +9,8 @@ import psutil
 import torch
 from torch import Tensor
 
-from alcie.models.encoding import BATCH, encode_images
-from alcie.models.features import Features
+from alcie.models.encoding import BATCH, encode_few
+from alcie.models.features import Features, compact
 from alcie.models.weights import trained_weights
 from alcie.training.run import Run
 
@@ -90,7 +90,7 @@ def _fill(run: Run, features: Features, encode: Callable[[list[str]], np.ndarray
         return Fill(0, 0, 0), features[rows[:BATCH]]
     made, few = [], images.iloc[np.resize(rows, BATCH)].tolist()
     seconds = seconds_each(lambda count: made.append(encode(few[:count])), BATCH, run.device.wait)
-    return Fill(lacking, seconds, made[-1][0].nbytes), made[-1]
+    return Fill(lacking, seconds, compact(made[-1])[0].nbytes), made[-1]
 
 
 def measure_pace(run: Run, rows: np.ndarray) -> Pace:
@@ -99,9 +99,7 @@ def measure_pace(run: Run, rows: np.ndarray) -> Pace:
     captioner.extend_vocabulary(samples.all_tokens(rows))
     if own := samples.features:
         fills[own.recipe], few = _fill(
-            run,
-            own,
-            lambda some: encode_images(some, captioner.preprocess, captioner.encode, device, len(some)),
+            run, own, lambda some: encode_few(some, captioner, captioner.encode, device)
         )
         encoding = fills[own.recipe].seconds
         samples.features = Features([], own.recipe, lambda asked: few[asked % len(few)], None)

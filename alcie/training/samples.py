@@ -17,7 +17,7 @@ from alcie.metrics.controls import CONSENSUS
 from alcie.models.captioner import Captioner, Examples, Inputs
 from alcie.models.devices import Device
 from alcie.models.embedders import Embeddings
-from alcie.models.encoding import as_input, image_features, open_inputs
+from alcie.models.encoding import as_input, captioner_features, open_inputs
 from alcie.training import letters
 from alcie.training.state import State
 
@@ -39,10 +39,8 @@ class Samples:
     ) -> None:
         self.whole = self.dataset = dataset
         self._captioner, self._device, self._cache = captioner, device, cache
-        self._settings, table, key = settings, dataset.table, captioner.feature_key
-        self.features = None
-        if key is not None:
-            self.features = image_features(table, key, captioner.preprocess, captioner.encode, device, cache)
+        self._settings, table = settings, dataset.table
+        self.features = captioner_features(table, captioner, device, cache)
         self.facts = [split_facts(cell) for cell in table["facts"]]
         self.room = letters.room(captioner, settings.model)
         self._present = np.flatnonzero(table["image"] != "")

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from tiny_checkpoints import edit_json, edit_tensors
@@ -14,7 +15,7 @@ from alcie.base.errors import AlcieError
 from alcie.data.images import inspect
 from alcie.models import features
 from alcie.models.devices import Device
-from alcie.models.encoding import image_features
+from alcie.models.encoding import encode_images, image_features
 from alcie.models.features import SHARD, Features
 from alcie.models.towers import small_tower
 
@@ -42,6 +43,21 @@ def test_any_requests_give_the_plain_values_and_compute_each_once(tmp_path_facto
             np.testing.assert_array_equal(view[rows], values(rows), strict=True)
             computed += more
     assert sorted(computed) == sorted(set(sum(requests, [])))
+
+
+def test_bfloat16_takes_half_the_room_and_comes_back_exactly(tmp_path):
+    exact = torch.randn(4, 2, 3, generator=torch.Generator().manual_seed(0))
+    for size, wanted in ((4, exact.numpy()), (2, exact.bfloat16().float().numpy())):
+        Features(KEYS, "recipe", wanted.__getitem__, cache := tmp_path / str(size)).fill(ROWS[:4])
+        np.testing.assert_array_equal(counted(cache)[0][ROWS[:4]], wanted, strict=True)
+        assert [path.stat().st_size for path in cache.rglob("*.bin")] == [size * wanted.size]
+
+
+@pytest.mark.parametrize("count", [1, 3, 4, 7])
+def test_images_that_are_decoded_ahead_keep_their_order(pictures, monkeypatch, count):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    found = encode_images(pictures[:count], lambda one: torch.tensor(np.array(one)), torch.clone, Device(), 3)
+    np.testing.assert_array_equal(found, np.array(pictures[:count]), strict=True)
 
 
 def test_off_keeps_nothing(tmp_path, monkeypatch):

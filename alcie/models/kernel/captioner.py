@@ -18,7 +18,7 @@ from alcie.base.errors import AlcieError
 from alcie.config.kernel import KernelSettings
 from alcie.config.models import Decoding
 from alcie.models.captioner import Caption, Captioner, Evidence, Examples, Inputs, Prediction
-from alcie.models.clip import Clip, clip_key, clip_settings, load_clip
+from alcie.models.clip import Clip, clip_key, clip_settings, least_side, load_clip
 from alcie.models.fact_words import Facts
 from alcie.models.hub import revision
 from alcie.models.kernel.choosing import Choice
@@ -50,8 +50,8 @@ class KernelCaptioner(Captioner):
 
     def __init__(self, settings: KernelSettings) -> None:
         super().__init__()
-        self._embedder = clip_settings(settings.tower)
-        self.feature_key = clip_key(self._embedder)
+        self._embedder = clip_settings(settings.tower, settings.precision)
+        self.feature_key, self.least_side = clip_key(self._embedder), least_side(self._embedder)
         self.revisions = {settings.tower: revision(settings.tower)}
         self.register_buffer("embeddings", torch.empty(0, dtype=torch.half))
         self.register_buffer("record", torch.empty(0, dtype=torch.uint8))  # JSON of all the rest.
