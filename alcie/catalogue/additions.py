@@ -168,6 +168,7 @@ def _ties(new: pd.DataFrame, old: pd.DataFrame) -> np.ndarray:
         products = {
             name.removeprefix(f"{domain}/") for name, domain in rows[["product", "domain"]].to_numpy()
         }
+        products |= {name.removesuffix(".0") for name in products}  # Earlier releases kept pandas' 7.0.
         captions = references.index[references.isin(each_reference(rows["caption"]))]
         ties.append(new["product"].isin(products).to_numpy() | new.index.isin(captions))
     return np.stack(ties, axis=1)

@@ -49,15 +49,19 @@ def _captions(table: pd.DataFrame) -> Choices:
 
 
 def _telling(cells: pd.Series, captions: pd.Series) -> float:
-    """How much of the captions' choice of words a column explains beyond chance (adjusted R²), for each of its bits."""
+    """How much of the captions' choice of words a column explains beyond chance: its adjusted R²."""
     step = max(1, len(cells) // (5 * _TRIED))
     words = captions[::step].map(_words).map("|".join).str.get_dummies().astype(float)
     groups = words.groupby(cells[::step])
     if not 1 < groups.ngroups < len(words) or not (total := words.var().sum()):
         return 0
     within = ((words - groups.transform("mean")) ** 2).to_numpy().sum() / (len(words) - groups.ngroups)
-    shares = groups.size() / len(words)
-    return float((1 - within / total) / -(shares * np.log2(shares)).sum())
+    return float(1 - within / total)
+
+
+def _bits(cells: pd.Series) -> float:
+    shares = cells.value_counts(normalize=True)
+    return float(-(shares * np.log2(shares)).sum())
 
 
 def _categories(table: pd.DataFrame, captions: pd.Series) -> Choices:
@@ -71,8 +75,9 @@ def _categories(table: pd.DataFrame, captions: pd.Series) -> Choices:
     ]
     telling = {heading: _telling(table[heading], captions) for heading in {*usual, *few}}
     unlikely = {heading for heading in telling if _NOT_CATEGORY.search(fold(heading))}
-    best = max((telling[heading] for heading in telling.keys() - unlikely), default=0)
-    few = [heading for heading in few if telling[heading] >= max(_TELLS, best / 2)]
+    dense = {heading: share / _bits(table[heading]) for heading, share in telling.items()}
+    best = max((dense[heading] for heading in dense.keys() - unlikely), default=0)
+    few = [heading for heading in few if dense[heading] >= max(_TELLS, best / 2)]
     few.sort(key=lambda name: (name in unlikely, not _CATEGORY.search(fold(name)), -telling[name]))
     return [*(heading for heading in usual if telling[heading] >= _TELLS), *few, *usual]
 

@@ -27,10 +27,10 @@ _TOKEN = re.compile(
     r"</?(?i:s|start|end|[bes]os|pad|unk|sep|cls|mask|image|extra_id_\d+)>|<\|\w+\|>"
     r"|\[(?:CLS|SEP|PAD|UNK|MASK)\]|^startseq\b|\bendseq$"
 )
-# Chat templates name their tokens in snake case, or between bars; WordPress does so for its shortcodes.
+# Chat templates name their tokens in snake case, or between bars. The last are a terminal's colours.
 _TEMPLATE = re.compile(
     r"<start_of_turn>(?:model|user)\b|<\|im_start\|>(?:assistant|user)\b"
-    r"|</?[a-z]+(?:_[a-z\d]+)+>|<[|｜][^<>|｜\s]+[|｜]>|\[/?INST\]"
+    r"|</?[a-z]+(?:_[a-z\d]+)+>|<[|｜][^<>|｜\s]+[|｜]>|\[/?INST\]|\x1b\[[\d;]*m"
 )
 _SHORTCODE = re.compile(r"\[(/?)([A-Za-z][\w-]*+)([\s=][^\[\]]*+|/)?\]")
 _ATTRIBUTE = re.compile(r"\s[\w-]+=")

@@ -1,5 +1,6 @@
 """A file as text or as JSON, within the limits that hold for every source."""
 
+import codecs
 import json
 import logging
 import re
@@ -98,6 +99,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         check_rows(path, max(map(content.count, (b"\n", b"\r"))) - 1, "lines")
     if encoding:
         return content.decode(encoding).lstrip("\ufeff")
+    if content in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE):
+        return ""
     decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
     text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     if decoded.contains_replacement_characters or (used == "windows-1252" and _is_garbled(text)):
@@ -129,7 +132,7 @@ def read_document(
     path: Path, lists: list[str], shrink: Callable[[Any], Any] | None = None, encoding: str | None = None
 ) -> dict[str, Any]:
     """A JSON object that must have `lists`. `shrink` replaces each object in it as soon as that is parsed."""
-    document = json.loads(read_text(path, encoding), object_hook=shrink, **_AS_WRITTEN)
+    document = json.loads(read_text(path, encoding) or "{}", object_hook=shrink, **_AS_WRITTEN)
     for key in lists:
         if not isinstance(document, dict) or not isinstance(document.get(key), list):
             raise AlcieError(f"{path} has no list {key!r}")

@@ -49,7 +49,11 @@ def row_for_each(rows: pd.DataFrame, images: list[list[str]]) -> pd.DataFrame:
 
 
 def matching(path: Path, pattern: str) -> list[Path]:
-    """A file that matches, or those in a folder, without the ones that macOS and Excel leave beside them."""
+    """A file that matches, or those in a folder, without the ones that macOS and Excel leave beside them.
+
+    The suffix may be in any letter case.
+    """
+    pattern = re.sub(r"[a-z](?=\w*$)", lambda letter: f"[{letter[0]}{letter[0].upper()}]", pattern)
     if not path.is_dir():
         return [path] if path.match(pattern) else []
     return sorted(file for file in path.glob(pattern) if not file.name.startswith((".", "~$")))

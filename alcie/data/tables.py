@@ -260,7 +260,6 @@ def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Tab
             if name == wanted.spills and any(map(is_conversation, values)):
                 pairs = [answer(value) if is_conversation(value) else (value, "") for value in values]
                 values, columns["fault"] = map(list, zip(*pairs, strict=True))
-                headings[name] += " (the answers)"
             may_list = wanted.spills in ("", name) or name in wanted.lists
             if any(_is_nested(value, may_list) for value in values if type(value) is not str):
                 raise AlcieError(
@@ -270,6 +269,7 @@ def read_columns(path: Path, wanted: Wanted, encoding: str | None = None) -> Tab
     whole = cells.rename(columns=str.strip)
     whole = whole.loc[:, (whole.columns != "") & ~whole.columns.duplicated()]
     note = f"; rejoined {n:,} text(s) that ran over a separator" if (n := others.pop("rejoined", 0)) else ""
+    note += "; a conversation's answer is its caption" if "fault" in columns else ""
     return Table(pd.DataFrame(columns, dtype="str"), headings, others, note, whole, grid)
 
 

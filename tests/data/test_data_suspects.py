@@ -29,6 +29,7 @@ WORDS = ["oak", "elm", "ash", "fir", "yew", "box", "bay", "fig", "gum", "ivy"]
         ("<|im_start|>assistant\na bag<|im_end|>", "a bag"),
         ("a bag<｜end▁of▁sentence｜>", "a bag"),
         ('[et_pb_text admin_label="Text"][B]a[/B] bag [2 pack][gallery ids="1,2"]', "a bag [2 pack]"),
+        ("\x1b[32ma bag\x1b[0m", "a bag"),
         ("['a bag', 'nan']", "a bag"),
         *((mark, "") for mark in ("nan", " NULL", "#N/A", "#REF!", "<p>None</p>", "--")),
     ],
@@ -111,6 +112,27 @@ def test_every_file_beside_the_captions_is_used_or_counted(tmp_path):
         "a .heic file is not read as an image": "'train/cat/1.heic'",
         "no image": "'train/cat/1.txt'",
     }
+
+
+@pytest.mark.parametrize("content", [b"", b"\xef\xbb\xbf"])
+def test_an_empty_text_is_one_image_without_a_caption(tmp_path, content):
+    (layouts.sidecar(tmp_path) / "train/dog/00.txt").write_bytes(content)
+    assert load(tmp_path).reading.named == {"no caption": "'train/dog/00.png'"}
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [(layouts.coco, "annotations/captions_val2017.json"), (layouts.imagefolder, "val/metadata.jsonl")],
+)
+def test_a_suffix_in_capitals_hides_no_file(tmp_path, write, name):
+    right, file = load(write(tmp_path)).fingerprint, tmp_path / name
+    file.rename(file.with_suffix(file.suffix.upper()))
+    assert load(tmp_path).fingerprint == right
+
+
+def test_whole_numbers_that_pandas_wrote_with_a_point_are_the_same_ids(shop, rows, clean):
+    dataset = load(write_table(shop, [[f"{row[0]}.0", *row[1:4], f"{row[4]}.0"] for row in rows]))
+    assert dataset.table.equals(clean.table)
 
 
 def test_a_broken_table_is_not_passed_over_for_the_texts_beside_it(shop):

@@ -51,7 +51,7 @@ def _read(path: Path, data: Data) -> Source:
     if data.reader and data.reader.lower() not in READERS:
         return _own(data.reader, path, data)
     names = [data.reader.lower()] if data.reader else READERS
-    later = [name for name in names if name in _WITHOUT_TABLES and tables_in(path)]
+    later = [name for name in names if name in _WITHOUT_TABLES] if tables_in(path) else []
     try:
         source = _first([name for name in names if name not in later] + later, path, data)
     except NoColumn:
@@ -61,7 +61,7 @@ def _read(path: Path, data: Data) -> Source:
             source, layout=f"{source.layout}, as the folder's table names no images or no captions"
         )
     if source is None:
-        known = f"holds no table, and is in no known layout ({', '.join(READERS)})"
+        known = f"holds no table, and is in no known layout ({', '.join(READERS)}); name a file in data.path"
         raise AlcieError(
             f"{path} " + (f"has no files for the reader {data.reader!r}" if data.reader else known)
         )

@@ -108,7 +108,7 @@ def read(files: list[Path], data: Data) -> Source:
         )
     rows = pd.concat([_rows(file, data) for file in files], ignore_index=True)
     columns = {"image": "file_name", "caption": "caption", "id": "image_id"}
-    beside = [file.with_name(file.name.replace("captions", "instances")) for file in files]
+    beside = [file.with_name(file.stem.replace("captions", "instances") + ".json") for file in files]
     instances = [file for file in beside if file.is_file() and file not in files and not data.clusters]
     return Source(
         rows, "COCO's captions", columns, domains=categorise(rows, instances, columns), file=files[0]

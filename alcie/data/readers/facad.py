@@ -31,8 +31,8 @@ def find(path: Path, data: Data) -> list[Path]:
 
 def read(files: list[Path], data: Data) -> Source:
     """The layout is told by the files' suffix."""
-    if files[0].suffix != ".json":
-        return _hdf5(files, data) if files[0].suffix == ".hdf5" else _thesis_layout(files)
+    if (suffix := files[0].suffix.lower()) != ".json":
+        return _hdf5(files, data) if suffix == ".hdf5" else _thesis_layout(files)
     if len(files) > 1:
         raise AlcieError(f"{files[0]} has {files[1].name} beside it; set data.path to one of them")
     return _metadata(files[0], data)
@@ -72,7 +72,7 @@ def _metadata(file: Path, data: Data) -> Source:
         for item in json_records(file):
             if "id" not in item:
                 raise AlcieError(f"{file} is not FACAD's metadata: an entry has no 'id'")
-            product = str(item["id"])
+            product = str(item["id"]).removesuffix(".0")
             views = [
                 (f"{product}/{str(colour.get('color') or '').strip()}/{view}", link)
                 for colour in item.get("images") or []
@@ -186,7 +186,7 @@ def _thesis_layout(files: list[Path]) -> Source:
     rows: list[tuple[str, ...]] = []
     dropped: Counter[str] = Counter()
     for file in files:
-        domain, split = file.parent.name, file.name.removesuffix("_caption.jsonl")
+        domain, split = file.parent.name, file.stem.removesuffix("_caption")
         images = file.with_name(f"{split}_image.tsv")
         starts = _line_starts(images)
         captions = read_columns(file, Wanted({"id": ["image_id"], "caption": ["text"]})).frame

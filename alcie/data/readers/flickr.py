@@ -22,7 +22,7 @@ def find(path: Path, data: Data) -> list[Path]:
     """A token file. Flickr8k's has a lemmatised copy beside it, which is passed over."""
     if not path.is_dir():
         tabbed = re.match(r"\s*[^\t\n\r#,;]+\.\w+#\d+\s", opening(path))
-        return [path] if tabbed or re.search(r"\.token(\.txt)?$", path.name) else []
+        return [path] if tabbed or re.search(r"\.token(\.txt)?$", path.name, re.I) else []
     patterns = ["*.token", "*.token.txt", "*/*.token", "*/*.token.txt"]
     return [file for pattern in patterns for file in matching(path, pattern) if ".lemma." not in file.name]
 

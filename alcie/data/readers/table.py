@@ -40,6 +40,10 @@ def read_rows(file: Path, data: Data, usual: dict[str, list[str]], required: lis
     paths = ["image", *(f"{{{heading}}}" for heading, _ in parts)]
     wanted = Wanted(needed, optional, "caption", "; name yours in data.columns", paths)
     table = read_columns(file, wanted, data.encoding)
+    for name in () if data.former else table.frame.columns.intersection(["id", "product", "sku", "parent"]):
+        # pandas writes whole numbers as 7.0 in a column that has a gap.
+        if table.frame[name].str.fullmatch(r"(?:\d+\.0)?").all():
+            table.frame[name] = table.frame[name].str.removesuffix(".0")
     if parts:
         cells = {heading: table.frame.pop(f"{{{heading}}}").tolist() for heading in dict(parts)}
         rows = (dict(zip(cells, values, strict=True)) for values in zip(*cells.values(), strict=True))
