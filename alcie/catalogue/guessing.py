@@ -114,7 +114,7 @@ def _images(table: pd.DataFrame, root: Path) -> Choices:
             found[str(heading)] = 1  # Links, or paths that start elsewhere.
         for cell in dict.fromkeys(path.replace("\\", "/") for own in cells for path in paths_in(own)):
             if cell.lower().endswith(IMAGE_SUFFIXES):
-                found[str(heading)] += any(map(os.path.isfile, (root / cell, f"{root}/{cell}")))
+                found[str(heading)] += any(map(os.path.isfile, (str(root / cell), f"{root}/{cell}")))
                 stem, inner = cell.rpartition("/")[2].rpartition(".")[0], cell[: cell.rfind("/") + 1]
                 above = {f.removesuffix(inner) for f, _ in files.get(stem, ()) if f.endswith(inner)} - {""}
                 found.update(f"{folder}{{{heading}}}" for folder in above)
@@ -185,7 +185,8 @@ def _readable(given: dict[str, Any], choices: dict[str, Choices]) -> tuple[Data,
     columns = {name: found[0] for name, found in choices.items() if found}
     others = {name: heading for name, heading in columns.items() if name != "category"}
     errors = []
-    for way in [{"columns": columns}, *({"columns": others, "clusters": count} for count in (4, 2))]:
+    clustered: list[dict[str, Any]] = [{"columns": others, "clusters": count} for count in (4, 2)]
+    for way in [{"columns": columns}, *clustered]:
         try:
             table = (dataset := load_dataset(data := Data(**given | way))).table
         except AlcieError as error:
