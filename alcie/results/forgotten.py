@@ -9,7 +9,7 @@ from alcie.results.theme import metric_name, strategy_name
 
 
 def _example(results: Results, model: str, best: str) -> Iterator[str]:
-    """The first test image of the first domain, on the lowest seed that both strategies have."""
+    """The test image of the first domain with the lowest id, on the lowest seed that both strategies have."""
     first, last = results.domains[0], results.domains[-1]
     moments = {
         f"Just after learning {first}": ("none", first),
@@ -24,7 +24,7 @@ def _example(results: Results, model: str, best: str) -> Iterator[str]:
     )
     if len(rows := rows.reindex(columns=list(moments.values())).dropna()):
         texts = {"The reference": rows.index[0][-1], **dict(zip(moments, rows.iloc[0], strict=True))}
-        yield f"Its captions of the first test image of {first}:"
+        yield f"Its captions of one test image of {first}:"
         for moment, text in texts.items():
             yield f"  {moment:{max(map(len, texts))}}  {' '.join(text.split())}"
 

@@ -16,7 +16,7 @@ def test_no_memory_stands_beside_the_best_other_strategy_on_the_seeds_that_both_
         "Compact BLIP-2: mean test ROUGE-L on the earlier domains [Synthetic]",
         "With no memory it went from 0.615, just after learning each, to 0.255 at the end. "
         "With Random (DEL-) it ended at 0.455.",
-        "Its captions of the first test image of bags:",
+        "Its captions of one test image of bags:",
         "  The reference                   a red thing",
         "  Just after learning bags        a red thing none 0",
         "  After tops, with no memory      a red thing none 2",
