@@ -194,8 +194,9 @@ def choose_rows(
         used = np.flatnonzero(splits != UNUSED)
         open_images(table["image"].iloc[used[copies[used] < 0]], found, bad, data.image_root)
         opened = inspected(table.iloc[list(found)], found)
-        # A shop may save its placeholder under each product's own name.
-        stand_ins = [] if data.former else opened.index[placeholders(opened, "digest")].tolist()
+        # A shop may save its placeholder under each product's own name. Published splits keep their copies.
+        as_it_is = data.former or data.split_by == "given"
+        stand_ins = [] if as_it_is else opened.index[placeholders(opened, "digest")].tolist()
         copies[opened.index] = photographs(opened) if resaved else pd.factorize(opened["digest"])[0]
         if usable[unusable := [*bad, *stand_ins]].any():
             usable[unusable] = False
