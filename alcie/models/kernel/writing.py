@@ -37,6 +37,7 @@ _BRACKETS = dict(zip("([“「（", ")]”」）", strict=True))
 
 
 _terms = lru_cache(2**14)(terms_of)
+_claims = lru_cache(2**16)(CLAIM.findall)
 
 
 @lru_cache(2**14)
@@ -63,26 +64,26 @@ def _rivals(bits: dict[str, int], known: Sequence[Phrase]) -> dict[str, int]:
 
     No known caption has both, although they stand between the same words, or chance would have joined them.
     """
-    holders, places = dict.fromkeys(bits, 0), {word: set[Phrase]() for word in bits}
+    holders, places = dict.fromkeys(bits, 0), {word: set[str]() for word in bits}
     for number, phrase in enumerate(known):
-        for before, word, after in _triples(phrase):
+        for word, place in _places(phrase):
             if word in holders:
                 holders[word] |= 1 << number
-                places[word].add((before, after))
-    rivals = dict.fromkeys(bits, 0)
-    for one, other in combinations(bits, 2):
-        if not holders[one] & holders[other]:
-            expected = holders[one].bit_count() * holders[other].bit_count() / len(known)
-            if expected >= _EXPECTED or not places[one].isdisjoint(places[other]):
-                rivals[one] |= bits[other]
-                rivals[other] |= bits[one]
+                places[word].add(place)
+    rivals, enough = dict.fromkeys(bits, 0), _EXPECTED * len(known)
+    held = [(word, mask, mask.bit_count()) for word, mask in holders.items() if mask]
+    for (one, ours, count), (other, theirs, others) in combinations(held, 2):
+        if not ours & theirs and (count * others >= enough or not places[one].isdisjoint(places[other])):
+            rivals[one] |= bits[other]
+            rivals[other] |= bits[one]
     return rivals
 
 
 @lru_cache(2**14)
-def _triples(phrase: Phrase) -> list[tuple[str, str, str]]:
+def _places(phrase: Phrase) -> list[tuple[str, str]]:
+    """Each word, with the two that it stands between."""
     words = list(map(word_of, phrase))
-    return list(zip(words, words[1:], words[2:], strict=False))
+    return [(words[at], f"{words[at - 1]}{END}{words[at + 1]}") for at in range(1, len(words) - 1)]
 
 
 def _has_pair(phrase: Phrase, word: str) -> bool:
@@ -158,15 +159,11 @@ class Writer:
 
     def _honest(self, phrase: Phrase) -> Phrase:
         """Without each clause whose claim is neither stated nor sure or, in the first clause, the claim alone."""
-        if not CLAIM.search(text := text_of(phrase)):
-            return phrase
-        doubted = [piece for piece in phrase if self._words.get(word_of(piece), 0) < SURE]
-        claims = {
-            own for piece in doubted for own in CLAIM.findall(piece) if word_of(own) not in self._stated
-        }
+        doubted = (piece for piece in phrase if _claims(piece) and self._words.get(word_of(piece), 0) < SURE)
+        claims = {own for piece in doubted for own in _claims(piece) if word_of(own) not in self._stated}
         if not claims:
             return phrase
-        first, *others = _CLAUSE.split(text)
+        first, *others = _CLAUSE.split(text := text_of(phrase))
         first = CLAIM.sub(lambda claim: "" if claim[0] in claims else claim[0], first)
         kept = [clause for clause in others if claims.isdisjoint(CLAIM.findall(clause))]
         tidy = regex.sub(r"\s*\(\s*\)|\s+(?=[,;.!?\s])|^[\s,;-]+|[\s,;、，-]+$", "", "".join([first, *kept]))
