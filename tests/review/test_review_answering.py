@@ -117,7 +117,8 @@ def test_answers_follow_a_renamed_file_and_wait_for_one_that_is_gone(visit, phot
     renamed.rename(photos / "renamed.png")
     gone.rename(tmp_path / "aside.png")
     (photos / "broken.png").write_text("no picture")
-    state = visit().get()
+    state = (tab := visit()).get()
+    assert tab.review.left_out.startswith("1 saved caption(s)")
     assert state["counts"]["approved"] == 1 and state["last"]["name"].endswith("renamed.png")
     assert "broken.png is damaged" in state["unreadable"]["first"][0]
     (tmp_path / "aside.png").rename(gone)

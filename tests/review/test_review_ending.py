@@ -182,6 +182,8 @@ def test_what_cannot_work_is_refused_before_the_page_opens(refused, visit, kerne
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "another --port" in why(port=taken.getsockname()[1])
     assert not (tmp_path / "new").exists()
+    visit(kernel, out=tmp_path / "used").answer("a bag")
     visit(kernel, prepare=False)
+    assert "other photographs" in why(path=kernel.parents[2] / "photos", out=tmp_path / "used")
     assert "second tab" in why(out=tmp_path / "out")
     assert "what this review writes" in why(path=tmp_path / "out/captions.csv", out=tmp_path / "out")

@@ -14,7 +14,7 @@ from alcie.base.serving import LOOPBACK, listen, serving
 from alcie.catalogue.captioning import Trained
 from alcie.catalogue.correcting.answers import FILE, Answers
 from alcie.catalogue.correcting.finishing import RUN, Ending, last_change
-from alcie.catalogue.correcting.photographs import Photograph, listed, photographs_of
+from alcie.catalogue.correcting.photographs import Photograph, digest_of, listed, photographs_of
 from alcie.catalogue.correcting.reviewing import Review
 from alcie.catalogue.correcting.suggesters import Collector, Suggester
 from alcie.catalogue.correcting.web import create_app
@@ -135,15 +135,14 @@ def opened(
         answers = Answers(out / FILE)
         ending.check()
         photographs = listed(products, read_approved(run) if run else None)
+        answered = {digest_of(key) for key, answer in answers.standing.items() if answer.caption}
+        if answered and answered.isdisjoint(products.rows["digest"]):  # Its table and run would be replaced.
+            raise AlcieError(f"{out} holds a review of other photographs. Name a new folder")
         suggester = _suggester(start, photographs, claims, answers)
         skipped = [problem.encode(errors="replace").decode() for problem in products.skipped.values()]
         review = Review(photographs, suggester, answers, printable(paths[0].resolve().name), verdict, skipped)
-        if review.strays:
-            log.warning(
-                "%d saved caption(s) belong to photographs that are no longer listed, or have other facts now. "
-                "They stay in %s, but are not learned",
-                *(len(review.strays), out / FILE),
-            )
+        if review.left_out:
+            log.warning("%s", review.left_out)
         yield review, ending
 
 

@@ -77,6 +77,7 @@ class Ending:
         rows = rows.assign(id=rows["name"].map(printable), category=rows["category"].replace("", _DOMAIN))
         known = dict(zip(self.products.rows.index, self.products.facts, strict=True))
         facts = pd.DataFrame([known[row] for row in rows.index], rows.index).fillna("")
+        rows["image"] = rows["image"].map(printable)
         headings = {name: f"{marks.MARK} {name}" for name in _FIELDS}  # A fact may be called category.
         write_csv(file := work / "answers.csv", rows[list(headings)].rename(columns=headings).join(facts))
         data = {
@@ -84,6 +85,7 @@ class Ending:
             "columns": headings | {"facts": list(facts)},
             "domains": {_DOMAIN: sorted(set(rows["category"]))},
             "lowercase": given.data.lowercase,
+            "split_by": "image" if given.data.split_by == "image" else "product",
             "split_seed": given.data.split_seed,
         }
         return run_study(load_parameters(given, {"data": data, "out": work / "first"}))
@@ -120,6 +122,8 @@ class Ending:
         table = printable(self.table)
         counts = f"{len(captions):,} approved, {len(suggested) - len(captions):,} with a suggestion only"
         outcome = [("The table", f"{table}\n{counts}")]
+        if review.left_out:
+            outcome.append(("Left out", review.left_out))
         if not captions:
             return [*outcome, ("No run", "No caption has been approved, so there is nothing to learn.")]
         try:

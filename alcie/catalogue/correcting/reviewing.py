@@ -55,7 +55,7 @@ class Review:
         self._photographs, self._suggester = {one.key: one for one in photographs}, suggester
         self._answers, self._lock = answers, threading.RLock()
         self._approved = {one.key: one.approved for one in photographs if one.approved}
-        self.strays = {
+        self._strays = {
             digest_of(key): answer.caption
             for key, answer in answers.standing.items()
             if answer.caption and key not in self._photographs
@@ -72,6 +72,13 @@ class Review:
         self._problem, self._outcome = "", list[tuple[str, str]]()
         self.finishing, self.told = threading.Event(), threading.Event()
         """Set once the person has asked to finish, and once a tab has been told the outcome."""
+
+    @property
+    def left_out(self) -> str:
+        """What to say of captions whose photographs have gone, if any have."""
+        gone = self._strays.keys() - set(map(digest_of, self._photographs))
+        words = f"{len(gone):,} saved caption(s) belong to photographs that are no longer listed."
+        return f"{words} They stay in {self._answers.file}, but are not learned." if gone else ""
 
     def _caption(self, key: str) -> str:
         answer = self._answers.standing.get(key)
@@ -164,7 +171,7 @@ class Review:
             suggestion = answer.suggestion
         return {
             **_item(one, self._caption(one.key)),
-            "earlier": self.strays.get(digest_of(one.key)) or one.caption,
+            "earlier": self._strays.get(digest_of(one.key)) or one.caption,
             "facts": list(one.facts.items()),
             "seen": answer.number if answer else 0,
             "suggested": suggestion.text,
