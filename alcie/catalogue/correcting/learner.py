@@ -23,7 +23,7 @@ from alcie.methods import build_method
 from alcie.models.captioner import Examples
 from alcie.models.devices import choose_device
 from alcie.models.embedders import Embeddings, unit
-from alcie.models.encoding import as_input, image_features
+from alcie.models.encoding import as_input, captioner_features
 from alcie.models.kernel.captioner import KernelCaptioner
 
 ORDERED = 2048
@@ -56,12 +56,13 @@ class Learner(Suggester):
     ) -> None:
         """`stored` goes by the model's ids."""
         captioner, rows = model.captioner, [(one.image, digest_of(one.key), "") for one in photographs]
-        assert isinstance(captioner, KernelCaptioner) and captioner.feature_key
+        assert isinstance(captioner, KernelCaptioner)
         self._model, self._captioner, self._reviewer, self._lowercase = model, captioner, reviewer, lowercase
         self._doubter = reviewer.doubter(claims) if reviewer else Doubter(claims=claims)
         table = pd.DataFrame(rows, columns=["image", "digest", "caption"], dtype=object)
-        parts = captioner.feature_key, captioner.preprocess, captioner.encode
-        self._tower = image_features(table, *parts, model.device, cache)
+        tower = captioner_features(table, captioner, model.device, cache)
+        assert tower
+        self._tower = tower
         self._embedder = Embeddings(model.settings.embedder, table, model.device, cache)
         self._rows = {one.key: row for row, one in enumerate(photographs)}
         self._seen: dict[str, tuple[Photograph, np.ndarray]] = {}
