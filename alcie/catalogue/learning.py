@@ -225,17 +225,19 @@ def _learned(plan: _Plan, out: Path, even_if_worse: bool) -> tuple[Job, Parent, 
             return job, parent, []
         manifest = read_manifest(out / "manifest.json")
         if not (why := on_trial and "on_trial" in manifest and _objection(plan, change)):
-            return job, parent, [f"The update took the {change}."]
+            note = f"The update took the {change}."
+            log.log(logging.WARNING if round(change.mean, 3) < 0 else logging.INFO, "%s", note)
+            return job, parent, [note]
         declined = {"attempt": _attempt(plan), "why": why}
         _discard(out)
     job, parent = _carry_out(plan.without_update(), out, {"declined": declined})
     new = " and the new domains" if parent.added(job.dataset) else ""
-    note = f"{declined['why']}. So {out} keeps the old model, with the approved captions{new}."
-    return (
-        job,
-        parent,
-        [f"{note} To take the update all the same, give the table to `alcie learn --even-if-worse`."],
+    note = (
+        f"{declined['why']}. So {out} keeps the old model, with the approved captions{new}. "
+        "To take the update all the same, give the table to `alcie learn --even-if-worse`."
     )
+    log.warning("%s", note)
+    return job, parent, [note]
 
 
 def _before_and_after(out: Path, phases: tuple[str, str]) -> pd.DataFrame:
@@ -284,8 +286,7 @@ def teach(
         fallen.append(f"On the earlier domains, learning lowered the {change}")
     if fallen:
         notes.append(f"{'. '.join(fallen)}. {parent.folder} is as it was. Try {_remedies(job)}.")
-    for note in notes:
-        log.warning("%s", note)
+        log.warning("%s", notes[-1])
     return Lesson(scores, notes)
 
 

@@ -138,18 +138,13 @@ class Reviewer:
 
     def _cached(self, images: Sequence[Any]) -> Features | None:
         """Embeddings are small, so the cache keeps those of a table that will be learned, or captioned again."""
-        captioner, many = (
-            self._model.captioner,
-            len(images) >= _BATCH and all(type(one) is str for one in images),
-        )
-        if not (self._cache and self._one_tower and captioner.feature_key and many):
+        many = len(images) >= _BATCH and all(type(one) is str for one in images)
+        if not (self._cache and self._one_tower and many):
             return None
-        table = pd.DataFrame(
-            {"image": images, "digest": [inspect(one).digest for one in images]}, dtype=object
-        )
-        parts = captioner.feature_key, captioner.preprocess, captioner.encode
-        features = image_features(table, *parts, self._model.device, self._cache)
-        features.fill(np.arange(len(table)), "images to embed")
+        digests, model = [inspect(one).digest for one in images], self._model
+        table = pd.DataFrame({"image": images, "digest": digests}, dtype=object)
+        if features := captioner_features(table, model.captioner, model.device, self._cache):
+            features.fill(np.arange(len(table)), "images to embed")
         return features
 
     def _judge(

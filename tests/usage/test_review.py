@@ -116,7 +116,13 @@ def test_a_folder_becomes_a_table_and_a_gallery(study, command, tmp_path, monkey
     assert list(table["image"]) == [f"../{name}" for name in names]
     assert list(table["caption"]) == alcie.caption(study.runs[model], names)
 
-    cards = BeautifulSoup((tmp_path / "page.html").read_text(), "html.parser").select("figure")
+    page = BeautifulSoup((tmp_path / "page.html").read_text(), "html.parser")
+    cards, (broken, phone) = page.select("figure"), page.select(".skipped li")
+    assert (
+        "broken.jpg" in broken.text
+        and "phone.heic" in phone.text
+        and page.select_one(".caution").text in error
+    )
     assert sorted(card.img["alt"] for card in cards) == names and all(len(card("img")) == 1 for card in cards)
     reasons = [len(card.select(".reason")) for card in cards]
     assert reasons == sorted(reasons, reverse=True) and reasons[0] > 0
