@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# pip would compile on one core. A few packages hold files for other Pythons, which it skips too.
+COMPILE := $(BIN)/python -W ignore -m compileall -qq -j0 .venv/lib || true
 
 .PHONY: demo check test lint setup
 
@@ -28,7 +30,8 @@ setup: .venv/.tested
 	$(BIN)/python -m compileall -q alcie
 
 .venv/.tested: .venv/.ready
-	$(BIN)/pip install --quiet --no-deps -r lock/test.txt
+	$(BIN)/pip install --quiet --no-compile --no-deps -r lock/test.txt
+	$(COMPILE)
 	touch $@
 
 .venv/.ready: pyproject.toml environment.yml $(wildcard lock/*.txt)
@@ -36,7 +39,8 @@ ifdef LIGHT
 	$(LIGHT) env $(if $(wildcard .venv/conda-meta),update,create --yes) --quiet --prefix $(CURDIR)/.venv --file environment.yml
 else
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-deps -r lock/torch.txt -r lock/packages.txt -e .
+	$(BIN)/pip install --quiet --no-compile --no-deps -r lock/torch.txt -r lock/packages.txt -e .
+	$(COMPILE)
 endif
 	sh scripts/wordnet.sh $(BIN)/python
 	touch $@
