@@ -33,6 +33,9 @@ class _English(WordNetCorpusReader):
         return None
 
 
+_english = cache(_English)  # Reading it takes seconds.
+
+
 class Meteor(Metric):
     """Exact, stem and synonym matches with the best reference, by nltk's default weights."""
 
@@ -42,16 +45,12 @@ class Meteor(Metric):
         return ["WordNet"]
 
     @cached_property
-    def _reader(self) -> _English:
-        return _English()
-
-    @cached_property
     def _wordnet(self) -> SimpleNamespace:
         return SimpleNamespace(synsets=cache(self._synsets))
 
     def _synsets(self, word: str) -> list[SimpleNamespace]:
         """All of a word's senses as one, since METEOR only asks for the union of their one-word names."""
-        lemmas = {lemma.name(): lemma for sense in self._reader.synsets(word) for lemma in sense.lemmas()}
+        lemmas = {lemma.name(): lemma for sense in _english().synsets(word) for lemma in sense.lemmas()}
         single = [lemma for name, lemma in lemmas.items() if "_" not in name]
         return [SimpleNamespace(lemmas=lambda: single)]
 
