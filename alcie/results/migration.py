@@ -99,7 +99,7 @@ def ends_early(path: Path, manifest: Manifest) -> bool:
     """Whether a run's table, which ends on a whole row, lacks rows that format 1 wrote but did not count."""
     if manifest["format"] > 1:
         return False
-    run, table, domains = path.parent, read_csv(path, text=("digest",)), manifest["data"]["domains"]
+    run, table, domains = path.parent, read_csv(path, text=("digest", "facts")), manifest["data"]["domains"]
     if path.name == "held.csv":
         return Dataset(table, tuple(domains), "", False).fingerprint != manifest["data"]["fingerprint"]
     if path.name == "phases.csv":

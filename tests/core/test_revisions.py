@@ -18,7 +18,8 @@ def made_up_hub(tmp_path, monkeypatch):
         if local_files_only or revision not in (None, OLD):
             raise FileNotFoundError("no such commit")
         (folder := tmp_path / "snapshots" / (revision or NEWEST)).mkdir(parents=True, exist_ok=True)
-        (folder / "model.safetensors").touch()
+        for file in ("config.json", "model.safetensors"):
+            (folder / file).touch()
         return folder
 
     monkeypatch.setattr(hub, "snapshot_download", download)

@@ -75,7 +75,7 @@ def test_the_estimate_is_near_the_work_that_is_then_done(small, tmp_path, every)
 
 def test_a_dry_run_counts_a_shared_run_once(swept):
     text = preview(swept(), Choice(), redo=False)
-    assert (text.count("to train"), text.count("to take from")) == (3, 5)
+    assert (text.count("to train, about"), text.count("to take from")) == (3, 5)
 
 
 @pytest.mark.parametrize("phase", [0, 1])
