@@ -1,6 +1,5 @@
 """The closed-form captioner, on made-up embeddings in which each word of a caption has a direction of its own."""
 
-import zlib
 from itertools import product
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from titles import TITLES, embedded
 
 from alcie.models.kernel import ridge
 from alcie.models.kernel.calibration import AS_ESTIMATED, calibrated, fit_curve
@@ -16,24 +16,6 @@ from alcie.models.kernel.phrases import phrase_of, text_of
 from alcie.models.kernel.ridge import Kernel, Ridge
 from alcie.models.kernel.space import Points
 from alcie.models.kernel.store import Store
-
-TITLES = list(
-    product(
-        ["Acme", "Bolt & Co.", "d'Or", "ZED"],
-        ["Men's", "Women's"],
-        ["Red", "Blue", "Grey"],
-        ["Bag", "Hat", "T-Shirt"],
-    )
-)
-
-
-def embedded(*things):
-    directions = {
-        word: np.random.default_rng(zlib.crc32(word.encode())).normal(size=64)
-        for own in things
-        for word in own
-    }
-    return np.array([sum(directions[word] for word in own) for own in things])
 
 
 def store_of(things, join=" ".join, choice=None):

@@ -88,7 +88,7 @@ class KernelCaptioner(Captioner):
         ids, inputs, captions = examples()
         embeddings, facts = _unpacked(inputs)
         order = sorted(range(len(ids)), key=lambda at: (captions[at], embeddings[at, :8].tobytes(), ids[at]))
-        rows = {"ids": ids, "captions": captions, "facts": facts}
+        rows: dict[str, list[Any]] = {"ids": ids, "captions": captions, "facts": facts}
         record: dict[str, Any] = {name: [own[at] for at in order] for name, own in rows.items()}
         store = Store(embeddings := embeddings[order], record["captions"], record["facts"])
         record |= store.choice._asdict() | {"kernel": store.choice.kernel._asdict()}

@@ -28,7 +28,9 @@ class Kernel(NamedTuple):
 
     def between(self, these: Points, those: Points, precision: type = float) -> np.ndarray:
         """In double precision, an image's caption does not depend on the batch that it came in."""
-        cosines = these.images.astype(precision, copy=False) @ those.images.astype(precision, copy=False).T
+        cosines: np.ndarray = (
+            these.images.astype(precision, copy=False) @ those.images.astype(precision, copy=False).T
+        )
         likeness = np.exp(self.gamma * (cosines - 1))
         if these.facts.nnz:
             likeness += self.facts * (those.facts @ these.facts.T).toarray().T

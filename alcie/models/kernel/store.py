@@ -75,7 +75,7 @@ class Store:
         same, found = _digests(embeddings)[:, None] == self._digests, dict[int, Chances]()
         for stored in (True, False):
             if (at := np.flatnonzero(same.any(1) == stored)).size:
-                own = [facts[one] for one in at]
+                own = [facts[one] for one in at.tolist()]
                 if stored:
                     weights = self._ridge.left_out[same[at].argmax(1)]
                 else:
