@@ -16,7 +16,7 @@ from alcie.base.files import read_csv, read_json, write_csv
 from alcie.base.layout import LOCK, RUN, SCORES, check_format, locked
 from alcie.results.damage import SCORED, check_run, check_scores, check_training
 from alcie.results.edits import keeping_edits
-from alcie.results.migration import migrate
+from alcie.results.migration import drop_orderless, migrate
 
 log = logging.getLogger(__name__)
 _KEYS = """
@@ -148,7 +148,7 @@ def _scores_of(folder: Path, *versions: object) -> pd.DataFrame | None:
 
 def collect_scores(out: Path) -> None:
     """Write `OUT/scores.csv` from the runs' own files."""
-    with locked(out), keeping_edits(out, "scores.csv"):
+    with locked(out):
         tables = []
         for folder in sorted(path.parent for path in out.glob("runs/*/scoring.json")):
             versions = []
@@ -161,4 +161,7 @@ def collect_scores(out: Path) -> None:
                     tables.append(table)
             except Damaged as error:
                 log.warning("%s. Its scores are left out of %s", error, out / "scores.csv")
-        write_csv(out / "scores.csv", pd.concat(tables) if tables else pd.DataFrame(columns=SCORES))
+        scores = pd.concat(tables) if tables else pd.DataFrame(columns=SCORES)
+        drop_orderless(out / "scores.csv", scores)
+        with keeping_edits(out, "scores.csv"):
+            write_csv(out / "scores.csv", scores)

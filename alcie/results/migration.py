@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from alcie.base.files import read_csv, read_json
+from alcie.base.files import csv_text, read_csv, read_json
 from alcie.base.layout import FIRST_PHASES
 from alcie.base.sources import DIGEST
 from alcie.config.runs import RunSettings
@@ -55,6 +55,16 @@ def migrate_table(path: Path, table: pd.DataFrame) -> pd.DataFrame:
     captions = read_csv(path.with_name("captions.csv"))
     shares = (captions["caption"] == "").groupby(captions["after_domain"]).mean()
     return table.assign(empty=table["after_domain"].map(shares))
+
+
+def drop_orderless(path: Path, scores: pd.DataFrame) -> None:
+    """A study's scores.csv that lacks only the column `order` is an earlier release's, and not a person's edit."""
+    content = path.read_bytes() if path.is_file() else b""
+    if (
+        b"order" not in content.partition(b"\n")[0]
+        and content == csv_text(scores.drop(columns="order")).encode()
+    ):
+        path.unlink()
 
 
 def is_earlier(manifest: Manifest) -> bool:

@@ -8,12 +8,13 @@ import pytest
 from scipy import stats
 
 import alcie
-from alcie.base.files import read_csv, read_json, write_json
+from alcie.base.files import read_csv, read_json, write_csv, write_json
 from alcie.config.orders import domain_orders
 from alcie.config.runs import Choice, run_settings
 from alcie.metrics.statistics import paired_difference, replicates
 from alcie.results.comparing import compare, waiting
 from alcie.results.controls import at_the_end
+from alcie.results.folders import collect_scores
 from alcie.results.pilot import outlook
 from alcie.results.sources import source_line
 from alcie.results.verdict import verdict_text
@@ -117,6 +118,14 @@ def test_a_folder_from_before_orders_is_the_first_and_is_not_trained_again(resul
     assert [job.folder.name for job in left] == ["kernel-none-7_order2", "kernel-random-7_order2"]
     with pytest.raises(alcie.AlcieError, match=r"\[accessories, shoes, tops\] as order 1, not \[tops, shoes"):
         alcie.run(alcie.load_parameters(parameters, more | {"orders": [results.domains[::-1]]}))
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_scores_from_before_orders_are_set_aside_only_if_a_person_edited_them(results, tmp_path, edited):
+    copy = shutil.copytree(results.folder, tmp_path / "old", ignore=shutil.ignore_patterns(".written.json"))
+    write_csv(copy / "scores.csv", read_csv(copy / "scores.csv").drop(columns="order")[int(edited) :])
+    collect_scores(copy)
+    assert "order" in read_csv(copy / "scores.csv") and (copy / "edited").exists() == edited
 
 
 def test_run_refuses_an_unlisted_model_and_adds_an_unlisted_seed(drawn):

@@ -29,7 +29,7 @@ def test_a_finished_study_is_not_trained_again(stored, command, steps, strategie
     before, scores = contents(out / "runs"), table(out / "scores.csv")
     command("run", "study.yaml", "--out", out, *strategies)
     assert not steps and contents(out / "runs") == before
-    assert table(out / "scores.csv").equals(scores)
+    assert table(out / "scores.csv").equals(scores.assign(order=1)) and not (out / "edited").exists()
     assert "6 finished" in command("status", out)
 
 
