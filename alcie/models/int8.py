@@ -57,7 +57,10 @@ class Int8Linear(nn.Linear):
             rows, scales = _rounded(inputs.float())
             if inputs.is_cpu and is_fast():
                 unfused = (None, 1.0, 0, torch.float32, "none", [], "")
-                product = torch.ops.onednn.qlinear_pointwise(rows, 1.0, 0, *self._packed, *unfused)
+                unsigned = (
+                    rows.view(torch.uint8) ^ 128
+                )  # With signed inputs, oneDNN takes a very slow kernel.
+                product = torch.ops.onednn.qlinear_pointwise(unsigned, 1.0, 128, *self._packed, *unfused)
             else:
                 product = functional.linear(rows.float(), self._plain)
             bias = product.new_zeros(()) if self.bias is None else self.bias
