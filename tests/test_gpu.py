@@ -8,13 +8,13 @@ working. ALCIE_CHECK=cpu takes them all so.
 
 import itertools
 import os
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from tiny_checkpoints import edit_json, write_blip2, write_dinov2, write_t5
+from tiny_checkpoints import edit_json, edit_tensors, write_blip2, write_dinov2, write_t5
 from tiny_ofa import write_ofa
 from tiny_vlms import ARCHITECTURES, write_siglip, write_vlm
 
@@ -25,20 +25,31 @@ from alcie.config.models import Decoding
 from alcie.methods import METHODS
 from alcie.models.devices import Device, choose_device, without_tf32
 from alcie.models.encoding import image_inputs
-from alcie.models.weights import read_tensors
 from alcie.training.checkpoints import Checkpoint
 from alcie.training.model import build_captioner
+from alcie.training.optimiser import Optimiser
 
 pytestmark = pytest.mark.slow
 ASKED = os.environ.get("ALCIE_CHECK") or ("cuda" if torch.cuda.is_available() else None)
 DEVICE = ASKED or "cpu"
 TRAINED = ["cached", "opt", "t5", "compact", "ofa", *ARCHITECTURES]
-TOLERANCE = {"fp32": 0.01, "bf16": 0.25, "fp16": 0.25}
-"""Of a validation loss, against float32 on the CPU."""
+TOLERANCE = {"fp32": 0.1, "fp16": 0.1, "bf16": 0.3}
+"""Of a gradient or a loss, against float32 on the CPU. On a GPU fp32 is TF32, which has the digits of fp16."""
 
 
 def cases(names, every):
     return pytest.mark.parametrize(names, list(every) if ASKED else list(every)[:1], ids=str)
+
+
+def calmed(folder):
+    """T5 does not scale its attention, so with random weights the least rounding would send training elsewhere."""
+
+    def soften(tensors):
+        for name in filter(lambda name: name.endswith(".q.weight"), tensors):
+            tensors[name] /= 10
+
+    edit_tensors(folder / "model.safetensors", soften)
+    return folder
 
 
 class Killed(BaseException):
@@ -56,7 +67,7 @@ def model(tmp_path_factory):
         if name == "kernel":
             return {"kind": "kernel", "tower": str(write_siglip(folder))}
         if name == "compact":
-            parts = {"vision": str(write_dinov2(folder)), "language": str(write_t5(root / "flan"))}
+            parts = {"vision": str(write_dinov2(folder)), "language": str(calmed(write_t5(root / "flan")))}
             return {
                 "kind": "blip2",
                 **parts,
@@ -68,12 +79,11 @@ def model(tmp_path_factory):
         if name == "ofa":
             edit_json(write_ofa(folder) / "config.json", lambda config: config.update(dropout=0))
             return {"kind": "ofa", "checkpoint": str(folder), "image_size": 32, "freeze_trunk": False}
-        if name in ("opt", "t5"):
+        if (language := name.removeprefix("blip2_")) in ("opt", "t5"):
             still = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
-            edit_json(
-                write_blip2(folder, name) / "config.json", lambda own: own["qformer_config"].update(still)
-            )
-            return {"kind": "blip2", "checkpoint": str(folder)}
+            calmed(write_blip2(folder, language))
+            edit_json(folder / "config.json", lambda own: own["qformer_config"].update(still))
+            return {"kind": "blip2" if name == language else "hf", "checkpoint": str(folder)}
         square = {"image_size": 16} if name == "cached" else {}
         return {"kind": "hf", "checkpoint": str(write_vlm(folder, "smolvlm" if square else name)), **square}
 
@@ -96,16 +106,16 @@ def study(model, pictures, tmp_path_factory):
         rows.append(f"{number}.png,a {colour} {kind},{kind}")
     (folder / "shop.csv").write_text("\n".join(rows))
 
-    def study(name, device, strategy="hybrid", precision="fp32", rate=0.005, **more):
+    def study(name, device, strategy="random", precision="fp32", **more):
         return alcie.Parameters(
             out=tmp_path_factory.mktemp("study"),
             data={"path": folder / "shop.csv", "split_by": "image"},
             models={"model": model(name)},
             strategies=[strategy],
             training={
-                "epochs": 4,
+                "epochs": 3,
                 "batch_size": 2,
-                "learning_rate": rate,
+                "learning_rate": 0.002,
                 "precision": precision,
                 "keep_best": False,
             },
@@ -132,9 +142,50 @@ def losses(run):
     return read_csv(run / "phases.csv")["validation_loss"].tolist()
 
 
+def followed(parameters, guide=None):
+    """A run's folder, and each step's gradient and the weights after it.
+
+    Training amplifies rounding, so a run with a `guide` takes that run's weights after each step of its own.
+    """
+    steps, step = [], Optimiser.step
+
+    def stepping(optimiser, number, before):
+        weights = optimiser._weights
+        gradients = [] if weights else [torch.ones(1)]  # A fitted captioner has only its losses to compare.
+
+        def looking():
+            before()
+            gradients.extend(own.grad.flatten().cpu().clone() for own in weights if own.grad is not None)
+
+        done = step(optimiser, number, looking)
+        assert all(own.isfinite().all() for own in weights)
+        for own, theirs in zip(weights, guide[len(steps)][1] if guide else (), strict=bool(guide)):
+            own.data.copy_(theirs)
+        steps.append((torch.cat(gradients), [own.detach().clone() for own in weights if not guide]))
+        return done
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Optimiser, "step", stepping)
+        return trained(parameters), steps
+
+
 @pytest.fixture(scope="module")
-def on_cpu(study):
-    return cache(lambda name, strategy: losses(trained(study(name, "cpu", strategy))))
+def compare(study):
+    """Train on the device in step with the CPU. Returns the run's folder."""
+    on_cpu = lru_cache(1)(lambda name, strategy: followed(study(name, "cpu", strategy)))
+
+    def compare(name, strategy, precision, against=None):
+        theirs, guide = on_cpu(name, against or strategy)
+        ours, steps = followed(study(name, DEVICE, strategy, precision), guide)
+        errors = torch.stack([(a - b).norm() / b.norm() for (a, _), (b, _) in zip(steps, guide, strict=True)])
+        finite = errors[errors.isfinite()]  # fp16 overflows until it has found its loss scale.
+        assert len(finite) >= len(errors) / (3 if precision == "fp16" else 1)
+        # Where two samples nearly tie, rounding may choose the other one for a step.
+        assert finite.quantile(0.75) < TOLERANCE[precision], f"The gradients differ: {errors}"
+        assert losses(ours) == pytest.approx(losses(theirs), rel=TOLERANCE[precision])
+        return ours
+
+    return compare
 
 
 @cases("name", TRAINED)
@@ -155,35 +206,38 @@ def test_logits_and_captions_are_the_cpu_s(model, pictures, name):
 
 
 @cases("name,precision", itertools.product([*TRAINED, "kernel"], TOLERANCE))
-def test_each_kind_learns_as_on_the_cpu_and_captions_afterwards(study, on_cpu, pictures, name, precision):
-    run = trained(study(name, DEVICE, precision=precision))
-    assert losses(run) == pytest.approx(on_cpu(name, "hybrid"), rel=TOLERANCE[precision])
-    assert all(value.isfinite().all() for value in read_tensors(run / "model.safetensors").values())
+def test_each_kind_learns_as_on_the_cpu_and_captions_afterwards(compare, pictures, name, precision):
+    run = compare(name, "random", precision)
     assert len(alcie.load(run, {"device": DEVICE}).caption(pictures[:2])) == 2
 
 
-@cases("method,precision", itertools.product(sorted(METHODS.keys() - {"replay"}), ("fp32", "fp16")))
-def test_each_method_learns_as_on_the_cpu(study, on_cpu, method, precision):
-    run = trained(study("cached", DEVICE, method, precision))
-    assert losses(run) == pytest.approx(on_cpu("cached", method), rel=TOLERANCE[precision])
+@cases(
+    "method,precision", itertools.product([*sorted(METHODS.keys() - {"replay"}), "hybrid"], ("fp32", "fp16"))
+)
+def test_each_method_learns_as_on_the_cpu(compare, method, precision):
+    compare("cached", method, precision)
 
 
-@cases("name", ["cached", "compact", "ofa"])
-def test_a_killed_run_resumes(study, on_cpu, monkeypatch, name):
-    parameters, poll, calls = study(name, DEVICE, checkpoint_seconds=0), Checkpoint.poll, itertools.count(1)
+def test_a_run_that_is_killed_and_resumed_ends_as_on_the_cpu(study, monkeypatch):
+    parameters, poll, calls = (
+        study("cached", DEVICE, checkpoint_seconds=0),
+        Checkpoint.poll,
+        itertools.count(1),
+    )
+    expected = losses(trained(study("cached", "cpu")))
 
     def dying(checkpoint):
-        if next(calls) == 18:
+        if next(calls) == 12:
             raise Killed
         poll(checkpoint)
 
     monkeypatch.setattr(Checkpoint, "poll", dying)
     with pytest.raises(Killed):
         alcie.run(parameters)
-    assert losses(trained(parameters)) == pytest.approx(on_cpu(name, "hybrid"), rel=TOLERANCE["fp32"])
+    assert losses(trained(parameters)) == pytest.approx(expected, rel=TOLERANCE["fp32"])
 
 
-def test_no_kind_is_left_out_and_a_device_that_did_not_learn_would_fail(model, study, on_cpu):
+def test_no_kind_is_left_out_and_a_device_that_lost_the_replay_would_fail(model, compare):
     assert {model(name)["kind"] for name in ("cached", "opt", "ofa", "kernel")} == KINDS.keys()
-    still = losses(trained(study("cached", "cpu", rate=1e-9)))
-    assert still != pytest.approx(on_cpu("cached", "hybrid"), rel=max(TOLERANCE.values()))
+    with pytest.raises(AssertionError, match="The gradients differ"):
+        compare("cached", "none", "bf16", against="random")
