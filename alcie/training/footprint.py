@@ -119,5 +119,6 @@ def measure_pace(run: Run, rows: np.ndarray) -> Pace:
     captioner.train()
     training, step = seconds_each(train, len(rows), device.wait), _step_bytes(run, rows)
     weights = sum(tensor.nbytes for tensor in trained_weights(captioner, copy=False).values())
-    host = psutil.Process().memory_info().rss + (step if device.kind == "cpu" else 0)
+    loaded = sum(weight.nbytes for weight in captioner.parameters())
+    host = psutil.Process().memory_info().rss + (step - loaded if device.kind == "cpu" else 0)
     return Pace(fills, encoding, training, captioning, weights, step, host)
