@@ -46,8 +46,8 @@ def test_the_runs_of_cpu_are_those_that_the_evidence_profile_declares():
         assert (Memory(**found["memory"]), Replay(**found["replay"])) == (own.memory, own.replay)
 
 
-@pytest.mark.parametrize("study", [study for study in STUDIES if study != "quick"])
-def test_only_the_drawn_study_holds_photographs_or_captions(study):
+@pytest.mark.parametrize("study", [study for study in STUDIES if study not in ("quick", "rehearsal")])
+def test_only_the_drawn_studies_hold_photographs_or_captions(study):
     private = (
         "captions*",
         "held*",
