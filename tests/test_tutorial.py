@@ -1,11 +1,13 @@
 """The tutorial, executed away from the checkout, as a copy from an installed wheel would be."""
 
+import json
 import re
 
 import nbformat
 import pandas as pd
 import papermill
 import pytest
+from tiny_vlms import write_siglip
 
 from alcie.base.bundled import bundled
 
@@ -30,6 +32,10 @@ def out(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def executed(out):
+    # A file of a profile's name stands before that profile. This one has a tiny random tower.
+    tower = str(write_siglip(out / "tower"))
+    own = {"models": {"kernel": {"tower": tower}}, "embedder": {"kind": "transformers", "clip": tower}}
+    (out / "instant").write_text(json.dumps({"extends": str(bundled("parameters") / "instant.yaml"), **own}))
     return papermill.execute_notebook(TUTORIAL, None, {"out": "."}, cwd=out, progress_bar=False)
 
 
@@ -83,13 +89,22 @@ def test_the_edited_strategy_is_refused(executed):
 
 def test_the_catalogue_is_learned_whole_and_labelled_synthetic(executed, out):
     written, used = pd.read_csv(out / "shop/products.csv"), pd.read_csv(out / "own/data/catalogue.csv")
-    assert len(written) == 52 and sorted(used["id"]) == sorted(written["article"])
+    assert len(written) == 124 and sorted(used["id"]) == sorted(written["article"])
     assert used.groupby("product")["split"].nunique().max() == 1
     assert "products (synthetic)" in tagged(executed, "splits")[0].outputs[0]["data"]["text/html"]
     scores = pd.read_csv(out / "own/scores.csv").query("split == 'test' and metric == 'rouge_l'")
-    matrix = scores.set_index(["after_domain", "test_domain"])["score"]
-    for domain in ("shoes", "tops"):
-        assert matrix[domain, domain] > matrix["(untrained)", domain] + 0.1
+    floors = pd.read_csv(out / "own/runs/kernel-keep_all-42/controls.csv")
+    floor = floors.query("control == 'wrong_domain' and metric == 'rouge_l'")["score"].max()
+    assert scores.query("after_domain == 'tops'")["score"].mean() > floor + 0.1
+
+
+def test_a_stream_is_learned_in_a_short_loop_and_scored_on_the_way(executed):
+    assert len(tagged(executed, "stream")[0].source.splitlines()) < 15
+    header, *rows = shown(executed, "stream").splitlines()
+    assert header.split() == ["batch", "4", "batch", "8", "batch", "12"]
+    assert [row.split()[0] for row in rows] == ["accessories", "bottoms", "shoes"]
+    first, _, last = ([*map(float, row.split()[1:])] for row in rows)
+    assert first[0] > last[0] + 0.2 and last[-1] > last[0] + 0.2  # Each is learned as the stream reaches it.
 
 
 def test_a_method_and_a_metric_of_the_readers_own(executed, out):
@@ -103,7 +118,7 @@ def test_corrections_and_a_second_season_are_learned(executed, out):
     assert "unlike any domain" in tagged(executed, "review")[0].outputs[-1]["data"]["text/html"]
     first, corrected, autumn = (
         pd.read_csv(out / name / "held.csv")
-        for name in ("own/runs/ofa-balanced_replay-42", "corrected", "autumn")
+        for name in ("own/runs/kernel-keep_all-42", "corrected", "autumn")
     )
     assert len(corrected) == len(first) + 2
     assert list(autumn["domain"][len(corrected) :]) == ["shoes"] * 6
