@@ -203,7 +203,7 @@ def _manifests(planned: list[RunSettings], dataset: Dataset, parameters: Paramet
     series = {(own.model_name, own.strategy): own for own in planned}
     made = {key: new_manifest(own, dataset, parameters) for key, own in series.items()}
     orders = domain_orders(parameters.orders, dataset.domains)
-    manifests = [
+    manifests: list[Manifest] = [
         made[own.model_name, own.strategy] | {"seed": own.seed, "order": own.order} for own in planned
     ]
     return [own | {"data": own["data"] | {"domains": list(orders[own["order"]])}} for own in manifests]
