@@ -82,7 +82,7 @@ class Learner(Suggester):
         self._blank |= {one.key for one in photographs if is_blank(open_reduced(one.image, 64))}
         if self._reviewer:
             vectors = unit(self._embedder.of_images(rows))
-            for at in np.flatnonzero(self._reviewer.unlike(vectors)):
+            for at in np.flatnonzero(self._reviewer.unlike(vectors)).tolist():
                 self._far[photographs[at].key] = vectors[at]
 
     def _features(self, photographs: Sequence[Photograph]) -> np.ndarray:
