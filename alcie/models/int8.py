@@ -56,7 +56,7 @@ class Int8Linear(nn.Linear):
         with torch.autocast(inputs.device.type, enabled=False):
             rows, scales = _rounded(inputs.float())
             if inputs.is_cpu and is_fast():
-                unfused = (None, 1.0, 0, torch.float32, "none", [], "")
+                unfused: tuple[Any, ...] = (None, 1.0, 0, torch.float32, "none", [], "")
                 unsigned = (
                     rows.view(torch.uint8) ^ 128
                 )  # With signed inputs, oneDNN takes a very slow kernel.
