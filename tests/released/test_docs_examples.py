@@ -21,6 +21,8 @@ from stored_folders import unpack
 from tiny_vlms import write_siglip
 
 import alcie
+from alcie.catalogue.correcting.reviewing import Review
+from alcie.catalogue.correcting.web import create_app
 from alcie.cli import app
 from alcie.cli.options import load
 from alcie.config.loading import widen
@@ -106,6 +108,21 @@ def shop(workplace, monkeypatch):
     monkeypatch.setattr("alcie.config.loading.bundled", lambda _: profiles)
 
 
+@pytest.fixture
+def owner(monkeypatch):
+    """`alcie review` serves until someone finishes, so this corrects the first caption and presses Finish."""
+    prepare = Review.prepare
+
+    def prepare_and_finish(review):
+        prepare(review)
+        page = create_app(review).test_client()
+        card = page.get("/api/state").json["card"]
+        assert page.post("/api/answer", json=card | {"caption": "a corrected top"}).status_code == 200
+        assert page.post("/api/finish", json={}).status_code == 200
+
+    monkeypatch.setattr(Review, "prepare", prepare_and_finish)
+
+
 @each([block for block in blocks("sh") if commands(block)])
 def test_a_command_is_understood(block):
     for words in commands(block):
@@ -128,9 +145,12 @@ def test_parameters_are_understood(workplace, block):
 
 @pytest.mark.slow
 @each([block for block in blocks("sh") if block.text.startswith("alcie init products.csv")])
-def test_the_commands_on_a_catalogue_work(shop, command, block):
+def test_the_commands_on_a_catalogue_work(shop, owner, command, block):
     for words in commands(block):
-        command(*words)
+        command(*words, *(["--port", "0"] if words[0] == "review" else []))
+        if words[0] == "review":
+            approved = Path(words[words.index("--out") + 1], "run", "approved.csv")
+            assert list(pd.read_csv(approved)["caption"]) == ["a corrected top"]
         if words[0] == "caption" and "--to" in words:
             workbook = (file := words[words.index("--to") + 1]).endswith(".xlsx")
             sheet = (pd.read_excel if workbook else pd.read_csv)(file, dtype=str, keep_default_na=False)
