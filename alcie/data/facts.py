@@ -6,14 +6,19 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from alcie.base.errors import AlcieError
-from alcie.data.cells import LONGEST_CAPTION, tidy_text
+from alcie.data.cells import LONGEST_CAPTION, is_missing, tidy_text
 from alcie.data.headers import fold
 from alcie.data.tables import cell_text
 
 
+def _stated(value: object) -> str:
+    text = tidy_text(cell_text(value))
+    return "" if is_missing(text) else text
+
+
 def join_facts(facts: Mapping[str, object]) -> str:
     """One row's facts as a cell of text, without the empty ones. No facts give an empty cell."""
-    known = {name: text for name, value in facts.items() if (text := tidy_text(cell_text(value)))}
+    known = {name: text for name, value in facts.items() if (text := _stated(value))}
     for name, text in known.items():
         if len(text) > LONGEST_CAPTION:
             raise AlcieError(
@@ -28,15 +33,14 @@ def split_facts(cell: str) -> dict[str, str]:
 
 
 def read_facts(columns: pd.DataFrame, names: Sequence[str], products: pd.Series | None = None) -> pd.Series:
-    """A cell for each row of a table's own `columns`. An empty fact takes that of the row's product."""
+    """A cell for each row of a table's own `columns`. An empty fact takes its product's, if that has only one."""
     headings = {fold(str(heading)): heading for heading in reversed(columns.columns)}
     if lacking := [name for name in names if fold(name) not in headings]:
         has = ", ".join(map(str, columns.columns)) or "no columns"
         raise AlcieError(f"data.columns.facts names {lacking[0]!r}, but the data has {has}")
-    cells = pd.DataFrame(
-        {name: columns[headings[fold(name)]].map(cell_text) for name in names}, columns.index
-    )
+    cells = pd.DataFrame({name: columns[headings[fold(name)]].map(_stated) for name in names}, columns.index)
     if products is not None:  # A shop's export fills them in a product's first row alone.
-        firsts = cells.mask(cells == "").groupby(products).transform("first")
-        cells = cells.mask(cells == "", firsts[products != ""])
+        given = cells.mask(cells == "").groupby(products)
+        agreed = given.transform("first").where(given.transform("nunique") == 1)
+        cells = cells.mask(cells == "", agreed[products != ""])
     return pd.Series(list(map(join_facts, cells.to_dict("records"))), columns.index, dtype="str")

@@ -227,7 +227,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     value = value.decode() if isinstance(value, bytes) else value
-    return "" if value is None or value != value else str(value).strip()
+    return "" if value is None or value is pd.NA or value != value else str(value).strip()
 
 
 def _is_nested(value: Any, may_list: bool) -> bool:

@@ -6,7 +6,7 @@ from small_shop import table
 
 from alcie import AlcieError
 from alcie.data import Data, load_dataset
-from alcie.data.facts import read_facts, split_facts
+from alcie.data.facts import join_facts, read_facts, split_facts
 
 
 @pytest.fixture(scope="module")
@@ -38,3 +38,15 @@ def test_an_empty_fact_takes_that_of_its_product_and_of_no_other():
     columns = pd.DataFrame({"brand": ["Acme", "", "", "Bolt", ""]})
     cells = read_facts(columns, ["brand"], pd.Series(["a", "a", "b", "", ""]))
     assert [split_facts(cell).get("brand") for cell in cells] == ["Acme", "Acme", None, "Bolt", None]
+
+
+@pytest.mark.parametrize("nothing", ["nan", "#N/A", " NULL ", None, float("nan"), pd.NA, pd.NaT])
+def test_a_fact_that_says_it_has_no_value_is_unknown(nothing):
+    assert join_facts({"brand": nothing, "colour": "Nankeen"}) == '{"colour": "Nankeen"}'
+
+
+def test_a_row_takes_a_fact_from_its_product_only_if_the_other_rows_agree():
+    columns = pd.DataFrame({"brand": ["nan", "Arno", "", "nan"], "colour": ["red", "blue", "", "green"]})
+    found = read_facts(columns, ["brand", "colour"], pd.Series(["a", "a", "a", "b"])).map(split_facts)
+    assert [own.get("brand") for own in found] == ["Arno", "Arno", "Arno", None]
+    assert [own.get("colour") for own in found] == ["red", "blue", None, "green"]
