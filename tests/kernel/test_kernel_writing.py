@@ -179,3 +179,43 @@ def test_estimates_are_calibrated_to_how_often_they_came_true():
     chances = calibrated(estimates[0], fit_curve(estimates, references))
     assert chances == pytest.approx({"hat": 0.05, "red": 0.9}, abs=0.015)
     assert fit_curve([{}], references[:1]) == AS_ESTIMATED
+
+
+@pytest.mark.parametrize(
+    ("notes", "written"),
+    [("Not recycled", False), ("non-recycled wool", False), ("Recycled, not dyed", True)],
+)
+def test_a_fact_that_denies_a_claim_does_not_state_it(notes, written):
+    alike = embedded(*[("thing",)] * 10) + np.random.default_rng(0).normal(0, 0.01, (10, 64))
+    captions = [["A soft coat, partly recycled."]] * 7 + [["A soft coat, partly organic."]] * 3
+    (found,) = Store(alike, captions, [{}] * 10).write(embedded(("thing",)), [{"notes": notes}])
+    assert ("recycled" in found.text) == written
+
+
+def test_a_copied_fact_keeps_its_denial():
+    alike = embedded(*[("thing",)] * 10) + np.random.default_rng(0).normal(0, 0.01, (10, 64))
+    facts = [{"rain": "waterproof"}] * 10
+    store = Store(alike, [["A waterproof coat"]] * 7 + [["A coat"]] * 3, facts)
+    assert store.write(embedded(("thing",)), [{"rain": "not waterproof"}])[0].text == "A not waterproof coat"
+
+
+def test_a_copied_fact_has_no_capital_after_its_apostrophe():
+    store = branded("{} {} {} {}".format, str.upper)
+    (written,) = store.write(embedded(("Men's", "Red", "Hat")), [{"brand": "O'NEILL'S"}])
+    assert written.text == "O'Neill's Men's Red Hat"
+
+
+@pytest.mark.parametrize(
+    ("title", "stored", "new"), [("No Show Socks", "No", "Yes"), ("Socks Pack of 2", "2", "9")]
+)
+def test_a_word_that_equals_a_fact_by_chance_is_not_replaced(title, stored, new):
+    things = [*TITLES, ("socks",)]
+    store = Store(
+        embedded(*things),
+        [[" ".join(own)] for own in TITLES] + [[title]],
+        [{"code": stored}] * len(things),
+        Choice(),
+    )
+    assert store.write(embedded(("socks",)), [{"code": new}])[0].text == title
+    store.keep(np.array([len(TITLES)]))  # Now every caption names its fact.
+    assert store.write(embedded(("socks",)), [{"code": new}])[0].text == title.replace(stored, new)

@@ -1,12 +1,33 @@
 """Facts within captions. Where a stored caption names its product's brand, a new product's brand can stand instead."""
 
+from collections.abc import Sequence
 from functools import lru_cache
+
+import regex
 
 from alcie.models.fact_words import Facts
 from alcie.models.kernel.phrases import Phrase, Term, phrase_of, terms_of, word_of
 
 _MARK = "\x05"
-_CASES = (str, str.lower, str.upper, str.title, str.capitalize)
+_CODE = regex.compile(r"[\d.,]+|[a-z]|yes|no|true|false")
+
+
+def _title(text: str) -> str:
+    return regex.sub(r"(?<=\w['’])S\b", "s", text.title())
+
+
+_CASES = (str, str.lower, str.upper, _title, str.capitalize)
+
+
+def is_code(value: str) -> bool:
+    """Whether a caption may well hold this fact by chance, as "Pack of 2" does the size 2."""
+    return bool(_CODE.fullmatch(word_of(value)))
+
+
+def named_in(phrases: Sequence[Phrase], facts: Facts) -> list[str]:
+    """The names of the facts that these `joined` captions hold."""
+    words = {word_of(piece) for phrase in phrases for piece in phrase} if facts else ()
+    return [name for name, value in facts.items() if word_of(value) in words]
 
 
 @lru_cache(2**14)

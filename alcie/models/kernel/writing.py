@@ -33,6 +33,7 @@ _EXPECTED = 2.5
 _OFTEN = 0.1
 """A word may come twice if this share of the known captions that have it repeat it."""
 _CLAUSE = regex.compile(r"(?<=[,;.!?]\s|[。、，！？])")
+_DENIAL = regex.compile(r"\b(?:not|non|no)[\s-]+$", regex.I)
 _BRACKETS = dict(zip("([“「（", ")]”」）", strict=True))
 
 
@@ -96,12 +97,20 @@ def _is_closed(text: str) -> bool:
     )
 
 
+def _stated(value: str) -> Iterator[str]:
+    """The claims that a fact makes. "Not waterproof" makes none."""
+    return (
+        word_of(claim[0]) for claim in CLAIM.finditer(value) if not _DENIAL.search(value, 0, claim.start())
+    )
+
+
 class Writer:
     """One image's chances and facts, and the known captions of the images nearest to it."""
 
     def __init__(self, chances: Chances, known: Sequence[Phrase], facts: Facts) -> None:
         self._chances, self._known = chances, known
-        self._stated = {word_of(claim) for value in facts.values() for claim in CLAIM.findall(value)}
+        self._stated = {claim for value in facts.values() for claim in _stated(value)}
+        self._facts = set(map(word_of, facts.values()))
         self._words = {term: chance for term, chance in chances.items() if isinstance(term, str)}
         self._gains = {term: PAIRS * chance for term, chance in chances.items()}
         self._gains |= {word: (1 - PAIRS) * chance for word, chance in self._words.items()}
@@ -159,7 +168,8 @@ class Writer:
 
     def _honest(self, phrase: Phrase) -> Phrase:
         """Without each clause whose claim is neither stated nor sure or, in the first clause, the claim alone."""
-        doubted = (piece for piece in phrase if _claims(piece) and self._words.get(word_of(piece), 0) < SURE)
+        claiming = (piece for piece in phrase if _claims(piece) and word_of(piece) not in self._facts)
+        doubted = (piece for piece in claiming if self._words.get(word_of(piece), 0) < SURE)
         claims = {own for piece in doubted for own in _claims(piece) if word_of(own) not in self._stated}
         if not claims:
             return phrase
