@@ -1,18 +1,22 @@
 """What a review ends with, and what it refuses to begin with."""
 
+import re
 import socket
 import threading
+from zipfile import ZipFile
 
 import pandas as pd
 import pytest
 import small_shop
 from commands import succeed
+from openpyxl import load_workbook
 from PIL import Image
 
 import alcie
 from alcie.catalogue.correcting import finishing
 from alcie.catalogue.correcting.command import until_finished
 from alcie.catalogue.review import Reviewer
+from alcie.results.approved import read_approved
 from alcie.results.verdict import run_verdict
 
 pytestmark = pytest.mark.slow
@@ -187,3 +191,22 @@ def test_what_cannot_work_is_refused_before_the_page_opens(refused, visit, kerne
     assert "other photographs" in why(path=kernel.parents[2] / "photos", out=tmp_path / "used")
     assert "second tab" in why(out=tmp_path / "out")
     assert "what this review writes" in why(path=tmp_path / "out/captions.csv", out=tmp_path / "out")
+
+
+def test_a_workbook_whose_paths_and_facts_are_formulas_is_learned(visit, photos, tmp_path):
+    given = table_of(photos / "new.csv")
+    formulas = given.assign(**{name: '="' + given[name] + '"' for name in ("image", "brand")})
+    formulas.to_excel(unsaved := tmp_path / "unsaved.xlsx", index=False, engine="openpyxl")
+    with ZipFile(unsaved) as parts, ZipFile(book := photos / "new.xlsx", "w") as saved:
+        for name in parts.namelist():  # A spreadsheet saves each formula with its value.
+            cell, valued = rb'><f>"([^"]*)"</f><v ?/?>(?:</v>)?', rb' t="str"><f>"\1"</f><v>\1</v>'
+            saved.writestr(name, re.sub(cell, valued, parts.read(name)))
+    tab = visit(path=book, **{"data.columns.facts": ["brand"]})
+    names = [card["name"] for card in tab.answer_all(lambda card: f"thing {card['name']}", 6)]
+    assert "The run" in tab.finish()
+    approved = read_approved(tmp_path / "out/run")
+    brands = given.set_index("id")["brand"]
+    assert dict(zip(approved["caption"], approved["facts"], strict=True)) == {
+        f"thing {name}": f'{{"brand": "{brands[name]}"}}' for name in names
+    }
+    assert load_workbook(tmp_path / "out/captions.xlsx").active["B2"].value == '="bag0.png"'

@@ -90,7 +90,7 @@ class Ending:
         }
         return run_study(load_parameters(given, {"data": data, "out": work / "first"}))
 
-    def _learn(self, captions: Mapping[int, str]) -> list[str]:
+    def _learn(self, suggestions: pd.DataFrame, captions: Mapping[int, str]) -> list[str]:
         """The work goes on in a hidden folder, where it resumes for as long as the answers are the same."""
         asked = [str(self.start), dict(self.overrides), captions, keys_of(self.products.rows)]
         work = self.out / f"{_WORK}{hashlib.sha256(ascii(asked).encode()).hexdigest()[:16]}"
@@ -101,7 +101,11 @@ class Ending:
             overrides |= {"device": start.device, "cache": start.cache, "data.domains": start.data.domains}
             overrides |= {"data.columns": dict(self.products.data.columns) if self.products.data else {}}
             start = self._first_run(start, captions, work)
-        lesson = teach(start, self.table, None, work / RUN, overrides, trust_code=self.trust_code)
+        # A workbook's formulas have no value until a spreadsheet saves it, so the run learns from text.
+        work.mkdir(exist_ok=True)
+        table = work / "captions.csv"
+        table.write_bytes(filled_table(self.products, suggestions, table, captions))
+        lesson = teach(start, table, None, work / RUN, overrides, trust_code=self.trust_code)
         notes += [note.replace(str(work / RUN), str(self.out / RUN)) for note in lesson.notes]
         if isinstance(self.start, Parameters):
             splits = stored_data(work / RUN)[0]["split"]
@@ -127,7 +131,7 @@ class Ending:
         if not captions:
             return [*outcome, ("No run", "No caption has been approved, so there is nothing to learn.")]
         try:
-            notes = self._learn(captions)
+            notes = self._learn(suggestions, captions)
         except TooSmall:
             why = "A new run needs at least three products with different captions, to train, validate and test."
             return [*outcome, ("No run", why)]
