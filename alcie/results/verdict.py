@@ -59,7 +59,9 @@ def _doubt(row: Any, controls: list[str], leads: pd.DataFrame) -> str:
         return ""
     bounds = interval(own).get(unsure[0], "–")
     why = "there is too little evidence for an interval" if bounds == "–" else f"its 95% interval is {bounds}"
-    return f"Its lead over {control_meaning(unsure[0])} may be chance: {why}."
+    # The sentence before it has named the best control.
+    which = "That lead" if unsure[0] == scored[0] else f"Its lead over {control_meaning(unsure[0])}"
+    return f"{which} may be chance: {why}."
 
 
 def _word(row: Any) -> str:

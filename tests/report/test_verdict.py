@@ -61,7 +61,7 @@ def test_a_lead_over_retrieval_that_may_be_chance_is_called_so(tmp_path, noise, 
     last["rouge_l"] -= 0.05 + noise * (-1) ** last["product"].str[-1].astype(int)
     write_csv(run / "control_items.csv", last.assign(control="nearest_neighbour"))
     text = verdict_text(tmp_path)
-    assert word in text and doubt in text
+    assert word in text and doubt in text and text.count("most similar training image") == 1
     assert ("may be chance" in text, "beats every control" in text) == (bool(doubt), not doubt)
 
 
