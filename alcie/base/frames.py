@@ -22,6 +22,7 @@ from alcie.base.files import atomic
 
 FRAME_FOLDER = ".frame"
 """The suffix of such a file's folder. Its relative paths start from the working directory."""
+_FOLDER, _TABLE = "tables", "table.jsonl"
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 Row = dict[Any, Any]
 
@@ -99,13 +100,19 @@ def _plain(cell: Any, images: Path) -> Any:
     return str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
 
 
+def kept_files(cache: Path) -> tuple[list[Path], list[Path]]:
+    """The tables that `table_file` has written under `cache`, and their images."""
+    folder = cache.expanduser().absolute() / _FOLDER
+    return list(folder.glob(f"*{FRAME_FOLDER}/{_TABLE}")), list(folder.glob("images/[!.]*"))
+
+
 def table_file(given: Any, cache: Path | None) -> Path:
     """A path as it is. A table in memory is written under `cache` or, with none, for as long as this process lives."""
     if not is_frame(given):
         return Path(given)
     if cache is None:
         atexit.register(shutil.rmtree, cache := Path(tempfile.mkdtemp(prefix="alcie-")), ignore_errors=True)
-    folder, lines = Path(cache).expanduser().absolute() / "tables", []
+    folder, lines = Path(cache).expanduser().absolute() / _FOLDER, []
     for number, row in enumerate(
         _frame_rows(given) if isinstance(given, pd.DataFrame) else _dataset_rows(given)
     ):
@@ -119,4 +126,4 @@ def table_file(given: Any, cache: Path | None) -> Path:
                 ) from error
         lines.append(json.dumps(record) + "\n")
     content = "".join(lines).encode()
-    return _keep(folder / f"{_name(content)}{FRAME_FOLDER}" / "table.jsonl", content)
+    return _keep(folder / f"{_name(content)}{FRAME_FOLDER}" / _TABLE, content)

@@ -1,6 +1,8 @@
 """`alcie forget`: taking products or a domain out of a finished run."""
 
-from collections.abc import Mapping, Sequence
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +11,16 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_csv
+from alcie.base.frames import kept_files
 from alcie.base.layout import FORMAT
 from alcie.base.validation import validate
 from alcie.catalogue.captioning import Trained
 from alcie.config.kernel import KernelSettings
 from alcie.config.schema import Parameters
 from alcie.data import SPLITS, Dataset, split_references
+from alcie.data.cells import clean_cells
 from alcie.data.domains import some
+from alcie.data.images import unsealed
 from alcie.methods import build_method
 from alcie.models.features import drop_keys
 from alcie.results.approved import read_approved
@@ -50,11 +55,15 @@ def _domain(trained: Trained, name: str) -> str:
     return domain
 
 
+def _names(rows: pd.DataFrame) -> list[pd.Series]:
+    """Their products and ids. The rows of a domain that was taught by name are filed under that name."""
+    names = [rows[column] for column in ("product", "id")]
+    return names + [pd.Series(map(str.removeprefix, own, rows["domain"] + "/"), rows.index) for own in names]
+
+
 def _rows_of(products: Sequence[str], rows: pd.DataFrame, run: Path) -> pd.Series:
     """Which rows belong to the products. Each goes by its own name, or by the id of one of its images."""
-    # The rows of a domain that was taught by name are filed under that name.
-    names = [rows[column] for column in ("product", "id")]
-    names += [pd.Series(map(str.removeprefix, own, rows["domain"] + "/"), rows.index) for own in names]
+    names = _names(rows)
     chosen: list[str] = []
     for name in map(str.strip, products):
         found: list[str] = next(
@@ -159,9 +168,43 @@ def _keys(rows: pd.DataFrame) -> set[str]:
     return {*rows["digest"], *rows["caption"], *rows["caption"].map(split_references).explode()}
 
 
-def _clear_cache(cache: Path, keys: set[str]) -> None:
+def _texts(cell: Any) -> Iterator[str]:
+    if isinstance(cell, str):
+        yield cell
+    for inner in cell.values() if isinstance(cell, dict) else cell if isinstance(cell, list) else ():
+        yield from _texts(inner)
+
+
+def _folded(cells: Iterable[str]) -> set[str]:
+    return {text.casefold() for cell in cells for text in split_references(cell)} - {""}
+
+
+def _drop_frames(cache: Path, gone: pd.DataFrame, left: pd.DataFrame) -> None:
+    """Delete the copies of DataFrames that list the rows, and of their images. Giving a frame again copies it anew.
+
+    An id counts only in a table that has some of the run's captions, since another shop may number its rows alike.
+    """
+    tables, images = kept_files(cache)
+    digests = set(gone["digest"]) - set(left["digest"])
+    images = [file for file in images if unsealed(file.read_bytes())[1] in digests]
+    names = _folded(name for own in _names(gone) for name in own)
+    captions = _folded(gone["caption"])
+    others, files = _folded(left["caption"]), _folded(map(str, images))
+    for file in tables:
+        rows = list(map(json.loads, file.read_bytes().splitlines()))
+        written = set(_texts(rows))
+        cells = _folded([*written, *clean_cells(written)[0]])
+        if cells & (captions | files) or (cells & names and cells & others):
+            shutil.rmtree(file.parent)
+    for file in images:
+        file.unlink()
+
+
+def _clear_cache(cache: Path, gone: pd.DataFrame, left: pd.DataFrame) -> None:
     from alcie.metrics.encoder import drop_texts
 
+    keys = _keys(gone) - _keys(left)
+    _drop_frames(cache, gone, left)
     drop_keys(cache, keys)
     drop_texts(cache, keys)
 
@@ -204,15 +247,15 @@ def forget(
     job.carry_out()
     gone, left = rows[removed], rows[~removed]
     if parameters.cache:
-        _clear_cache(parameters.cache, _keys(gone) - _keys(left))
+        _clear_cache(parameters.cache, gone, left)
     what = f"'{domain}'" if domain else some(gone["product"].unique().tolist())
     return "\n".join(
         [
             f"{out} is the run without {what}. Gone are {gone['digest'].nunique():,} photograph(s) with their captions "
-            "and facts, their embeddings in the cache, and any earlier captions that could have repeated them.",
+            "and facts, their embeddings and copies in the cache, and earlier captions that could have repeated them.",
             *_in_the_model(trained, gone, domain),
             *_shared(gone, left, out),
-            f"{trained.folder} still holds all of it, as do its study's folder, the runs before it and any export. "
-            "Delete those to finish.",
+            f"{trained.folder} still holds all of it, as do its study's folder, the runs before it and any export, "
+            "review or filled table. Delete those to finish.",
         ]
     )

@@ -17,6 +17,7 @@ from tiny_vlms import write_siglip
 
 import alcie
 from alcie.base.files import read_csv, read_json
+from alcie.base.frames import table_file
 from alcie.catalogue.additions import changed_rows
 from alcie.catalogue.filling import filled_table
 from alcie.catalogue.marks import answers, mark
@@ -339,3 +340,16 @@ def test_a_manifest_that_lacks_a_key_is_named(shop, tmp_path, key):
     edit_json(tmp_path / "manifest.json", lambda stored: (stored[group] if group else stored).pop(name))
     status, said = command("caption", tmp_path, photograph(shop, "00000"))
     assert status == 2 and file in said and f"no '{key}'" in said
+
+
+def test_forgetting_takes_the_product_out_of_the_cached_tables(shop, tmp_path):
+    cache, content = tmp_path / "cache", photograph(shop, "00004").read_bytes()
+    frame = shop.rows.assign(image=[photograph(shop, one).read_bytes() for one in shop.rows["Article"]])
+    earlier = frame.assign(Title=frame["Title"].replace("Borel plain bag no4x", "its first title"))
+    holding = [table_file(own, cache) for own in (frame, earlier, frame[4:5][["Title"]].map(str.upper))]
+    unrelated = pd.DataFrame({"Article": ["00004"], "Title": ["another shop's"]})
+    others = [table_file(own, cache) for own in (frame.drop(index=4), unrelated)]
+    command("forget", shop.run, "--product", "00004", "--out", tmp_path / "out", "--set", f"cache={cache}")
+    assert not any(file.parent.exists() for file in holding) and all(file.is_file() for file in others)
+    images = [file.read_bytes() for file in (cache / "tables/images").iterdir()]
+    assert content not in images and len(images) == len(frame) - 1
