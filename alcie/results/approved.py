@@ -46,4 +46,7 @@ class Approved:
         else:
             key = inspect(image).digest if isinstance(image, str) else unsealed(image)[1]
         found = self._known.get(key, [])
-        return next((text for own, text in found if own == facts), found[0][1] if found else None)
+        agreeing = (
+            text for own, text in found if all(facts.get(name, fact) == fact for name, fact in own.items())
+        )
+        return next((text for own, text in found if own == facts), next(agreeing, None))

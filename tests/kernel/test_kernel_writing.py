@@ -164,6 +164,14 @@ def test_a_claim_is_written_where_the_facts_state_it(notes, expected):
     assert written.text.endswith(expected)
 
 
+@pytest.mark.parametrize(("notes", "kept"), [("Shell 100% wool", True), ("Shell 100% cotton", False)])
+def test_a_share_is_stated_only_of_the_same_thing(notes, kept):
+    alike = embedded(*[("thing",)] * 10) + np.random.default_rng(0).normal(0, 0.01, (10, 64))
+    captions = [["A soft coat, 100% wool."]] * 7 + [["A soft coat, 60% wool."]] * 3
+    (written,) = Store(alike, captions, [{}] * 10).write(embedded(("thing",)), [{"notes": notes}])
+    assert written.text == ("A soft coat, 100% wool." if kept else "A soft coat.")
+
+
 def test_a_row_is_learned_at_once_and_dropped_without_a_trace():
     store, new = store_of(TITLES), ("Nova", "Kids'", "Teal", "Cap")
     before = store.write(embedded(new, TITLES[3]), [{}, {}])

@@ -34,6 +34,7 @@ _OFTEN = 0.1
 """A word may come twice if this share of the known captions that have it repeat it."""
 _CLAUSE = regex.compile(r"(?<=[,;.!?]\s|[。、，！？])")
 _DENIAL = regex.compile(r"\b(?:not|non|no)[\s-]+$", regex.I)
+_SHARE = regex.compile(r"%|per ?cent", regex.I)
 _BRACKETS = dict(zip("([“「（", ")]”」）", strict=True))
 
 
@@ -97,11 +98,15 @@ def _is_closed(text: str) -> bool:
     )
 
 
-def _stated(value: str) -> Iterator[str]:
+def _with_object(claim: str, rest: str) -> str:
+    """A share is a claim about the word after it: "100% cotton" does not state "100% wool"."""
+    return word_of(" ".join([claim, *rest.split()[:1]]) if _SHARE.search(claim) else claim)
+
+
+def _stated(text: str) -> Iterator[str]:
     """The claims that a fact makes. "Not waterproof" makes none."""
-    return (
-        word_of(claim[0]) for claim in CLAIM.finditer(value) if not _DENIAL.search(value, 0, claim.start())
-    )
+    made = (claim for claim in CLAIM.finditer(text) if not _DENIAL.search(text, 0, claim.start()))
+    return (_with_object(claim[0], text[claim.end() :]) for claim in made)
 
 
 class Writer:
@@ -168,9 +173,14 @@ class Writer:
 
     def _honest(self, phrase: Phrase) -> Phrase:
         """Without each clause whose claim is neither stated nor sure or, in the first clause, the claim alone."""
-        claiming = (piece for piece in phrase if _claims(piece) and word_of(piece) not in self._facts)
-        doubted = (piece for piece in claiming if self._words.get(word_of(piece), 0) < SURE)
-        claims = {own for piece in doubted for own in _claims(piece) if word_of(own) not in self._stated}
+        claims = {
+            claim
+            for piece, after in pairwise(phrase)
+            for claim in _claims(piece)
+            if word_of(piece) not in self._facts
+            and self._words.get(word_of(piece), 0) < SURE
+            and _with_object(claim, after.strip(END)) not in self._stated
+        }
         if not claims:
             return phrase
         first, *others = _CLAUSE.split(text := text_of(phrase))
