@@ -49,9 +49,10 @@ class Tab:
 
     def shows(self, selector):
         """Whether all of the first match is in the viewport, with nothing over its top or its foot."""
-        box = self.box(selector)
-        points = [[box["left"] + box["width"] / 2, y] for y in (box["top"] + 2, box["bottom"] - 2)]
-        return self.all(selector, f"{points}.every(at => one.contains(document.elementFromPoint(...at)))")[0]
+        # In one call, since the browser may restore the scroll position between two.
+        hit = "one.contains(document.elementFromPoint(box.left + box.width / 2, y))"
+        test = f"(box => [box.top + 2, box.bottom - 2].every(y => {hit}))(one.getBoundingClientRect())"
+        return self.all(selector, test)[0]
 
     def wait(self, expression):
         deadline = time.monotonic() + PATIENCE

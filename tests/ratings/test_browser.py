@@ -339,6 +339,9 @@ def test_no_scale_name_breaks_and_a_small_image_enlarges_in_place(address, tab):
 def test_back_after_a_save_says_in_view_that_the_answers_are_kept(short, address, tab, javascript):
     go_back(page := agree(tab(address, PHONE_ON_ITS_SIDE, javascript)))  # From the foot of the consent.
     assert page.shows("[role=alert]") and alert(page).startswith("You have agreed")
+    for place in range(0, 2000, 100):  # Wherever the browser puts the page, which varies with its load.
+        page.js(f"scrollTo(0, {place})")
+        assert page.shows("[role=alert]"), place
     for saved, size in enumerate([(1280, 800), PHONE, PHONE_ON_ITS_SIDE], start=1):
         page.resize(*size)
         page.click("(//fieldset//label)[2]")  # Near the foot of the page.
