@@ -20,6 +20,7 @@ from tqdm.auto import tqdm
 from alcie.base.files import atomic
 from alcie.models.devices import choose_device
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
+from alcie.models.packing import keyed, pack
 from alcie.models.sentences import token_states
 
 MEMORY_BYTES = 2**27
@@ -112,7 +113,7 @@ class TextEncoder:
         )
         hardware = "cuda" if self._device == "cuda" else processor
         key = f"{_FORMAT} {revision(model)} {layer} {torch.__version__} {transformers.__version__} {hardware}"
-        self._shelf = _Archive(cache / "bertscore" / _digest(key)) if cache else None
+        self._shelf = _Archive(cache / "bertscore" / _digest(keyed(key))) if cache else None
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -139,6 +140,7 @@ class TextEncoder:
         finally:
             transformers.logging.set_verbosity(verbosity)
         refuse_mismatch(self._name, missing=[key for key in report["missing_keys"] if "pooler" not in key])
+        pack(model.requires_grad_(False), copy=False)
         return (model.get_encoder() if config.is_encoder_decoder else model).to(self._device).eval()
 
     def _compute(self, texts: list[str]) -> dict[str, Embedded]:

@@ -12,6 +12,7 @@ from alcie.base.files import read_json
 from alcie.config.models import Embedder, TowerPrecision
 from alcie.models.hub import loading, locate, revision
 from alcie.models.int8 import quantise
+from alcie.models.packing import keyed, pack
 from alcie.models.towers import Tower, load_part, load_strictly
 
 _REDUCED = 512
@@ -71,7 +72,7 @@ def clip_settings(name: str, precision: TowerPrecision = "fp32") -> Embedder:
 
 def clip_key(settings: Embedder) -> str:
     """Names the weights, preprocessing and arithmetic behind an image's embedding."""
-    return f"{settings.kind} {revision(settings.clip)}" + (" int8" if settings.precision == "int8" else "")
+    return keyed(f"{settings.kind} {revision(settings.clip)} {settings.precision}")
 
 
 def least_side(settings: Embedder) -> int:
@@ -82,7 +83,7 @@ def least_side(settings: Embedder) -> int:
 def text_key(settings: Embedder) -> str:
     """Names the weights, and how texts are prepared for them."""
     cased = " cased as configured" if settings.kind == "transformers" else ""
-    return f"{settings.kind} {revision(settings.clip)}{cased}"
+    return keyed(f"{settings.kind} {revision(settings.clip)}{cased}")
 
 
 def needs_quick_gelu(name: str) -> bool:
@@ -145,4 +146,5 @@ def load_clip(settings: Embedder) -> Clip:
     clip.least_side = least_side(settings)
     if settings.precision == "int8":
         clip.to_int8()
+    pack(clip, copy=False)
     return clip

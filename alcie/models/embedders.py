@@ -18,7 +18,7 @@ from alcie.models.encoding import encode_few, image_features
 from alcie.models.fact_words import Facts, fact_vectors
 from alcie.models.features import Features
 from alcie.models.hub import revision
-from alcie.models.packing import available, pack
+from alcie.models.packing import keyed, pack
 from alcie.models.sentences import token_states
 from alcie.models.towers import load_strictly, load_tokenizer, small_tower, tower_key
 
@@ -86,7 +86,7 @@ class Embeddings:
     def __init__(self, settings: Embedder, table: pd.DataFrame, device: Device, cache: Path | None) -> None:
         if settings.kind == "small":
             image_key = tower_key(settings.vision, settings.image_size)
-            reader = f"{revision(settings.text)} end to end" + (" packed" if available() else "")
+            reader = keyed(f"{revision(settings.text)} end to end")
         else:
             image_key, reader = clip_key(settings), text_key(settings)
         self._device, captions = Device(device.name), table["caption"].tolist()

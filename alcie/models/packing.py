@@ -1,6 +1,6 @@
-"""Frozen linear layers through oneDNN, for the compact BLIP-2 and the small embedder.
+"""Frozen linear layers through oneDNN.
 
-Its float32 product with prepared weights beats torch's default on some processors. It also rounds differently, and
+Its float32 product is over twice as fast as torch's default on AMD's processors. It also rounds differently, and
 training amplifies that, so on those with AVX-512 a study repeats its captions only with it.
 """
 
@@ -23,6 +23,11 @@ def available() -> bool:
         return torch.equal(_multiply(inputs, _reorder(weight)), inputs @ weight.T)
     except (AttributeError, RuntimeError, TypeError):
         return False
+
+
+def keyed(key: str) -> str:
+    """A cache's key for what such layers compute."""
+    return f"{key} packed" if available() else key
 
 
 def _reorder(weight: Tensor) -> Tensor:
@@ -63,6 +68,18 @@ class PackedLinear(nn.Linear):
         return _multiply(inputs, self.forwards, self.bias)
 
 
+class DirectLinear(PackedLinear):
+    """The same with no copy, for large models. It is as fast from about fifty rows."""
+
+    @property
+    def forwards(self) -> Tensor:
+        return self.weight
+
+    @property
+    def backwards(self) -> Tensor:
+        return self.weight.T
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, layer: PackedLinear) -> Tensor:
@@ -74,8 +91,8 @@ class _Product(torch.autograd.Function):
         return _multiply(gradient, context.layer.backwards), None
 
 
-def pack(model: nn.Module) -> None:
-    """Speed up a model's frozen linear layers, in place. Their weights must not change afterwards."""
+def pack(model: nn.Module, copy: bool = True) -> None:
+    """Speed up a model's frozen linear layers, in place. With `copy`, their weights must not change afterwards."""
     for module in model.modules() if available() else ():
         if type(module) is nn.Linear and not module.weight.requires_grad:
-            module.__class__ = PackedLinear
+            module.__class__ = PackedLinear if copy else DirectLinear

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from alcie.base.errors import AlcieError
 from alcie.base.files import read_json
 from alcie.models.hub import loading, locate, refuse_mismatch, revision
-from alcie.models.packing import available, pack
+from alcie.models.packing import keyed, pack
 
 
 def load_part(loader: Any, name: str, **options: Any) -> Any:
@@ -73,7 +73,7 @@ class SiglipTower(Tower):
 
 def tower_key(name: str, size: tuple[int, int]) -> str:
     """Names the weights, preprocessing and kind of product of `small_tower`."""
-    return f"tower {revision(name)} bicubic {size[0]}x{size[1]}" + (" packed" if available() else "")
+    return keyed(f"tower {revision(name)} bicubic {size[0]}x{size[1]}")
 
 
 def small_tower(name: str, size: tuple[int, int]) -> Tower:

@@ -43,7 +43,7 @@ def test_embeddings_are_close_filed_apart_and_shared_with_the_captioner(tiny, pi
     cosines = (unit(exact.of_images(rows)) * unit(quick.of_images(rows))).sum(1)
     assert 0.99 < cosines.min() < 1 - 1e-6
     assert exact.images.recipe.endswith(" cpu fp32") and "int8" not in exact.images.recipe
-    assert quick.images.recipe == exact.images.recipe.replace(" cpu fp32", " int8 cpu fp32 reduced to 512")
+    assert quick.images.recipe == exact.images.recipe.replace("fp32", "int8", 1) + " reduced to 512"
     assert quick.texts.recipe == exact.texts.recipe and np.array_equal(
         quick._encoders.embed_texts(["a red bag"]), exact._encoders.embed_texts(["a red bag"])
     )

@@ -36,6 +36,19 @@ def test_values_and_gradients_are_those_of_a_plain_layer(layers, shape):
 
 
 @ONEDNN
+@pytest.mark.parametrize("shape", [(1,), (300,), (3, 7)])
+def test_layers_with_no_copy_agree_with_plain_ones_after_their_weights_change(layers, shape):
+    plain, inputs = layers[0], torch.randn(*shape, 24, requires_grad=True)
+    packing.pack(direct := copy.deepcopy(plain), copy=False)
+    direct(inputs).sum().backward()
+    plain[0].weight.mul_(2)
+    direct.load_state_dict(plain.state_dict())
+    assert type(direct[0]) is packing.DirectLinear
+    torch.testing.assert_close(direct(inputs), plain(inputs))
+    torch.testing.assert_close(*(torch.autograd.grad(each(inputs).sum(), inputs) for each in (direct, plain)))
+
+
+@ONEDNN
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda layers: pickle.loads(pickle.dumps(layers))])
 def test_layers_that_have_been_used_can_be_copied(layers, duplicate):
     packed, inputs = layers[1], torch.randn(4, 24, requires_grad=True)

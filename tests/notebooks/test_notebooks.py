@@ -79,7 +79,9 @@ def test_the_notebooks_draw_all_that_a_study_of_one_model_can_have(report):
     shown = {own.name: own for cell in cells for own, _ in exhibits_in(cell)}
     missing = {name: own.note for name, own in shown.items() if own.kind == "unavailable"}
     assert {"table_5_2", "table_5_14", "figure_4_2", "figure_5_5"} <= shown.keys() - missing
-    excused = "closed-form|pretrained|BLIP-2|BERTScore|method|router|declares no comparison|rating|no sweep with"
+    excused = (
+        "closed-form|pretrained|BLIP-2|BERTScore|method|router|declares no comparison|rating|no sweep with"
+    )
     assert {name: why for name, why in missing.items() if not re.search(excused, why)} == {}
 
 

@@ -16,6 +16,7 @@ from alcie.config.hf import HfSettings, Lora
 from alcie.models.hf.cached import TILED, CachedHf, can_cache
 from alcie.models.hf.captioner import Hf, head_of, tower_of
 from alcie.models.hub import loading, locate, revision
+from alcie.models.packing import keyed, pack
 from alcie.models.towers import check_tokenizer, load_part, load_strictly
 
 
@@ -24,6 +25,7 @@ def build(settings: HfSettings) -> Hf:
     model, processor = load(settings)
     tower_of(model).requires_grad_(not settings.freeze_tower)
     network = _adapt(model, settings.lora) if settings.lora else model
+    pack(network, copy=False)
     captioner = Hf(settings, network, processor)
     with loading(settings.checkpoint):
         captioner.process(
@@ -33,7 +35,9 @@ def build(settings: HfSettings) -> Hf:
     if cached:
         captioner = CachedHf(settings, network, processor)
         pixels = hashlib.sha256(processor.image_processor.to_json_string().encode()).hexdigest()
-        captioner.feature_key = f"hf {revision(settings.checkpoint)} {pixels} {settings.frozen_precision}"
+        captioner.feature_key = keyed(
+            f"hf {revision(settings.checkpoint)} {pixels} {settings.frozen_precision}"
+        )
     return captioner.train()
 
 
