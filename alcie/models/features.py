@@ -94,8 +94,10 @@ class Features:
         distinct = np.array(list({self._keys[row]: row for row in rows}.values()))
         chunks = [distinct[start : start + SHARD] for start in range(0, len(distinct), SHARD)]
         chunks = [chunk for chunk in chunks if self._missing(chunk).size]
+        missing = list(map(self._missing, chunks))
+        steps = counted(missing, title, sum(map(len, missing))) if title and chunks else missing
         # The first pass leaves alone what another process is working on; the second waits for it.
-        for chunk in counted(chunks, title, sum(map(len, chunks))) if title and chunks else chunks:
+        for _, chunk in zip(steps, chunks, strict=True):
             self._fill_chunk(self._folder, chunk, wait=False)
         for chunk in chunks:
             self._fill_chunk(self._folder, chunk, wait=True)

@@ -1,9 +1,11 @@
 import io
 import logging
 
+import numpy as np
 import pytest
 
 from alcie.base import bars
+from alcie.models.features import Features
 
 
 @pytest.mark.parametrize(
@@ -21,6 +23,15 @@ def test_a_log_hears_of_long_work(monkeypatch):
     )
     assert list(bars.counted([[1, 2], [3]], "features", 3)) == [[1, 2], [3]]
     assert lines == ["features: 3 to do", "features: 2 of 3, about 1 s left"]
+
+
+def test_what_is_cached_is_not_counted_as_work(monkeypatch, tmp_path):
+    lines = []
+    monkeypatch.setattr(bars.log, "info", lambda text, *parts: lines.append(text % parts))
+    features = Features(list("abcde"), "recipe", lambda rows: np.float32(rows)[:, None], tmp_path)
+    features.fill(np.arange(3))
+    features.fill(np.arange(5), "features")
+    assert lines == ["features: 2 to do"] and features.lacking(np.arange(5)) == 0
 
 
 def test_a_terminal_gets_a_bar():
