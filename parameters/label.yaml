@@ -1,5 +1,5 @@
 # Which images are worth a caption? Nine comparisons of acquisitions, on the data and captioner of `remember`.
-# DECLARED, AND NOT YET RUN. Change nothing under `confirmatory`, and add no seed or order to it.
+# Declared before it was run. Change nothing under `confirmatory`, and add no seed or order to it.
 #
 #   alcie run label --set data.path=FOLDER && alcie report results/label      192 runs; notebook 18 draws them
 extends: remember

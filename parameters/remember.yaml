@@ -1,5 +1,5 @@
 # When does selection beat random sampling? Sixteen comparisons with the closed-form captioner, on product photographs.
-# DECLARED, AND NOT YET RUN. Change nothing under `confirmatory`, and add no seed or order to it.
+# Declared before it was run. Change nothing under `confirmatory`, and add no seed or order to it.
 #
 #   alcie run remember --set data.path=FOLDER && alcie report results/remember      320 runs; notebook 17 draws them
 name: remember

@@ -75,7 +75,7 @@ def test_stored_outputs_are_there_and_small_and_name_no_path(notebook):
 @pytest.mark.parametrize("notebook", NOTEBOOKS, ids=lambda path: path.stem)
 def test_stored_outputs_show_real_results(notebook):
     origins = {shown.origin for cell in nbformat.read(notebook, 4).cells for shown, _ in exhibits_in(cell)}
-    wanted = {"09": "Synthetic", "12": "Published", "17": "Synthetic", "18": "Synthetic"}.get(
+    wanted = {"09": "Synthetic", "12": "Published"}.get(
         notebook.name[:2], "Measured"
     )  # Photographs; ratings.
     assert any(wanted in origin for origin in origins)
