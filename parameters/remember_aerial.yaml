@@ -1,5 +1,5 @@
 # The comparisons of `remember`, on the aerial photographs and five domains of `aerial`.
-# DECLARED, AND NOT YET RUN. Change nothing under `confirmatory`, and add no seed or order to it.
+# Declared before it was run. Change nothing under `confirmatory`, and add no seed or order to it.
 #
 #   alcie run remember_aerial --set data.path=FOLDER && alcie report results/remember_aerial      320 runs
 extends: remember
