@@ -159,15 +159,17 @@ def leaking(new: pd.DataFrame, old: pd.DataFrame) -> pd.Series:
     return leaks
 
 
+def as_given(rows: pd.DataFrame, column: str) -> pd.Series:
+    """Products or ids as their table had them. Rows that began a domain by name are filed under that name."""
+    return pd.Series(map(str.removeprefix, rows[column], rows["domain"] + "/"), rows.index, "str")
+
+
 def _ties(new: pd.DataFrame, old: pd.DataFrame) -> np.ndarray:
     """[new rows, splits]: where the run has each row's product or caption."""
     references, ties = each_reference(new["caption"]), []
     for split in SPLITS:
         rows = old[old["split"] == split]
-        # The products of a domain that was taught by name are filed under that name.
-        products = {
-            name.removeprefix(f"{domain}/") for name, domain in rows[["product", "domain"]].to_numpy()
-        }
+        products = set(as_given(rows, "product"))
         products |= {name.removesuffix(".0") for name in products}  # Earlier releases kept pandas' 7.0.
         captions = references.index[references.isin(each_reference(rows["caption"]))]
         ties.append(new["product"].isin(products).to_numpy() | new.index.isin(captions))

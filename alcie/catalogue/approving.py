@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pandas as pd
 
+from alcie.catalogue.additions import as_given
 from alcie.config.data import Data
 from alcie.data.cells import split_references
 from alcie.data.images import BadImage, inspect
@@ -11,15 +12,25 @@ from alcie.data.source import Source
 from alcie.results.approved import COLUMNS, pixel_digest
 
 
-def answered_rows(corrections: Source, data: Data) -> pd.DataFrame:
-    """A person's answers as they were typed, for each photograph that can be read."""
+def answered_rows(corrections: Source, data: Data, placed: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
+    """A person's answers as they were typed, for each photograph that can be read.
+
+    Each has its product's domain, or else its own in `placed`, so that `alcie forget` finds the untrained ones too.
+    """
     rows, digests = corrections.fields(data.columns.facts).query("fault == '' and image != ''"), {}
     for label, image in rows["image"].items():
         with suppress(BadImage):  # It has been named already.
             digests[label] = inspect(image).digest
-    rows = rows.loc[list(digests)].assign(digest=list(digests.values()), domain="")
+    rows = rows.loc[list(digests)].assign(digest=list(digests.values()))
     first = rows.groupby("row")["id"].transform("first")  # The images in one cell show one product.
-    return rows.assign(product=rows["product"].mask(rows["product"] == "", first))
+    products = rows["product"].mask(rows["product"] == "", first)
+    own = dict(placed[["digest", "domain"]].to_numpy())
+    homes = dict.fromkeys(zip(as_given(old, "product"), old["domain"], strict=True))
+    home = dict(homes.keys())
+    pairs = zip(products, (own.get(digest, "") for digest in rows["digest"]), strict=True)
+    return rows.assign(
+        product=products, domain=[pair[1] if pair in homes else home.get(*pair) for pair in pairs]
+    )
 
 
 def reworded_rows(

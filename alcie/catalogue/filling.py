@@ -23,9 +23,6 @@ from alcie.data.tables import as_typed, cell_text, read_columns
 
 SUFFIXES = (".csv", ".xlsx")
 _NUMBER = re.compile(r"[+-]\d[\d.,]*")
-_CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f]")
-_LONGEST_CELL, _MOST_ROWS = 32_767, 1_048_576
-_WIDTHS = {"suggested": 50, "confidence": 12, "review": 30}
 Changes = dict[tuple[int, int], str | float]
 """New cells by row and column. The header is row 0."""
 
@@ -97,18 +94,17 @@ def _changes(
     root = "" if root == "." and not data.image_root else printable(root)
     earlier = None if {places[name] for name in marks.ADDED} & {*added} else marks.answers(source)
     suggested = suggestions.to_dict("index")
-    for label, (row, caption) in enumerate(
-        zip(grid.body, marks.cells(source, names["caption"]), strict=True)
+    for label, (row, caption, owner) in enumerate(
+        zip(grid.body, marks.cells(source, names["caption"]), marks.owners(source), strict=True)
     ):
         if earlier is not None and earlier[label] and label not in answers:
             continue
         own = {name: suggested.get(label, {}).get(name, "") for name in marks.ADDED}
         if label in products.skipped:
             own["review"] = "skipped: no readable image"
-        own[marks.MARK] = marks.mark(caption, own["suggested"], root)
         if label in answers:
-            # With no record of the row, its caption counts whatever it was before.
-            own |= {"caption": answers[label], "review": marks.APPROVED, marks.MARK: f"#- {root}".strip()}
+            own |= {"caption": (caption := answers[label]), "review": marks.APPROVED}
+        own[marks.MARK] = marks.mark(caption, own["suggested"], root, owner, label in answers)
         changes |= {(row, places[name]): value for name, value in own.items()}
     return changes, places
 
@@ -138,43 +134,6 @@ def _csv(grid: Grid, changes: Changes, text_file: Path | None) -> bytes:
     return content.getvalue().encode("utf-8" if text_file and _is_plain_utf8(text_file) else "utf-8-sig")
 
 
-def _put(sheet: Any, row: int, column: int, value: str | float) -> None:
-    """Text is stored and formatted as text, so that neither =x nor 007 is taken for anything else."""
-    cell = sheet.cell(row + 1, column + 1)
-    if not isinstance(value, str):
-        cell.value = value
-    elif len(value) > _LONGEST_CELL:
-        raise AlcieError(
-            f"A workbook's cell holds {_LONGEST_CELL:,} characters, and row {row + 1} has more. Write CSV"
-        )
-    else:
-        cell.value, cell.number_format = _CONTROL.sub(" ", value) or None, "@"
-        if value:
-            cell.data_type = "s"
-
-
-def _new_workbook(rows: list[list[Any]]) -> Any:
-    from openpyxl import Workbook
-
-    if len(rows) > _MOST_ROWS:
-        raise AlcieError(f"A workbook holds {_MOST_ROWS:,} rows, and the table has more. Write CSV")
-    book = Workbook()
-    for row, cells in enumerate(rows):
-        for column, value in enumerate(cells):
-            _put(book.active, row, column, value)
-    return book
-
-
-def _saved(book: Any, sheet: Any, places: Mapping[str, int]) -> bytes:
-    from openpyxl.utils import get_column_letter
-
-    for name, at in places.items():
-        column = sheet.column_dimensions[get_column_letter(at + 1)]
-        column.width, column.hidden = _WIDTHS.get(name, _WIDTHS["suggested"]), name == marks.MARK
-    book.save(content := io.BytesIO())
-    return content.getvalue()
-
-
 def filled_table(
     products: Products, suggestions: pd.DataFrame, file: Path, answers: Mapping[int, str] | None = None
 ) -> bytes:
@@ -184,13 +143,15 @@ def filled_table(
     """
     from openpyxl import load_workbook
 
+    from alcie.catalogue.workbooks import new_workbook, put, saved, sort_along
+
     source, answers, as_text = products.source, answers or {}, file.suffix.lower() == ".csv"
     if source is None:
         table = _folder_sheet(products, suggestions, file, answers)
         if as_text:
             return csv_text(table).encode()
-        book = _new_workbook(_plain_grid(table).rows)
-        return _saved(book, book.active, {name: at for at, name in enumerate(table)})
+        book = new_workbook(_plain_grid(table).rows)
+        return saved(book, book.active, {name: at for at, name in enumerate(table)})
 
     assert source.file and products.data
     grid, is_text = _grid(source, products.data.encoding)
@@ -205,10 +166,12 @@ def filled_table(
     else:
         above = list(csv.reader(io.StringIO(grid.above, newline=""), delimiter=grid.separator))
         typed = [[as_typed(cell) if is_text else cell for cell in cells] for cells in grid.rows]
-        book, start = _new_workbook([*above, *typed]), len(above)
+        book, start = new_workbook([*above, *typed]), len(above)
         sheet = book.active
         sheet.freeze_panes = f"A{start + 2}"
     changes, places = _changes(*given, width)
     for (row, at), value in changes.items():
-        _put(sheet, start + row, at, value)
-    return _saved(book, sheet, {name: at for name, at in places.items() if at >= width})
+        put(sheet, start + row, at, value)
+    if added := {name: at for name, at in places.items() if at >= width}:
+        sort_along(sheet, start, list(added.values()))
+    return saved(book, sheet, added)

@@ -14,6 +14,7 @@ from alcie.base.files import read_csv
 from alcie.base.frames import kept_files
 from alcie.base.layout import FORMAT
 from alcie.base.validation import validate
+from alcie.catalogue.additions import as_given
 from alcie.catalogue.captioning import Trained
 from alcie.config.kernel import KernelSettings
 from alcie.config.schema import Parameters
@@ -56,9 +57,7 @@ def _domain(trained: Trained, name: str) -> str:
 
 
 def _names(rows: pd.DataFrame) -> list[pd.Series]:
-    """Their products and ids. The rows of a domain that was taught by name are filed under that name."""
-    names = [rows[column] for column in ("product", "id")]
-    return names + [pd.Series(map(str.removeprefix, own, rows["domain"] + "/"), rows.index) for own in names]
+    return [rows["product"], rows["id"], as_given(rows, "product"), as_given(rows, "id")]
 
 
 def _rows_of(products: Sequence[str], rows: pd.DataFrame, run: Path) -> pd.Series:
@@ -75,7 +74,8 @@ def _rows_of(products: Sequence[str], rows: pd.DataFrame, run: Path) -> pd.Serie
         if found[1:]:
             raise AlcieError(f"{name!r} stands for several products of {run}. Name one of {some(found)}")
         chosen += found
-    return rows["product"].isin(chosen)
+    filed = rows["domain"] + "/" + as_given(rows, "product")  # Later photographs lack the domain's name.
+    return filed.isin(filed[rows["product"].isin(chosen)])
 
 
 def _left(old: pd.DataFrame, about: Manifest, domain: str | None) -> Dataset:
@@ -160,6 +160,12 @@ def _shared(gone: pd.DataFrame, left: pd.DataFrame, out: Path) -> list[str]:
         said.append(f"Other products have the same photograph or caption, and keep it: {some(others)}.")
     elif written := read_csv(out / "captions.csv")["caption"].isin(texts).sum():
         said.append(f"In captions.csv, the model writes the same words for {written:,} other image(s).")
+    if (
+        namesakes := left["product"][as_given(left, "product").isin(as_given(gone, "product"))]
+        .unique()
+        .tolist()
+    ):
+        said.append(f"Other domains have products of the same name, which stay: {some(namesakes)}.")
     return said
 
 

@@ -40,14 +40,36 @@ def cells(source: Source, heading: str) -> pd.Series:
     return source.extras[found[0]].map(cell_text).map(tidy_text)
 
 
-def _digest(text: str) -> str:
+def _digest(text: str, digits: int = _DIGITS) -> str:
     """A spreadsheet may respace a text or curl its quotes, and that is no edit."""
-    return hashlib.sha256(tidy_text(text).translate(_STRAIGHT).encode()).hexdigest()[:_DIGITS]
+    return hashlib.sha256(tidy_text(text).translate(_STRAIGHT).encode(errors="replace")).hexdigest()[:digits]
 
 
-def mark(caption: str, suggested: str, root: str) -> str:
-    """A row's record: digests of its two texts, and the way from the file to the folder that image paths start from."""
-    return f"#{_digest(caption)}-{_digest(suggested)} {root}".strip()
+def owners(source: Source) -> pd.Series:
+    """What ties a mark to its row: a digest of its first photograph's name and folder."""
+    images = source.rows["image"].groupby(level=0).first().reindex(source.extras.index).fillna("")
+    return images.map(lambda image: _digest("/".join(Path(image).parts[-2:]), 2 * _DIGITS))
+
+
+def mark(caption: str, suggested: str, root: str, owner: str = "", answered: bool = False) -> str:
+    """A row's record: digests of its two texts, its owner, whether its caption is a person's answer already, and the
+    way from the file to the folder that image paths start from."""
+    return f"#{_digest(caption)}-{_digest(suggested)}-{owner}{'-ok' if answered else ''} {root}".strip()
+
+
+def _parts(record: str) -> list[str]:
+    return [*record[1:].partition(" ")[0].split("-"), "", "", ""][:4]
+
+
+def _refuse_moved(source: Source) -> None:
+    """Two rows that have each other's marks would have each other's corrections too."""
+    marked, own = cells(source, MARK).map(lambda record: _parts(record)[2]), owners(source)
+    if (moved := (marked != own) & marked.isin(own[marked != own])).any():
+        raise AlcieError(
+            f"In {source.file}, the added columns of {moved.sum():,} row(s) belong to other products, first in row "
+            f"{moved.argmax() + 1} under the header. Some columns were sorted without the others. Put them back in "
+            "their old order, and then sort all columns together"
+        )
 
 
 def roots(source: Source) -> list[Path]:
@@ -58,14 +80,14 @@ def roots(source: Source) -> list[Path]:
 
 def _answer(caption: str, suggested: str, review: str, record: str) -> str:
     approved = review.casefold().strip(".!") in _APPROVALS
-    if not record.startswith(
-        "#"
-    ):  # The sheet of a folder, where `caption` starts as `suggested`; or a new row.
+    if not record.startswith("#"):  # A new row; or a folder's sheet, where `caption` starts as `suggested`.
         return (caption or suggested) if approved or (caption and caption != suggested) else ""
-    was_caption, _, was_suggested = record[1:].partition(" ")[0].partition("-")
+    was_caption, was_suggested, _, answered = _parts(record)
     if caption and _digest(caption) != was_caption:
         return caption
-    return suggested if approved or _digest(suggested) != was_suggested else ""
+    if suggested and _digest(suggested) != was_suggested:
+        return suggested
+    return caption if answered else suggested if approved else ""
 
 
 def answers(source: Source) -> pd.Series | None:
@@ -83,6 +105,7 @@ def answers(source: Source) -> pd.Series | None:
                 "captions. Delete the rows that you did not correct, and add an empty column headed suggested"
             )
         return None
+    _refuse_moved(source)
     columns = [source.columns.get("caption", "caption"), names["suggested"], names["review"], MARK]
     found = pd.Series(
         list(map(_answer, *(cells(source, name) for name in columns))), source.extras.index, "str"

@@ -98,10 +98,8 @@ def _corrections(source: Source, data: Data) -> Source | None:
     return replace(source, rows=rows.assign(caption=given[rows.index].to_numpy()))
 
 
-def _new_images(
-    trained: Trained, table: pd.DataFrame, data: Data, old: pd.DataFrame, learn_all: bool
-) -> pd.DataFrame:
-    """The new rows, each in its domain and split. A model is loaded only for missing categories."""
+def _placed(trained: Trained, table: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
+    """The new rows, each in its domain. A model is loaded only for missing categories."""
     new = table[~table["digest"].isin(old["digest"])].copy()
     if (unplaced := new["domain"] == "").any():
         log.info(
@@ -109,7 +107,13 @@ def _new_images(
             unplaced.sum(),
         )
         new.loc[unplaced, "domain"] = trained.reviewer.domains(new["image"][unplaced].tolist())
-    new["category"] = new["category"].mask(new["category"] == NO_CATEGORY, new["domain"])
+    return new.assign(category=new["category"].mask(new["category"] == NO_CATEGORY, new["domain"]))
+
+
+def _new_images(
+    trained: Trained, new: pd.DataFrame, data: Data, old: pd.DataFrame, learn_all: bool
+) -> pd.DataFrame:
+    """Those that can be used, each in its split."""
     new = split_new(new, old, data, learn_all)
     # Approved suggestions are the ones that the model got right, so among the scored images they would flatter it.
     if learn_all and (held := (new["split"] != "train") & new["domain"].isin(old["domain"])).any():
@@ -157,7 +161,7 @@ def read_growth(trained: Trained, given: Data, domain: str | None, fixed: Collec
     for locator in old["image"][old["image"] != ""]:
         inspect(locator)
     if domain and domain not in about["domains"] and not corrections:
-        rows = new = _as_new_domain(data, old, domain)
+        rows = placed = new = _as_new_domain(data, old, domain)
         table, changed, taken = old, old[:0], old[:0]
     else:
         if (rows := images_of(corrections or source, data, old, domain, bool(corrections))).empty:
@@ -166,11 +170,17 @@ def read_growth(trained: Trained, given: Data, domain: str | None, fixed: Collec
             )
         table = (old := with_sketches(old, rows)).copy()
         changed = changed_rows(rows, old, data.columns.facts or [])
-        taken = _taken_over(changed, old, data)
-        new = _new_images(trained, rows, data, pd.concat([old, taken], ignore_index=True), bool(corrections))
+        taken, placed = _taken_over(changed, old, data), _placed(trained, rows, old)
+        new = _new_images(
+            trained, placed, data, pd.concat([old, taken], ignore_index=True), bool(corrections)
+        )
         table.loc[taken.index, ["caption", "image", "facts"]] = taken[["caption", "image", "facts"]]
     table = pd.concat([table, new], ignore_index=True).astype({"bytes": int})
-    theirs = answered_rows(corrections, data) if corrections else reworded_rows(rows, changed, old, approved)
+    theirs = (
+        answered_rows(corrections, data, placed, old)
+        if corrections
+        else reworded_rows(rows, changed, old, approved)
+    )
     approved, approvals = with_approvals(approved, theirs, table)
     retrained = taken.index[taken["split"] == "train"]
     if not (len(retrained) or approvals or "train" in set(new["split"])):

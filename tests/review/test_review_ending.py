@@ -210,3 +210,30 @@ def test_a_workbook_whose_paths_and_facts_are_formulas_is_learned(visit, photos,
         f"thing {name}": f'{{"brand": "{brands[name]}"}}' for name in names
     }
     assert load_workbook(tmp_path / "out/captions.xlsx").active["B2"].value == '="bag0.png"'
+
+
+def test_products_that_share_a_photograph_keep_their_own_words(visit, kernel, photos, tmp_path):
+    rows = {"id": [*"abcd"], "image": ["bag0.png"] * 2 + ["hat0.png"] * 2}
+    given = pd.DataFrame(rows | {"caption": ["small tote", "large tote", "", "a cap"]})
+    given.to_csv(file := photos / "sizes.csv", index=False)
+    tab = visit(kernel, file)
+    assert len(tab.answer_all(lambda card: card["earlier"].title())) == 3
+    tab.finish()
+    expected = ["Small Tote", "Large Tote", "A Cap", "A Cap"]
+    assert list(table_of(filled := tmp_path / "out/captions.csv")["caption"]) == expected
+    tab = visit(kernel, filled, tmp_path / "again")
+    assert not tab.get()["card"] and "The run" in tab.finish()
+    assert list(table_of(tmp_path / "again/captions.csv")["caption"]) == expected
+
+
+def test_a_table_that_contradicts_the_runs_approval_is_asked_about(visit, kernel, photos, tmp_path):
+    given = table_of(photos / "new.csv")[:3]
+    given.to_csv(file := photos / "three.csv", index=False)
+    tab = visit(kernel, file)
+    tab.answer_all(lambda card: f"bag {card['name']}")
+    tab.finish()
+    given.assign(caption=["newer words", "bag 001", ""]).to_csv(file, index=False)
+    tab = visit(tmp_path / "out/run", file, tmp_path / "later")
+    assert [card["earlier"] for card in tab.answer_all(lambda card: card["earlier"])] == ["newer words"]
+    tab.finish()
+    assert list(table_of(tmp_path / "later/captions.csv")["caption"]) == ["newer words", "bag 001", "bag 002"]

@@ -9,6 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from openpyxl.worksheet.table import Table
 from PIL import Image
 from safetensors.numpy import load_file
 from small_shop import command, contents, photographs
@@ -353,3 +354,83 @@ def test_forgetting_takes_the_product_out_of_the_cached_tables(shop, tmp_path):
     assert not any(file.parent.exists() for file in holding) and all(file.is_file() for file in others)
     images = [file.read_bytes() for file in (cache / "tables/images").iterdir()]
     assert content not in images and len(images) == len(frame) - 1
+
+
+def test_forgetting_finds_a_product_under_both_of_its_names(shop, tmp_path):
+    shoes = products(shop.root, range(200, 213)).assign(Group="shoe", sku=lambda rows: "S" + rows["Article"])
+    shoes = shoes.assign(split=["train"] * 7 + ["validation", "test"] * 3)
+    shoes[:12].to_csv(first := shop.root / "shoes.csv", index=False)
+    shoes[12:].assign(sku="S00200", split="train").to_csv(more := shop.root / "more shoes.csv", index=False)
+    by_sku = {"data.columns.product": "sku"}
+    alcie.learn(shop.run, first, "shoes", tmp_path / "first", by_sku)
+    alcie.learn(tmp_path / "first", more, None, both := tmp_path / "both", by_sku)
+    assert {"S00200", "shoes/S00200"} < set(read_csv(both / "held.csv")["product"])
+    for at, name in enumerate(["S00200", "shoes/S00200"]):
+        said = command("forget", both, "--product", name, "--out", out := tmp_path / str(at))[1]
+        left = b"".join(contents(out).values())
+        assert "Gone are 2 photograph" in said and b"no200x" not in left and b"no212x" not in left
+
+
+@pytest.mark.parametrize(
+    ("group", "product", "kept"), [("hat", "new", False), ("", "00047", False), ("bag", "new", True)]
+)
+def test_an_answer_that_was_not_trained_on_goes_with_its_domain(shop, tmp_path, group, product, kept):
+    table = read(shop.filled)[:1].assign(Title="a side view", split="test", Group=group, sku=product)
+    table.to_csv(file := shop.filled.with_name("side.csv"), index=False)
+    alcie.learn(shop.run, file, None, learned := tmp_path / "learned", {"data.columns.product": "sku"})
+    assert len(read_csv(learned / "held.csv")) == 48
+    command("forget", learned, "--domain", "hat", "--out", out := tmp_path / "out", "--set", "cache=null")
+    assert (b"side view" in b"".join(contents(out).values())) == kept and (out / "held.csv").is_file()
+
+
+@pytest.mark.parametrize("kind", ["filter", "table"])
+def test_a_workbooks_sort_buttons_and_column_spans_take_in_the_added_columns(shop, tmp_path, kind):
+    book = openpyxl.Workbook()
+    for row in [["Autumn"], ["Article", "Brand", "Title"], ["00100", "Acme"], ["00101", "Cato"]]:
+        book.active.append(row)
+    if kind == "filter":
+        book.active.auto_filter.ref = "A2:C4"
+    else:
+        book.active.add_table(Table(displayName="Products", ref="A2:C4"))
+    span = book.active.column_dimensions["B"]
+    span.min, span.max, span.width = 2, 26, 17
+    book.save(table := shop.root / f"{kind}.xlsx")
+    fill(shop, table, file := tmp_path / "filled.xlsx")
+    sheet = openpyxl.load_workbook(file).active
+    if kind == "table":
+        own = sheet.tables["Products"]
+        assert own.ref == "A2:G4" and own.column_names == ["Article", "Brand", "Title", *ADDED]
+        assert [column.id for column in own.tableColumns] == list(range(1, 8))
+    assert (sheet.auto_filter if kind == "filter" else own.autoFilter).ref == "A2:G4"
+    spans = [(own.min, own.max, own.width, own.hidden) for own in sheet.column_dimensions.values()]
+    added = [(at, at, width, at == 7) for at, width in enumerate([50, 12, 30, 50], 4)]
+    assert spans == [(2, 3, 17, False), *added, (8, 26, 17, False)]
+
+
+def test_columns_that_were_sorted_apart_are_refused_but_a_copied_row_is_not(shop, edited, tmp_path):
+    apart = edited[::-1].reset_index(drop=True).assign(**edited[ADDED])
+    apart.to_csv(file := shop.filled.with_name("apart.csv"), index=False)
+    status, said = command("learn", shop.run, "--data", file, "--out", tmp_path / "out")
+    assert status == 2 and "6 row(s) belong to other products" in said
+    copied = edited.copy()
+    copied.loc[4, [*ADDED, "Title"]] = [*edited.loc[3, ADDED], "a copied row"]
+    copied.to_csv(file, index=False)
+    assert given(file)[4] == "a copied row"
+
+
+@pytest.mark.parametrize(
+    ("edits", "expected"),
+    [
+        ({}, {1: "mine"}),
+        ({"suggested": "better"}, {1: "better"}),
+        ({"suggested": "better", "Title": "best"}, {1: "best"}),
+        ({"suggested": ""}, {1: "mine"}),
+        ({"Title": ""}, {}),
+    ],
+)
+def test_an_answer_from_the_page_can_be_edited_in_its_table(shop, tmp_path, edits, expected):
+    fill(shop, shop.root / "new.csv", file := tmp_path / "filled.xlsx", {1: "mine"})
+    table = read(file)
+    table.loc[1, list(edits)] = list(edits.values())
+    table.to_csv(saved := tmp_path / "saved.csv", index=False)
+    assert given(saved) == expected

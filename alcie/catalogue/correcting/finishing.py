@@ -13,7 +13,7 @@ from alcie.base.errors import AlcieError, explain
 from alcie.base.files import write_csv
 from alcie.base.targets import check_file, check_folder, target_folder, write_targets
 from alcie.catalogue import marks
-from alcie.catalogue.correcting.photographs import keys_of
+from alcie.catalogue.correcting.photographs import keys_by_row, keys_of
 from alcie.catalogue.correcting.reviewing import Review
 from alcie.catalogue.filling import filled_table, printable
 from alcie.catalogue.learning import teach
@@ -68,8 +68,9 @@ class Ending:
             raise AlcieError(str(error).replace("Name another, or move", "Move")) from None
 
     def _by_row(self, by_key: Mapping[str, Any]) -> dict[int, Any]:
-        rows = self.products.rows
-        return {row: by_key[key] for row, key in zip(rows.index, keys_of(rows), strict=True) if key in by_key}
+        return {
+            row: by_key[key] for row, key in keys_by_row(self.products).to_dict().items() if key in by_key
+        }
 
     def _first_run(self, given: Parameters, captions: Mapping[int, str], work: Path) -> Path:
         """All is one domain, since each domain must spare some images for validation and test."""
