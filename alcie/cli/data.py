@@ -23,12 +23,12 @@ def data(
 ) -> None:
     """Show what was read, what was dropped and why, and how the rest is divided."""
     from alcie.base.targets import check_file
-    from alcie.data import describe, export, load_dataset
-    from alcie.runner.planning import as_begun
+    from alcie.data import describe, export
+    from alcie.runner.planning import as_begun, study_data
 
     if file:
         check_file(file)
-    dataset = load_dataset(as_begun(load(source, out, assignments))[0].data)
+    dataset = study_data(as_begun(load(source, out, assignments))[0])
     if file:
         export(dataset, file)
     typer.echo(describe(dataset))

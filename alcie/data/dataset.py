@@ -184,7 +184,7 @@ def _choose(
                 domains = list(dict.fromkeys([*domains, OTHER]))
 
 
-def _listed(table: pd.DataFrame, domains: list[str]) -> list[tuple[str, int, str, list[str]]]:
+def list_categories(table: pd.DataFrame, domains: list[str]) -> list[tuple[str, int, str, list[str]]]:
     """Each category, the largest first, with its domain if that is learned, and captions from all over it."""
     listed = []
     for category, rows in table.groupby("category").indices.items():
@@ -230,7 +230,7 @@ def _divide(source: Source, data: Data, as_domain: str | None, resaved: bool) ->
         unlearned: (~placed["domain"].isin(domains)).sum(),
     }
     reading.dropped += Counter({reason: int(count) for reason, count in counts.items()})
-    reading.categories = _listed(pd.concat([placed, table[table["domain"].isna()]]), domains)
+    reading.categories = list_categories(pd.concat([placed, table[table["domain"].isna()]]), domains)
 
     places = pd.Index(SPLITS).get_indexer(chosen["split"]), pd.Index(domains).get_indexer(chosen["domain"])
     chosen = chosen.iloc[np.lexsort(places)].reset_index(drop=True)

@@ -127,7 +127,7 @@ def _refuse_unsplittable(
         )
 
 
-def _note_leaks(chosen: pd.DataFrame, copies: np.ndarray, reading: Reading, given: bool) -> None:
+def note_leaks(chosen: pd.DataFrame, copies: np.ndarray, reading: Reading, given: bool) -> None:
     """Count the copies that cross splits. The source's splits stay as they were published, leaks and all."""
     ids, splits = chosen["id"], chosen["split"]
     copied = splits.groupby(copies).transform("nunique") > 1
@@ -217,5 +217,5 @@ def choose_rows(
     reading.dropped += dropped
     reading.bad_images = tuple(str(bad[row]) for row in sorted(bad))
     chosen = opened.loc[used].assign(split=np.array(SPLITS)[splits[used]])
-    _note_leaks(chosen, copies[used] if resaved else photographs(chosen), reading, data.split_by == "given")
+    note_leaks(chosen, copies[used] if resaved else photographs(chosen), reading, data.split_by == "given")
     return chosen

@@ -36,6 +36,7 @@ from alcie.results.identity import Manifest, first_change
 from alcie.results.manifests import decodes_anew, new_manifest, refuse, refuse_mixing, refuse_other_memory
 from alcie.results.migration import is_earlier, is_misscored, rename_first_phases, with_former_defaults
 from alcie.results.revisions import pin_revisions
+from alcie.runner.first_rows import as_listed
 from alcie.runner.jobs import Job
 from alcie.training.strategy import acquisition_of, selection_of
 
@@ -161,6 +162,15 @@ def as_begun(parameters: Parameters, parent: Path | None = None) -> tuple[Parame
     return parameters, [with_former_defaults(settings, manifests) for settings in run_settings(parameters)]
 
 
+def study_data(parameters: Parameters, parent: Path | None = None) -> Dataset:
+    """The data of parameters that `as_begun` has given."""
+    dataset = load_dataset(parameters.data)
+    for folder, manifest in _stored_runs(parameters.out, parent).items():
+        if manifest["format"] == 1 and manifest["data"]["fingerprint"] != dataset.fingerprint:
+            return as_listed(folder.parents[1], manifest, parameters.data) or dataset
+    return dataset
+
+
 def _has_begun(model: str, out: Path, parent: Path | None) -> bool:
     """Whether a study, or the earlier one that it is a sweep of, holds work of this model."""
     folders = [*out.glob(f"runs/{model}-*"), *out.glob(f"{FIRST_PHASES}/{model}-*")]
@@ -223,7 +233,7 @@ def plan_runs(
     parameters, planned = as_begun(parameters, parent)
     dataset = next((plan.dataset for plan in earlier if plan.parameters.data == parameters.data), None)
     if dataset is None:
-        log_reading(dataset := load_dataset(parameters.data))
+        log_reading(dataset := study_data(parameters, parent))
     strategies = {settings.strategy: settings for settings in planned if wanted.holds(settings)}
     embeds = {label: _try_strategy(settings, dataset) for label, settings in strategies.items()}
     manifests, ordered = _manifests(planned, dataset, parameters), in_each_order(dataset, parameters)

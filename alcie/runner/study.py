@@ -14,7 +14,6 @@ from alcie.base.logs import log_to_stderr
 from alcie.config.loading import sweep_studies, widen
 from alcie.config.runs import Choice
 from alcie.config.schema import Parameters
-from alcie.data import load_dataset
 from alcie.metrics.captions import Scorer
 from alcie.models.hub import locate
 from alcie.runner.jobs import Job, start_run
@@ -28,6 +27,7 @@ from alcie.runner.planning import (
     open_study,
     plan_runs,
     refuse_foreign_files,
+    study_data,
 )
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ def start(
     parameters, choice = widen(parameters, model, strategy, seed)
     log_to_stderr()
     parameters, planned = as_begun(parameters)
-    dataset = in_each_order(load_dataset(parameters.data), parameters)[1]
+    dataset = in_each_order(study_data(parameters), parameters)[1]
     run = start_run(parameters, next(filter(choice.holds, planned)), dataset)
     run.samples.check_captions(np.arange(len(run.dataset.table)))
     run.samples.prepare(texts=False)

@@ -72,6 +72,35 @@ def test_a_finished_study_gains_a_seed_a_strategy_and_a_metric(stored, command, 
     )
 
 
+def test_a_study_keeps_captions_that_are_now_cleaned_while_its_table_stays_the_same(
+    stored, command, attempt, monkeypatch
+):
+    """No archive has such a study, so today's code stands in for 46919ba, without its cleaning of captions."""
+    rows, file, out = table(stored / "tops/shop.csv"), stored / "tops/markup.csv", stored / "markup"
+    rows.assign(caption=rows["caption"] + " &amp; more", id="one").to_csv(file, index=False)
+    run = ["run", "study.yaml", "--out", out, "--model", "blip2", "--set", "strategies=[random, none]"]
+    run += [
+        "--set",
+        f"data={{path: {file}, domains: {{tops: [tops]}}}}",
+        "--set",
+        "models.blip2.lose_letters=true",
+    ]
+    with monkeypatch.context() as patch:
+        patch.setattr("alcie.data.source.clean_cells", lambda cells, former: (cells, []))
+        command(*run, "--strategy", "random")
+    manifest = out / "runs/blip2-random-42/manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 1}))
+    listed = table(out / "data/catalogue.csv")
+    command(*run)
+    assert scored(out) == {("blip2", "random", 42), ("blip2", "none", 42)}
+    assert listed["caption"].str.endswith("&amp; more").all() and table(out / "data/catalogue.csv").equals(
+        listed
+    )
+    assert "split_seed = 0, not 5" in attempt(*run, "--set", "data.split_seed=5")[2]
+    file.write_text(file.read_text().replace("more", "less", 1))
+    assert "other data" in attempt(*run)[2]
+
+
 def test_a_finished_study_is_reported_with_its_ratings(stored, command):
     out = stored / "finished"
     before = contents(out)
