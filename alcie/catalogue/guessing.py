@@ -1,9 +1,7 @@
 """`alcie init`: from a table's headings and cells to a first parameter file, for its owner to check."""
 
 import json
-import os
 import re
-from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +10,11 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.base.targets import write_targets
+from alcie.catalogue.image_columns import are_images, image_columns
 from alcie.config.data import Data
 from alcie.data import Dataset, load_dataset, log_reading
 from alcie.data.domains import some
 from alcie.data.headers import Wanted, fold
-from alcie.data.paths import IMAGE_SUFFIXES, paths_in
 from alcie.data.readers import recognised
 from alcie.data.readers.table import USUAL_HEADINGS
 from alcie.data.tables import cell_text, read_columns
@@ -39,13 +37,15 @@ def _usual(name: str, table: pd.DataFrame) -> Choices:
 
 
 def _captions(table: pd.DataFrame) -> Choices:
-    """Columns of varied prose, the longest first."""
+    """Columns of varied prose, the longest first. A usual heading leads, unless few rows fill it."""
     prose = {}
     for heading, cells in table.items():
         words = cells.str.count(r"[^\W\d]{2,} |[\u3000-\u9fff]").mean()
-        if words >= 1 and cells.nunique() > len(cells) / 4 and not _are_images(cells):
+        if words >= 1 and cells.nunique() > len(cells) / 4 and not are_images(cells):
             prose[str(heading)] = words
-    return [*_usual("caption", table), *sorted(prose, key=prose.__getitem__, reverse=True)]
+    usual = _usual("caption", table)
+    filled = [name for name in usual if (table[name] != "").mean() > (0 if fold(name) == "caption" else 0.25)]
+    return [*filled, *sorted(prose, key=prose.__getitem__, reverse=True), *usual]
 
 
 def _telling(cells: pd.Series, captions: pd.Series) -> float:
@@ -71,7 +71,7 @@ def _categories(table: pd.DataFrame, captions: pd.Series) -> Choices:
         str(heading)
         for heading, cells in table.items()
         if 1 < cells.nunique() <= min(_MOST_CATEGORIES, len(cells) / 3)
-        and cells.str.contains(r"[^\W\d]").mean() > 0.5
+        and (cells.str.contains(r"[^\W\d]").mean() > 0.5 or _CATEGORY.search(fold(str(heading))))
     ]
     telling = {heading: _telling(table[heading], captions) for heading in {*usual, *few}}
     unlikely = {heading for heading in telling if _NOT_CATEGORY.search(fold(heading))}
@@ -83,50 +83,16 @@ def _categories(table: pd.DataFrame, captions: pd.Series) -> Choices:
 
 
 def _products(table: pd.DataFrame) -> Choices:
-    named = [name for name in table if _PRODUCT.fullmatch(fold(name))]
-    return [*_usual("product", table), *(name for name in named if table[name].nunique() > len(table) / 20)]
+    """Those that tie the most rows together come first, since a variant's number lets its product leak."""
+    usual, named = _usual("product", table), [name for name in table if _PRODUCT.fullmatch(fold(name))]
+    named = [name for name in [*usual, *named] if name in usual or table[name].nunique() > len(table) / 20]
 
+    def rank(name: str) -> tuple[bool, int]:
+        filled = table[name][table[name] != ""]
+        numbered = fold(name) not in ("style", "model") or filled.str.contains(r"\d").mean() > 0.5
+        return filled.empty or not numbered, filled.nunique() - len(filled)
 
-def _are_images(cells: pd.Series) -> bool:
-    firsts = [paths[0] for paths in map(paths_in, cells[:: max(1, len(cells) // _TRIED)]) if paths]
-    return sum(path.lower().partition("?")[0].endswith(IMAGE_SUFFIXES) for path in firsts) > len(firsts) / 2
-
-
-def _image_files(root: Path) -> dict[str, list[tuple[str, str]]]:
-    """The images up to three folders down: for each name without its suffix, the folders and the suffixes."""
-    files = defaultdict(list)
-    for folder, inner, names in os.walk(root, followlinks=True):
-        parts = Path(folder).relative_to(root).parts
-        inner[:] = sorted(name for name in inner if len(parts) < 3 and not name.startswith("."))
-        for stem, dot, suffix in (name.rpartition(".") for name in names):
-            if (dot + suffix).lower() in IMAGE_SUFFIXES:
-                files[stem].append(("".join(f"{part}/" for part in parts), dot + suffix))
-    return files
-
-
-def _images(table: pd.DataFrame, root: Path) -> Choices:
-    """Columns of paths, and patterns that name files in `root`. Those that find the most files come first."""
-    files, tried = _image_files(root), table.iloc[:: max(1, len(table) // _TRIED)]
-    widths = {len(stem) for stem in files if stem.isdigit() and stem[0] == "0"}
-    found: Counter[str] = Counter()
-    for heading, cells in tried.items():
-        if _are_images(cells):
-            found[str(heading)] = 1  # Links, or paths that start elsewhere.
-        for cell in dict.fromkeys(path.replace("\\", "/") for own in cells for path in paths_in(own)):
-            if cell.lower().endswith(IMAGE_SUFFIXES):
-                found[str(heading)] += any(map(os.path.isfile, (str(root / cell), f"{root}/{cell}")))
-                stem, inner = cell.rpartition("/")[2].rpartition(".")[0], cell[: cell.rfind("/") + 1]
-                above = {f.removesuffix(inner) for f, _ in files.get(stem, ()) if f.endswith(inner)} - {""}
-                found.update(f"{folder}{{{heading}}}" for folder in above)
-                continue
-            # A spreadsheet takes the zeros off an article number.
-            for spec in ("", *(f":0>{width}" for width in widths if cell.isdigit())):
-                for folder, suffix in files.get(format(cell, spec[1:]), ()):
-                    name, last = f"{{{heading}{spec}}}{suffix}", Path(folder).name
-                    found[folder + name] += 1
-                    if last and cell.startswith(last):  # images/010/0108775015.jpg
-                        found[f"{folder.removesuffix(last + '/')}{{{heading}:.{len(last)}}}/{name}"] += 1
-    return [*(choice for choice, _ in found.most_common()), *_usual("image", table)]
+    return sorted(named, key=rank)
 
 
 def guess_columns(file: Path, root: Path) -> dict[str, Choices]:
@@ -134,7 +100,7 @@ def guess_columns(file: Path, root: Path) -> dict[str, Choices]:
     table = read_columns(file, Wanted({})).whole.map(cell_text).astype("str")
     if table.empty:
         raise AlcieError(f"{file} has no rows")
-    choices = {"image": _images(table, root), "caption": _captions(table)}
+    choices = {"image": image_columns(table, root, _usual("image", table)), "caption": _captions(table)}
     if not choices["image"]:
         raise AlcieError(
             f"no column of {file} names the images in {root}; it has {some(list(table), most=30)}. "
@@ -166,7 +132,7 @@ def _facts(dataset: Dataset) -> Choices:
     """Other columns whose words the captions use, but for those that say nearly all of a caption."""
     used, shares = set(dataset.reading.columns.values()), {}
     for heading, cells in dataset.extras.items():
-        if heading not in used and not _are_images(cells):
+        if heading not in used and not are_images(cells):
             named, given_away = _shares(cells, dataset.table["caption"])
             if (named >= _OFTEN or (_FACT.search(fold(str(heading))) and any(cells))) and given_away < _OFTEN:
                 shares[str(heading)] = named
@@ -217,7 +183,7 @@ def write_parameters(file: Path, to: Path, images: Path | None = None) -> str:
         "  columns:",
     ]
     for name, found in choices.items():
-        others = f"or {some(found[1:4])}" if found[1:] and name != "image" else ""
+        others = f"or {some(found[1:4])}" if found[1:] else ""
         lines += [_line(2, name, found[0], others)] if getattr(data.columns, name) else []
     if not dataset.reading.names_products:
         lines.append("    # product: HEADING  # keeps a product's colours and views in one split")

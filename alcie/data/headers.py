@@ -14,6 +14,7 @@ from alcie.base.errors import AlcieError
 from alcie.data.domains import some
 
 HEADER_WITHIN = 100
+_IMAGE = re.compile(r"://|\.(?:jpe?g|png|webp|avif|gif|bmp|tiff?)\s*$", re.I)
 
 
 class NoColumn(AlcieError):
@@ -60,11 +61,11 @@ def lacking(header: Sequence[str], wanted: Wanted) -> list[str]:
     return [name for name, choices in wanted.required.items() if present.isdisjoint(map(fold, choices))]
 
 
-def likeness(cells: list[str], wanted: Wanted) -> tuple[int, int]:
+def likeness(cells: list[str], wanted: Wanted) -> tuple[int, ...]:
     """How like the header a row is. Among full matches the first wins; among others, the widest."""
-    if not wanted.required:  # Any header will do: the first row with the most short names.
-        names = {cell for cell in cells if 0 < len(cell) <= 40 and not cell[0].isdigit()}
-        return -any(re.search(r"[\t;|]", cell) for cell in names), len(names)
+    if not wanted.required:  # Any header will do: the first row with the most names, and no image.
+        names = {cell for cell in cells if len(cell) <= 100 and any(map(str.isalpha, cell))}
+        return -any(re.search(r"[\t;|]", cell) for cell in names), -any(map(_IMAGE.search, cells)), len(names)
     missing = len(lacking(cells, wanted))
     return -missing, sum(bool(cell.strip()) for cell in cells) if missing else 0
 

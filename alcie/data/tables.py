@@ -88,7 +88,7 @@ def _delimited(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
     try:
         for cells in reader:
             if reader.line_num > ended + 1 and _are_rows(
-                lines[start + ended : start + reader.line_num], top[start], mark
+                lines[start + ended : start + reader.line_num], mark.join(headers[start, mark]), mark
             ):
                 raise csv.Error(f"it takes in the rows up to line {start + reader.line_num}")
             rows.append(cells)

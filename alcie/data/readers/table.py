@@ -10,6 +10,7 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.config.data import Data
+from alcie.data.cells import is_missing
 from alcie.data.documents import check_rows
 from alcie.data.domains import some
 from alcie.data.headers import Wanted
@@ -87,8 +88,17 @@ def read(files: list[Path], data: Data, imagefolder: bool = False) -> Source:
     frames: list[pd.DataFrame] = []
     wholes: list[pd.DataFrame] = []
     dropped: Counter[str] = Counter()
+    # Beside an item group, a product's number is a variant's.
+    usual = USUAL_HEADINGS | ({} if data.former or data.columns.product else {"parent": ["item_group_id"]})
     for file in files:
-        table = read_rows(file, data, USUAL_HEADINGS, ["image", "caption"])
+        table = read_rows(file, data, usual, ["image", "caption"])
+        if "parent" in table.frame:
+            groups, heading = table.frame.pop("parent"), table.headings.pop("parent")
+            if (grouped := ~groups.map(is_missing).astype(bool) & (groups != "")).any():
+                table.frame["product"], table.headings["product"] = (
+                    groups.where(grouped, table.frame["product"]),
+                    heading,
+                )
         rows, shard = table.frame, file.relative_to(os.path.commonpath([other.parent for other in files]))
         if "split" not in rows and (split := split_named(shard.stem, *shard.parts[:-1])):
             rows["split"] = split
