@@ -1,5 +1,6 @@
 """The rows of a study of format 1, whose release left captions as they were written and tied products otherwise."""
 
+import os
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -26,13 +27,21 @@ def _unnumbered(ids: pd.Series) -> pd.Series:
     return ids.str.replace(r"(#\d+)+$", "", regex=True)
 
 
+def _common_ending(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one[::-1], other[::-1]]))
+
+
 def _rebuilt(study: Path, about: Manifest, data: Data) -> Dataset | None:
     source, summary = read_source(FormerData(**dict(data))), read_json(study / "data/summary.json")
-    rows, listed = source.fields(None), read_csv(study / "data/catalogue.csv").drop(columns="image")
+    rows, listed = source.fields(None), read_csv(study / "data/catalogue.csv")
     texts = tidy(rows["caption"].str.lower() if data.lowercase else rows["caption"])
     rows = rows.assign(name=_unnumbered(rows["id"]), text=texts, category=tidy(rows["category"]))
-    rows = rows[["name", "text", "image", "category", "facts"]].drop_duplicates(["name", "text"])
-    table = listed.assign(name=_unnumbered(listed["id"]), text=tidy(listed["caption"])).merge(rows)
+    table = listed.assign(name=_unnumbered(listed["id"]), text=tidy(listed["caption"])).merge(
+        rows[["name", "text", "image", "category", "facts"]], on=["name", "text"], suffixes=("_was", "")
+    )
+    # Views may share an id and a caption, and the folder may have moved: the path that ends most alike is the one.
+    alike = pd.Series(map(_common_ending, table["image"], table["image_was"]), table.index, int)
+    table = table.loc[alike.groupby(table["id"], sort=False).idxmax()].reset_index(drop=True)
     if len(table) != len(listed) or len(source.rows) + source.dropped.total() != summary["rows_read"]:
         return None
     table = inspected(table, dict(enumerate(map(inspect, table["image"]))))[COLUMNS]

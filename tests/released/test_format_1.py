@@ -77,6 +77,7 @@ def test_a_study_keeps_captions_that_are_now_cleaned_while_its_table_stays_the_s
 ):
     """No archive has such a study, so today's code stands in for 46919ba, without its cleaning of captions."""
     rows, file, out = table(stored / "tops/shop.csv"), stored / "tops/markup.csv", stored / "markup"
+    rows.loc[1, "caption"] = rows["caption"][0]  # Two views then differ in their paths alone.
     rows.assign(caption=rows["caption"] + " &amp; more", id="one").to_csv(file, index=False)
     run = ["run", "study.yaml", "--out", out, "--model", "blip2", "--set", "strategies=[random, none]"]
     run += [
