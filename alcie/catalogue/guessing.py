@@ -16,7 +16,7 @@ from alcie.data import Dataset, load_dataset, log_reading
 from alcie.data.domains import some
 from alcie.data.headers import Wanted, fold
 from alcie.data.readers import recognised
-from alcie.data.readers.table import USUAL_HEADINGS
+from alcie.data.readers.table import USUAL_HEADINGS, VARIANTS, grouped
 from alcie.data.tables import cell_text, read_columns
 
 _TRIED = 200
@@ -24,6 +24,7 @@ _MOST_CATEGORIES = 100
 _MOST_FACTS = 6
 _OFTEN = 0.2
 _TELLS = 0.01
+_SLIPS = 0.05
 _FACT = re.compile("name|title|brand|vendor|colou?r|material")
 _CATEGORY = re.compile("categor|type|class|kind|department|group")
 _NOT_CATEGORY = re.compile("colou?r|size|gender|season|price|brand|status|split|stock")
@@ -83,14 +84,19 @@ def _categories(table: pd.DataFrame, captions: pd.Series) -> Choices:
 
 
 def _products(table: pd.DataFrame) -> Choices:
-    """Those that tie the most rows together come first, since a variant's number lets its product leak."""
+    """Those that tie the most rows together come first, since a variant's number lets its product leak.
+
+    One that parts the rows of the usual column's products, or holds words and not codes, comes last.
+    """
     usual, named = _usual("product", table), [name for name in table if _PRODUCT.fullmatch(fold(name))]
     named = [name for name in [*usual, *named] if name in usual or table[name].nunique() > len(table) / 20]
 
     def rank(name: str) -> tuple[bool, int]:
-        filled = table[name][table[name] != ""]
-        numbered = fold(name) not in ("style", "model") or filled.str.contains(r"\d").mean() > 0.5
-        return filled.empty or not numbered, filled.nunique() - len(filled)
+        filled, first = table[name][table[name] != ""], table[named[0]]
+        coded = fold(name) not in ("style", "model") or filled.str.fullmatch(r"\S*\d\S*").mean() > 0.5
+        parting = (filled.groupby(first.mask(first == "")).nunique() > 1).mean() > _SLIPS
+        read = grouped(table[name], name, first if fold(named[0]) in map(fold, VARIANTS) else None)
+        return filled.empty or parting or not coded, -read[read != ""].duplicated().sum()
 
     return sorted(named, key=rank)
 

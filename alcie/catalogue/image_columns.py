@@ -84,12 +84,12 @@ def _finds(table: pd.DataFrame, root: Path) -> dict[_Way, dict[str, int]]:
             for path in paths_in(own):
                 having[path.replace("\\", "/")].append(at)
         for cell, ats in having.items():
-            naming = defaultdict(
-                list
-            )  # The other cells of those rows, which may name a folder: images/{Type}/1.jpg
+            # The other cells of those rows may name a folder: images/{Type}/1.jpg
+            naming = defaultdict(list)
             for at in ats:
                 for other, own in zip(table, rows[at], strict=True):
-                    naming[own].append((at, other))
+                    if not {*other} & {*"{:}"}:  # A pattern cannot name such a heading.
+                        naming[own].append((at, other))
             for gives, folder, name, file in _places(heading, cell, root, files, widths):
                 found[_Way(gives, heading, folder + name)].setdefault(file, ats[0])
                 for at, other in naming[last] if (last := Path(folder).name) else ():
@@ -109,15 +109,23 @@ def image_columns(table: pd.DataFrame, root: Path, usual: Collection[str]) -> li
     most = max(map(len, found.values()), default=0)
     if most <= 1 and elsewhere:
         return [*(heading for heading in usual if heading in elsewhere), *elsewhere]
-    ranks = {
-        way: (way.heading not in usual, way.gives) for way in found if len(found[way]) >= _AS_MANY * most
-    }
+    widest = max(found, key=lambda way: len(found[way]), default=None)
+
+    def is_likely(way: _Way) -> bool:
+        """A column of file names may have gaps or repeats. It still counts under a usual heading, or where a column
+        of numbers happens to match more files in the same folder."""
+        count = len(found[way])
+        if widest and way.gives != _STEM and count > 1:
+            beside = {*map(os.path.dirname, found[way])} & {*map(os.path.dirname, found[widest])}
+            if way.heading in usual or (beside and widest.gives == _STEM):
+                return True
+        return count >= _AS_MANY * most
+
+    ranks = {way: (way.heading not in usual, way.gives) for way in filter(is_likely, found)}
     if not (ways := sorted(ranks, key=lambda way: (ranks[way], -len(found[way])))):
         return list(usual)
-    best, others = (
-        ways[0],
-        [way for way in ways if 2 * len(found[way].items() & found[ways[0]].items()) < most],
-    )
+    best = ways[0]
+    others = [way for way in ways if 2 * len(found[way].items() & found[best].items()) < len(found[best])]
     # Several columns of file names are views of one product, but any column of numbers may happen to match.
     rivals = [
         way

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +14,9 @@ from alcie.base.errors import AlcieError
 from alcie.data.domains import some
 
 HEADER_WITHIN = 100
-_IMAGE = re.compile(r"://|\.(?:jpe?g|png|webp|avif|gif|bmp|tiff?)\s*$", re.I)
+_IMAGE = re.compile(r"^\w+://|\w\.(?:jpe?g|png|webp|avif|gif|bmp|tiff?)$", re.I)
+_REMARK = re.compile(r"\([^()]*\)")
+_SHORT = 40
 
 
 class NoColumn(AlcieError):
@@ -61,11 +63,23 @@ def lacking(header: Sequence[str], wanted: Wanted) -> list[str]:
     return [name for name, choices in wanted.required.items() if present.isdisjoint(map(fold, choices))]
 
 
-def likeness(cells: list[str], wanted: Wanted) -> tuple[int, ...]:
+def columns_in_use(rows: Iterable[list[str]]) -> set[int]:
+    """Those that most rows fill, but for the first, where an index often has no heading."""
+    filled = [[at for at, cell in enumerate(cells) if cell.strip()] for cells in rows]
+    counts, half = Counter(at for own in filled for at in own if at), sum(map(bool, filled)) / 2
+    return {at for at, count in counts.items() if count > half}
+
+
+def likeness(cells: list[str], wanted: Wanted, in_use: set[int]) -> tuple[int, ...]:
     """How like the header a row is. Among full matches the first wins; among others, the widest."""
-    if not wanted.required:  # Any header will do: the first row with the most names, and no image.
-        names = {cell for cell in cells if len(cell) <= 100 and any(map(str.isalpha, cell))}
-        return -any(re.search(r"[\t;|]", cell) for cell in names), -any(map(_IMAGE.search, cells)), len(names)
+    if not wanted.required:  # Any header will do: the first row of short names above the columns in use.
+        names = {at: _REMARK.sub("", cell).strip() for at, cell in enumerate(cells) if cell.strip()}
+        short = [name for name in names.values() if len(name) <= _SHORT]
+        return (
+            len(names) > 1 and not any(re.search(r"[\t;|]", name) for name in short),
+            2 * len(short) >= len(names) and not any(map(_IMAGE.search, names.values())),
+            len(in_use & names.keys()),
+        )
     missing = len(lacking(cells, wanted))
     return -missing, sum(bool(cell.strip()) for cell in cells) if missing else 0
 

@@ -20,7 +20,17 @@ from alcie.base.files import unprotect
 from alcie.data.conversations import answer, is_conversation
 from alcie.data.documents import check_rows, check_unpacked, json_records, opening, read_text, reading
 from alcie.data.domains import some
-from alcie.data.headers import HEADER_WITHIN, Grid, Wanted, fold, lacking, likeness, locate, under_header
+from alcie.data.headers import (
+    HEADER_WITHIN,
+    Grid,
+    Wanted,
+    columns_in_use,
+    fold,
+    lacking,
+    likeness,
+    locate,
+    under_header,
+)
 
 MOST_CELLS = 50_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".parquet")
@@ -81,7 +91,8 @@ def _delimited(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
         for start, line in enumerate(top)
         for mark in sorted(",\t;|", key=line.count, reverse=True)
     }
-    start, mark = max(headers, key=lambda place: likeness(headers[place], wanted))
+    in_use = {mark: columns_in_use(csv.reader(top, delimiter=mark)) for mark in ",\t;|"}
+    start, mark = max(headers, key=lambda place: likeness(headers[place], wanted, in_use[place[1]]))
     padded = 0 < top[start].strip().count(mark) == top[start].strip().count(mark + " ")
     dialect: dict[str, Any] = {"delimiter": mark, "skipinitialspace": padded}
     reader, rows, ended = csv.reader(lines[start:], strict=True, **dialect), [], 0
@@ -149,7 +160,11 @@ def _workbook(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
             raise AlcieError(f"{path} has the columns on several sheets ({some([*full])}); hide all but one")
         if not headers:
             return pd.DataFrame(), Counter(), None
-        title, start = max(headers, key=lambda place: likeness(headers[place], wanted))
+        in_use = {
+            title: columns_in_use(cells for (own, _), cells in headers.items() if own == title)
+            for title in book.sheetnames
+        }
+        title, start = max(headers, key=lambda place: likeness(headers[place], wanted, in_use[place[0]]))
         width, rows = len(headers[title, start]), []
         # A file does not hold its empty rows and cells, so its size is no bound on them.
         for above, row in enumerate(book[title].iter_rows(min_row=start + 1, max_col=width)):

@@ -6,7 +6,7 @@ import yaml
 from data.shops import colour, load, picture
 
 from alcie.base.errors import AlcieError
-from alcie.catalogue.guessing import write_parameters
+from alcie.catalogue.guessing import guess_columns, write_parameters
 from alcie.data import open_image
 
 ROWS = pd.DataFrame({"n": range(36), "Type": ["bag", "shoe", "top"] * 12})
@@ -45,6 +45,7 @@ def guessed(file, images=None):
         ({"No": "{back}", "Photo": "{Photo}"}, "img/{n}.png", None, "Photo"),
         ({"No": "{back}", "image": "{n}"}, "img/{n}.png", None, "img/{image}.png"),
         ({"File": "{third}.png"}, "img/{Type}/{third}.png", None, "img/{Type}/{File}"),
+        ({"File": "{n}.png", "Type: main": "{Type}"}, "img/{Type}/{n}.png", None, "img/{Type}/{File}"),
         ({"Article": "{n}"}, "{Type}/{n}.png", None, "{Type}/{Article}.png"),
     ],
 )
@@ -69,6 +70,22 @@ def test_images_that_fit_in_two_ways_are_not_guessed(tmp_path):
         ({"Type": "{Type}", "A long heading, " * 9: "yes"}, {"category": "Type"}),
         ({"Type\n(EN)": "{Type}"}, {"category": "Type\n(EN)"}),
         ({"category_id": list(ROWS["n"] % 3)}, {"category": "category_id"}),
+        (
+            {"Type": "{Type}", "Size (S|M|L)": "S", "Link (https://...)": "", "As .jpg": "no"},
+            {"category": "Type"},
+        ),
+        (
+            {"Type": "{Type}", "product_id": "v{n}", "Model": [f"{170 + n % 11} cm" for n in ROWS["n"]]},
+            {"category": "Type", "product": "product_id"},
+        ),
+        (
+            {
+                "Type": "{Type}",
+                "product_id": [f"p{n % 18}" for n in ROWS["n"]],
+                "Model": list(170 + ROWS["n"] % 11),
+            },
+            {"category": "Type", "product": "product_id"},
+        ),
         ({"Type": "{Type}", "Description": ""}, {"category": "Type"}),
         ({"Type": "{Type}", "Comment": ["shoot again", *[""] * 8] * 4}, {"category": "Type"}),
         (
@@ -95,3 +112,50 @@ def test_an_item_group_ties_its_variants_and_a_row_without_one_keeps_its_product
     begun = load(file, columns={"caption": "Title", "product": "product_id"}).fingerprint
     assert load(file, columns={"caption": "Title"}).fingerprint != begun
     assert load(file, columns={"caption": "Title"}, keep_split=begun).fingerprint == begun
+
+
+@pytest.mark.parametrize(
+    ("heading", "none"), [("item_group_id", ""), ("parent_id", "0"), ("style_no", "nan")]
+)
+def test_a_guessed_group_leaves_the_rows_without_one_to_their_products(tmp_path, heading, none):
+    groups = [f"g{n % 9}" if n < 18 else none for n in ROWS["n"]]
+    variants = [f"v{n}" if n < 18 else f"p{n % 9}" for n in ROWS["n"]]
+    file = saved(tmp_path, {"Photo": "{Photo}", "Type": "{Type}", "product_id": variants, heading: groups})
+    products = load(file, columns=guessed(file)).table["product"]
+    assert products.value_counts().to_dict() == {f"{kind}{n}": 2 for kind in "gp" for n in range(9)}
+
+
+@pytest.mark.parametrize(
+    ("heading", "other"), [("image", "{back}"), ("Photo", "{back}"), ("image", "img/{back}.png")]
+)
+def test_a_column_of_file_names_with_gaps_holds_against_one_that_finds_more(tmp_path, heading, other):
+    named = ROWS["Photo"].where(ROWS["n"] % 5 > 0, "")
+    file = saved(tmp_path, {"No": other, heading: named, "Type": "{Type}"})
+    assert guess_columns(file, tmp_path)["image"][0] == heading
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@pytest.mark.parametrize(
+    ("above", "headings", "cells"),
+    [
+        ([], ["2024"], lambda n: ["n/a" if n == 7 else 4]),
+        ([], ["Tag", "Tag"], lambda n: ["new", "sale"]),
+        ([], ["Note"], lambda n: ["shoot again" if n == 7 else ""]),
+        ([["Autumn"], ["Exported", "by the shop"]], [], lambda n: []),
+        (
+            [[f"Required. Write the product's {name} in this column" for name in ("code", "title", "kind")]],
+            [],
+            lambda n: [],
+        ),
+    ],
+)
+def test_the_header_is_found_where_no_cell_is_a_path(tmp_path, suffix, above, headings, cells):
+    file = saved(tmp_path, {}, "img/A{n}.png").with_suffix(suffix)
+    body = [[f"A{n}", title, kind, *cells(n)] for n, kind, title, _ in ROWS.to_numpy()]
+    if suffix == ".xlsx":
+        body[3].append("a note beside the table")
+    table = pd.DataFrame(
+        dict(enumerate(row)) for row in [*above, ["Article", "Title", "Type", *headings], *body]
+    )
+    (table.to_csv if suffix == ".csv" else table.to_excel)(file, header=False, index=False)
+    assert guessed(file) == {"image": "img/{Article}.png", "caption": "Title", "category": "Type"}

@@ -13,7 +13,7 @@ from alcie.config.data import Data
 from alcie.data.cells import is_missing
 from alcie.data.documents import check_rows
 from alcie.data.domains import some
-from alcie.data.headers import Wanted
+from alcie.data.headers import Wanted, fold
 from alcie.data.paths import image_root, paths_in, place_images, row_for_each, tables_in
 from alcie.data.source import Source
 from alcie.data.splits import split_named
@@ -27,6 +27,9 @@ USUAL_HEADINGS = {
     "id": ["id"],
     "split": ["split"],
 }
+VARIANTS = ["product", "product_id"]
+_FAMILIES = {"product": ["item_group_id", *VARIANTS], "variant": VARIANTS}
+"""Beside an item group or a column that the user names, a product's number is a variant's."""
 _FIELD = re.compile(r"\{([^{}:]+)(?::([^{}]*))?\}")
 
 
@@ -41,7 +44,9 @@ def read_rows(file: Path, data: Data, usual: dict[str, list[str]], required: lis
     paths = ["image", *(f"{{{heading}}}" for heading, _ in parts)]
     wanted = Wanted(needed, optional, "caption", "; name yours in data.columns", paths)
     table = read_columns(file, wanted, data.encoding)
-    for name in () if data.former else table.frame.columns.intersection(["id", "product", "sku", "parent"]):
+    for name in (
+        () if data.former else table.frame.columns.intersection(["id", "product", "variant", "sku", "parent"])
+    ):
         # pandas writes whole numbers as 7.0 in a column that has a gap.
         if table.frame[name].str.fullmatch(r"(?:\d+\.0)?").all():
             table.frame[name] = table.frame[name].str.removesuffix(".0")
@@ -75,6 +80,14 @@ def _fill(pattern: str, row: dict[str, str], data: Data) -> list[str]:
     return ["".join(map("".join, zip(between, [*cells, ""], strict=True))) for cells in product(*texts)]
 
 
+def grouped(products: pd.Series, heading: str, variants: pd.Series | None) -> pd.Series:
+    """A row that belongs to no group goes by its variant's number, or by none. Shops write 0 for no parent."""
+    alone = products.isin(["", "0"] if "parent" in fold(heading) else [""])
+    if variants is None:
+        return products.mask(alone, "")
+    return products.mask(alone | products.map(is_missing).astype(bool), variants)
+
+
 def find(path: Path, data: Data) -> list[Path]:
     """Any file; or a folder's one table, or its shards."""
     files = tables_in(path) if path.is_dir() else [path]
@@ -88,17 +101,14 @@ def read(files: list[Path], data: Data, imagefolder: bool = False) -> Source:
     frames: list[pd.DataFrame] = []
     wholes: list[pd.DataFrame] = []
     dropped: Counter[str] = Counter()
-    # Beside an item group, a product's number is a variant's.
-    usual = USUAL_HEADINGS | ({} if data.former or data.columns.product else {"parent": ["item_group_id"]})
     for file in files:
-        table = read_rows(file, data, usual, ["image", "caption"])
-        if "parent" in table.frame:
-            groups, heading = table.frame.pop("parent"), table.headings.pop("parent")
-            if (grouped := ~groups.map(is_missing).astype(bool) & (groups != "")).any():
-                table.frame["product"], table.headings["product"] = (
-                    groups.where(grouped, table.frame["product"]),
-                    heading,
-                )
+        table = read_rows(
+            file, data, USUAL_HEADINGS | ({} if data.former else _FAMILIES), ["image", "caption"]
+        )
+        table.headings.pop("variant", None)
+        if "product" in table.frame and not data.former:
+            own = table.frame["product"], table.headings["product"], table.frame.get("variant")
+            table.frame["product"] = grouped(*own)
         rows, shard = table.frame, file.relative_to(os.path.commonpath([other.parent for other in files]))
         if "split" not in rows and (split := split_named(shard.stem, *shard.parts[:-1])):
             rows["split"] = split
