@@ -1,6 +1,7 @@
 """What a table adds to the rows that a run has: which images are new, and the domain and split of each."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -162,6 +163,22 @@ def leaking(new: pd.DataFrame, old: pd.DataFrame) -> pd.Series:
 def as_given(rows: pd.DataFrame, column: str) -> pd.Series:
     """Products or ids as their table had them. Rows that began a domain by name are filed under that name."""
     return pd.Series(map(str.removeprefix, rows[column], rows["domain"] + "/"), rows.index, "str")
+
+
+def named_as_known(source: Source, old: pd.DataFrame) -> Source:
+    """A product that the run knows by its own number keeps it, though its table now puts it in a group."""
+    if "variant" not in (rows := source.rows):
+        return source
+    known = set(as_given(old, "product"))
+    kept = rows["variant"].isin(known) & ~rows["product"].isin(known)
+    return replace(source, rows=rows.assign(product=rows["product"].mask(kept, rows["variant"])))
+
+
+def homes(new: pd.DataFrame, old: pd.DataFrame) -> pd.Series:
+    """The one domain in which the run has each row's product, or "". A row's own number names no product."""
+    pairs = old.assign(product=as_given(old, "product")).drop_duplicates(["product", "domain"])
+    only = pairs.drop_duplicates("product", keep=False).set_index("product")["domain"]
+    return new["product"].map(only).mask(new["product"] == new["id"]).fillna("")
 
 
 def _ties(new: pd.DataFrame, old: pd.DataFrame) -> np.ndarray:

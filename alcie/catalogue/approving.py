@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pandas as pd
 
+from alcie.catalogue import marks
 from alcie.catalogue.additions import as_given
 from alcie.config.data import Data
 from alcie.data.cells import split_references
@@ -22,6 +23,7 @@ def answered_rows(corrections: Source, data: Data, placed: pd.DataFrame, old: pd
         with suppress(BadImage):  # It has been named already.
             digests[label] = inspect(image).digest
     rows = rows.loc[list(digests)].assign(digest=list(digests.values()))
+    rows["replaces"] = marks.replaced(corrections)[rows["row"]].to_numpy()
     first = rows.groupby("row")["id"].transform("first")  # The images in one cell show one product.
     products = rows["product"].mask(rows["product"] == "", first)
     own = dict(placed[["digest", "domain"]].to_numpy())
@@ -33,6 +35,18 @@ def answered_rows(corrections: Source, data: Data, placed: pd.DataFrame, old: pd
     )
 
 
+def brought_up_to_date(
+    table: pd.DataFrame, source: Source, approved: pd.DataFrame, data: Data
+) -> pd.DataFrame:
+    """An ordinary table's rows, with the approved caption where they still have the one that it replaced."""
+    written = marks.cells(source, source.columns.get("caption", "caption"))
+    rows = table[["digest", "row"]].reset_index(names="label").merge(approved, on="digest")
+    stale = list(map(marks.is_among, written.reindex(rows["row"], fill_value=""), rows["replaces"]))
+    newer = rows.loc[stale].drop_duplicates("label", keep="last").set_index("label")["caption"]
+    newer = newer.str.lower() if data.lowercase else newer
+    return table.assign(caption=newer.reindex(table.index).fillna(table["caption"]))
+
+
 def reworded_rows(
     table: pd.DataFrame, changed: pd.DataFrame, old: pd.DataFrame, approved: pd.DataFrame
 ) -> pd.DataFrame:
@@ -42,7 +56,7 @@ def reworded_rows(
     agrees = [pair in said for pair in zip(table["digest"], firsts, strict=True)]
     overruling = table["digest"].isin(approved["digest"]) & ~table["digest"].isin(table["digest"][agrees])
     rows = pd.concat([table[overruling], changed[changed["caption"] != old["caption"][changed.index]]])
-    return rows.assign(caption=[split_references(cell)[0] for cell in rows["caption"]])
+    return rows.assign(caption=[split_references(cell)[0] for cell in rows["caption"]], replaces="")
 
 
 def with_approvals(
@@ -68,6 +82,8 @@ def with_approvals(
         names = sorted(filed.get(row["digest"], []), key=lambda own: own["id"] != row["id"])
         if names and not (others and names[0]["id"] != row["id"]):
             row |= names[0]
+        replaced = " ".join([*(own["replaces"] for own in earlier if own not in others), row["replaces"]])
+        row["replaces"] = " ".join(dict.fromkeys(replaced.split()))
         known[row["digest"]] = [
             *others,
             row | {"pixels": earlier[0]["pixels"] if earlier else pixel_digest(row["image"])},

@@ -103,8 +103,8 @@ def _changes(
         if label in products.skipped:
             own["review"] = "skipped: no readable image"
         if label in answers:
-            own |= {"caption": (caption := answers[label]), "review": marks.APPROVED}
-        own[marks.MARK] = marks.mark(caption, own["suggested"], root, owner, label in answers)
+            own |= {"caption": answers[label], "review": marks.APPROVED}
+        own[marks.MARK] = marks.mark(caption, own["suggested"], root, owner, answers.get(label))
         changes |= {(row, places[name]): value for name, value in own.items()}
     return changes, places
 

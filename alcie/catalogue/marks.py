@@ -46,29 +46,42 @@ def _digest(text: str, digits: int = _DIGITS) -> str:
 
 
 def owners(source: Source) -> pd.Series:
-    """What ties a mark to its row: a digest of its first photograph's name and folder."""
+    """What ties a mark to its row: a digest of its first photograph's name and folder, if it has one."""
     images = source.rows["image"].groupby(level=0).first().reindex(source.extras.index).fillna("")
-    return images.map(lambda image: _digest("/".join(Path(image).parts[-2:]), 2 * _DIGITS))
+    return images.map(lambda image: image and _digest("/".join(Path(image).parts[-2:]), 2 * _DIGITS))
 
 
-def mark(caption: str, suggested: str, root: str, owner: str = "", answered: bool = False) -> str:
-    """A row's record: digests of its two texts, its owner, whether its caption is a person's answer already, and the
-    way from the file to the folder that image paths start from."""
-    return f"#{_digest(caption)}-{_digest(suggested)}-{owner}{'-ok' if answered else ''} {root}".strip()
+def mark(caption: str, suggested: str, root: str, owner: str = "", answer: str | None = None) -> str:
+    """A row's record: digests of its two texts, its owner, and the way from the file to the folder that image paths
+    start from. Where a person's `answer` takes the caption's place, the caption's digest comes fourth."""
+    texts = [caption, suggested] if answer is None else [answer, suggested, caption]
+    digests = list(map(_digest, texts))
+    return f"#{'-'.join([*digests[:2], owner, *digests[2:]])} {root}".strip()
 
 
 def _parts(record: str) -> list[str]:
     return [*record[1:].partition(" ")[0].split("-"), "", "", ""][:4]
 
 
+def replaced(source: Source) -> pd.Series:
+    """For each row of a filled table, the digest of the caption that the user's own table had."""
+    return cells(source, MARK).map(lambda record: _parts(record)[3] or _parts(record)[0])
+
+
+def is_among(caption: str, digests: str) -> bool:
+    """Whether a caption is one of those that an approval has replaced."""
+    return _digest(caption) in digests.split()
+
+
 def _refuse_moved(source: Source) -> None:
     """Two rows that have each other's marks would have each other's corrections too."""
     marked, own = cells(source, MARK).map(lambda record: _parts(record)[2]), owners(source)
-    if (moved := (marked != own) & marked.isin(own[marked != own])).any():
+    if (moved := (marked != own) & (marked != "") & marked.isin(own[marked != own])).any():
         raise AlcieError(
             f"In {source.file}, the added columns of {moved.sum():,} row(s) belong to other products, first in row "
-            f"{moved.argmax() + 1} under the header. Some columns were sorted without the others. Put them back in "
-            "their old order, and then sort all columns together"
+            f"{moved.argmax() + 1} under the header. If some columns were sorted without the others, put them back "
+            f"and sort all columns together. If you exchanged images, empty those rows' cells in the column '{MARK}', "
+            "which a workbook hides"
         )
 
 

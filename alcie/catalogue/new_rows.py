@@ -9,8 +9,17 @@ import pandas as pd
 
 from alcie.base.errors import AlcieError
 from alcie.catalogue import marks
-from alcie.catalogue.additions import NO_CATEGORY, changed_rows, images_of, leaking, split_new, with_sketches
-from alcie.catalogue.approving import answered_rows, reworded_rows, with_approvals
+from alcie.catalogue.additions import (
+    NO_CATEGORY,
+    changed_rows,
+    homes,
+    images_of,
+    leaking,
+    named_as_known,
+    split_new,
+    with_sketches,
+)
+from alcie.catalogue.approving import answered_rows, brought_up_to_date, reworded_rows, with_approvals
 from alcie.catalogue.captioning import Trained
 from alcie.catalogue.layouts import read_later
 from alcie.data import SPLITS, Data, Dataset, load_dataset
@@ -22,6 +31,10 @@ from alcie.results.held import stored_data
 from alcie.results.updates import update_names
 
 log = logging.getLogger(__name__)
+
+
+class NothingNew(AlcieError):
+    """The run has all that a table could teach it."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +114,7 @@ def _corrections(source: Source, data: Data) -> Source | None:
 def _placed(trained: Trained, table: pd.DataFrame, old: pd.DataFrame) -> pd.DataFrame:
     """The new rows, each in its domain. A model is loaded only for missing categories."""
     new = table[~table["digest"].isin(old["digest"])].copy()
+    new["domain"] = new["domain"].mask(new["domain"] == "", homes(new, old))
     if (unplaced := new["domain"] == "").any():
         log.info(
             "%d image(s) have no domain by their category, so each joins the one that it looks most like",
@@ -157,7 +171,8 @@ def read_growth(trained: Trained, given: Data, domain: str | None, fixed: Collec
     assert given.path
     run, file, about = trained.folder, given.path, trained.manifest["data"]
     source, data = read_later(given, trained.image_root, read_source, fixed)
-    old, corrections, approved = stored_data(run)[0], _corrections(source, data), read_approved(run)
+    old, approved = stored_data(run)[0], read_approved(run)
+    corrections = _corrections(source := named_as_known(source, old), data)
     for locator in old["image"][old["image"] != ""]:
         inspect(locator)
     if domain and domain not in about["domains"] and not corrections:
@@ -168,6 +183,7 @@ def read_growth(trained: Trained, given: Data, domain: str | None, fixed: Collec
             raise AlcieError(
                 f"No row of {file} can be used. If its images lie elsewhere, name their folder in data.image_root"
             )
+        rows = rows if corrections else brought_up_to_date(rows, source, approved, data)
         table = (old := with_sketches(old, rows)).copy()
         changed = changed_rows(rows, old, data.columns.facts or [])
         taken, placed = _taken_over(changed, old, data), _placed(trained, rows, old)
@@ -189,7 +205,7 @@ def read_growth(trained: Trained, given: Data, domain: str | None, fixed: Collec
             if len(new)
             else "it has every usable row"
         )
-        raise AlcieError(f"{file} holds nothing for {run} to learn: {why}")
+        raise NothingNew(f"{file} holds nothing for {run} to learn: {why}")
 
     grown = (table.index >= len(old)) & table["domain"].isin(about["domains"]) & (table["split"] == "train")
     domains = tuple(dict.fromkeys([*about["domains"], *new["domain"]]))

@@ -7,7 +7,7 @@ from copy import copy
 from typing import Any
 
 from openpyxl import Workbook
-from openpyxl.utils import get_column_letter
+from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.table import TableColumn
 
@@ -47,15 +47,15 @@ def new_workbook(rows: list[list[Any]]) -> Any:
 
 def _reach(area: Any, last: int) -> None:
     if area and area.ref:
-        cells = CellRange(area.ref)
-        cells.max_col = max(cells.max_col, last)
-        area.ref = cells.coord
+        left, top, right, bottom = range_boundaries(area.ref)  # Whole columns, as in A:C, name no rows.
+        first, final = get_column_letter(left), get_column_letter(max(right, last))
+        area.ref = f"{first}{top or ''}:{final}{bottom or ''}"
 
 
 def sort_along(sheet: Any, header: int, added: list[int]) -> None:
     """Widen the header's filter, or the table that ends beside the added columns, so that its buttons sort them too."""
     row, last = header + 1, max(added) + 1
-    if sheet.auto_filter.ref and CellRange(sheet.auto_filter.ref).min_row <= row:
+    if sheet.auto_filter.ref and (range_boundaries(sheet.auto_filter.ref)[1] or 1) <= row:
         _reach(sheet.auto_filter, last)
     for table in sheet.tables.values():
         if ((cells := CellRange(table.ref)).min_row, cells.max_col) == (row, min(added)):

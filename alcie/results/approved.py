@@ -12,7 +12,7 @@ from alcie.data.facts import split_facts
 from alcie.data.images import inspect, open_image, unsealed
 
 FILE = "approved.csv"
-COLUMNS = ["id", "product", "domain", "digest", "pixels", "facts", "caption"]
+COLUMNS = ["id", "product", "domain", "digest", "pixels", "facts", "caption", "replaces"]
 
 
 def pixel_digest(image: str | Image) -> str:
@@ -25,7 +25,7 @@ def read_approved(folder: Path) -> pd.DataFrame:
     """A run's approved captions, the latest last."""
     if not (folder / FILE).is_file():
         return pd.DataFrame(columns=COLUMNS, dtype="str")
-    return read_csv(folder / FILE, text=tuple(COLUMNS))
+    return read_csv(folder / FILE, text=tuple(COLUMNS)).reindex(columns=COLUMNS, fill_value="")
 
 
 class Approved:

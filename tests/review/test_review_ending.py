@@ -237,3 +237,36 @@ def test_a_table_that_contradicts_the_runs_approval_is_asked_about(visit, kernel
     assert [card["earlier"] for card in tab.answer_all(lambda card: card["earlier"])] == ["newer words"]
     tab.finish()
     assert list(table_of(tmp_path / "later/captions.csv")["caption"]) == ["newer words", "bag 001", "bag 002"]
+
+
+def test_a_table_that_still_has_the_corrected_caption_does_not_undo_the_correction(
+    visit, kernel, photos, tmp_path
+):
+    table_of(photos / "new.csv")[:2].assign(caption=["old a", "old b"]).to_csv(
+        file := photos / "stale.csv", index=False
+    )
+    tab = visit(kernel, file)
+    tab.answer_all(lambda card: card["earlier"].replace("old", "my"))
+    tab.finish()
+    tab = visit(run := tmp_path / "out/run", file, tmp_path / "later")
+    assert not tab.get()["card"] and "already" in tab.finish()["No run"]
+    assert list(table_of(tmp_path / "later/captions.csv")["caption"]) == ["my a", "my b"]
+    table_of(file).assign(caption=["old a", "newer b"]).to_csv(file, index=False)
+    alcie.learn(run, file, None, tmp_path / "learned")
+    assert sorted(read_approved(tmp_path / "learned")["caption"]) == ["my a", "newer b"]
+    assert "old a" not in set(table_of(tmp_path / "learned/held.csv")["caption"])
+
+
+@pytest.mark.parametrize(("first", "then"), [([0, 1], [0]), ([0, 1], [1]), ([0], [1, 0])])
+def test_an_answer_stays_with_its_row_when_one_with_its_photograph_comes_or_goes(
+    visit, kernel, photos, tmp_path, first, then
+):
+    rows = pd.DataFrame({"id": [*"ab"], "image": "bag0.png", "caption": ["small tote", "large tote"]})
+    rows.loc[first].to_csv(file := photos / "siblings.csv", index=False)
+    visit(kernel, file).answer_all(lambda card: f"my {card['earlier']}")
+    rows.loc[then].to_csv(file, index=False)
+    tab = visit(kernel, file)
+    asked = tab.answer_all(lambda card: f"my {card['earlier']}")
+    assert [card["name"] for card in asked] == [rows["id"][row] for row in then if row not in first]
+    tab.finish()
+    assert list(table_of(tmp_path / "out/captions.csv")["caption"]) == list("my " + rows["caption"][then])

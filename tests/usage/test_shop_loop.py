@@ -356,11 +356,14 @@ def test_forgetting_takes_the_product_out_of_the_cached_tables(shop, tmp_path):
     assert content not in images and len(images) == len(frame) - 1
 
 
-def test_forgetting_finds_a_product_under_both_of_its_names(shop, tmp_path):
+@pytest.mark.parametrize("lacking", [[], ["Group"]])
+def test_forgetting_finds_a_product_under_both_of_its_names(shop, tmp_path, lacking):
     shoes = products(shop.root, range(200, 213)).assign(Group="shoe", sku=lambda rows: "S" + rows["Article"])
     shoes = shoes.assign(split=["train"] * 7 + ["validation", "test"] * 3)
     shoes[:12].to_csv(first := shop.root / "shoes.csv", index=False)
-    shoes[12:].assign(sku="S00200", split="train").to_csv(more := shop.root / "more shoes.csv", index=False)
+    shoes[12:].assign(sku="S00200", split="train").drop(columns=lacking).to_csv(
+        more := shop.root / "more shoes.csv", index=False
+    )
     by_sku = {"data.columns.product": "sku"}
     alcie.learn(shop.run, first, "shoes", tmp_path / "first", by_sku)
     alcie.learn(tmp_path / "first", more, None, both := tmp_path / "both", by_sku)
@@ -434,3 +437,33 @@ def test_an_answer_from_the_page_can_be_edited_in_its_table(shop, tmp_path, edit
     table.loc[1, list(edits)] = list(edits.values())
     table.to_csv(saved := tmp_path / "saved.csv", index=False)
     assert given(saved) == expected
+
+
+def test_a_known_product_keeps_its_name_when_its_table_puts_it_in_a_group(shop, tmp_path):
+    known = read_csv(shop.run / "held.csv").query("split == 'train'")["product"].iloc[0]
+    later = products(shop.root, range(220, 222)).assign(product_id=[known, "new"], item_group_id=["g1", "g2"])
+    later.assign(split="train").to_csv(file := shop.root / "grouped.csv", index=False)
+    alcie.learn(shop.run, file, None, tmp_path / "out", {"data.columns.product": "item_group_id"})
+    assert list(read_csv(tmp_path / "out/held.csv")["product"][-2:]) == [known, "g2"]
+
+
+def test_a_filter_on_whole_columns_is_widened(shop, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Article", "Brand", "Title"], ["00100", "Acme"]]:
+        book.active.append(row)
+    book.active.auto_filter.ref = "A:C"
+    book.save(table := shop.root / "columns.xlsx")
+    fill(shop, table, file := tmp_path / "filled.xlsx")
+    assert openpyxl.load_workbook(file).active.auto_filter.ref == "A:G"
+
+
+def test_rows_without_an_image_are_not_taken_for_each_other(shop):
+    read(shop.root / "new.csv")[:2].assign(Article=["00100", ""]).to_csv(
+        table := shop.root / "gap.csv", index=False
+    )
+    fill(shop, table, file := shop.root / "gap filled.csv")
+    rows = read(file)
+    rows.loc[1, ["Article", "Title"]] = "00101", "now pictured"
+    rows.loc[2, "Brand"] = "Acme"
+    rows.to_csv(file, index=False)
+    assert given(file) == {1: "now pictured"}

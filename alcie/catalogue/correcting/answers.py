@@ -36,6 +36,7 @@ class Answer(NamedTuple):
 
     number: int
     key: str
+    name: str
     caption: str
     suggestion: Suggestion
 
@@ -54,11 +55,10 @@ class Answers:
             if not version:
                 db.executescript(_SCHEMA)
             rows = db.execute(
-                "SELECT number, key, caption, suggested, confidence, review FROM answers WHERE NOT undone ORDER BY 1"
+                "SELECT number, key, name, caption, suggested, confidence, review FROM answers "
+                "WHERE NOT undone ORDER BY 1"
             ).fetchall()
-        self._keep(
-            [Answer(number, key, caption, Suggestion(*shown)) for number, key, caption, *shown in rows]
-        )
+        self._keep([Answer._make([*row[:4], Suggestion(*row[4:])]) for row in rows])
 
     @contextmanager
     def _connect(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
@@ -76,13 +76,13 @@ class Answers:
         """Each photograph's latest answer."""
 
     def add(self, key: str, name: str, caption: str, suggestion: Suggestion) -> None:
-        """Store an answer. The photograph's `name` is only there for a person who opens the file."""
+        """Store an answer. The photograph's `name` tells it from a row that comes to share it."""
         with self._connect() as db:
             added = db.execute(
                 "INSERT INTO answers (key, name, caption, suggested, confidence, review) VALUES (?, ?, ?, ?, ?, ?)",
                 (key, name, caption, *suggestion),
             )
-        self.standing[key] = answer = Answer(added.lastrowid or 0, key, caption, suggestion)
+        self.standing[key] = answer = Answer(added.lastrowid or 0, key, name, caption, suggestion)
         self.history.append(answer)
 
     def undo(self, answers: Sequence[Answer]) -> None:

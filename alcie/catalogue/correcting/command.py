@@ -134,7 +134,8 @@ def opened(
     with _alone(out):
         answers = Answers(out / FILE)
         ending.check()
-        photographs = listed(products, read_approved(run) if run else None)
+        names = {key: answer.name for key, answer in answers.standing.items()}
+        photographs = listed(products, read_approved(run) if run else None, names)
         answered = {digest_of(key) for key, answer in answers.standing.items() if answer.caption}
         if answered and answered.isdisjoint(products.rows["digest"]):  # Its table and run would be replaced.
             raise AlcieError(f"{out} holds a review of other photographs. Name a new folder")

@@ -13,10 +13,11 @@ from alcie.base.errors import AlcieError, explain
 from alcie.base.files import write_csv
 from alcie.base.targets import check_file, check_folder, target_folder, write_targets
 from alcie.catalogue import marks
-from alcie.catalogue.correcting.photographs import keys_by_row, keys_of
+from alcie.catalogue.correcting.photographs import keys_of
 from alcie.catalogue.correcting.reviewing import Review
 from alcie.catalogue.filling import filled_table, printable
 from alcie.catalogue.learning import teach
+from alcie.catalogue.new_rows import NothingNew
 from alcie.catalogue.products import Products
 from alcie.config.loading import load_parameters
 from alcie.config.schema import Parameters
@@ -67,11 +68,6 @@ class Ending:
         except AlcieError as error:  # Another --out would leave the answers behind.
             raise AlcieError(str(error).replace("Name another, or move", "Move")) from None
 
-    def _by_row(self, by_key: Mapping[str, Any]) -> dict[int, Any]:
-        return {
-            row: by_key[key] for row, key in keys_by_row(self.products).to_dict().items() if key in by_key
-        }
-
     def _first_run(self, given: Parameters, captions: Mapping[int, str], work: Path) -> Path:
         """All is one domain, since each domain must spare some images for validation and test."""
         rows = self.products.rows.loc[list(captions)].assign(caption=list(captions.values()))
@@ -121,7 +117,7 @@ class Ending:
     def write(self, review: Review) -> list[tuple[str, str]]:
         """Returns what was made, in words. The table comes first, so that it stands even if learning fails."""
         self.check()
-        suggested, captions = self._by_row(review.suggestions()), self._by_row(review.captions())
+        suggested, captions = review.by_row(review.suggestions()), review.by_row(review.captions())
         suggestions = pd.DataFrame(list(suggested.values()), list(suggested), list(marks.ADDED))
         write_targets({self.table: filled_table(self.products, suggestions, self.table, captions)})
         table = printable(self.table)
@@ -133,6 +129,8 @@ class Ending:
             return [*outcome, ("No run", "No caption has been approved, so there is nothing to learn.")]
         try:
             notes = self._learn(suggestions, captions)
+        except NothingNew:
+            return [*outcome, ("No run", "The run has every approved caption already.")]
         except TooSmall:
             why = "A new run needs at least three products with different captions, to train, validate and test."
             return [*outcome, ("No run", why)]

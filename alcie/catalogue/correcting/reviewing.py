@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -145,6 +145,11 @@ class Review:
                 offers = self._suggester.offer(batch)
             found |= {one.key: offer.suggestion for one, offer in zip(batch, offers, strict=True)}
         return found
+
+    def by_row(self, by_key: Mapping[str, Any]) -> dict[int, Any]:
+        """The same for each of the products, in their order."""
+        keys = {row: key for key, one in self._photographs.items() for row in one.rows if key in by_key}
+        return {row: by_key[keys[row]] for row in sorted(keys)}
 
     def end(self, outcome: Sequence[tuple[str, str]] = (), problem: str = "") -> None:
         """Say what finishing has made. After a problem, the review goes on."""
