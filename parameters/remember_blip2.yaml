@@ -1,5 +1,5 @@
 # Does the answer of `remember` carry over to a trained model? The BLIP-2 of `confirm`, selecting by the thesis's CLIP.
-# DECLARED, AND NOT YET RUN. Change nothing under `confirmatory`, and add no seed to it.
+# Declared before it was run. Change nothing under `confirmatory`, and add no seed to it.
 #
 #   alcie run remember_blip2 --set data.path=FOLDER && alcie report results/remember_blip2      36 runs
 extends: remember
