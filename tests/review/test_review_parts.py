@@ -22,7 +22,7 @@ def test_answers_open_as_they_were_left_and_an_undone_one_stays_in_the_file(tmp_
         answers.add(key, "a.jpg", caption, SHOWN)
     answers.undo(answers.history[-1:])
     assert Answers(file).history == answers.history and Answers(file).standing == answers.standing
-    assert answers.standing["a"] == (3, "a", "'); DROP TABLE answers; --", SHOWN)
+    assert answers.standing["a"] == (3, "a", "a.jpg", "'); DROP TABLE answers; --", SHOWN)
     with closing(sqlite3.connect(file)) as db:
         assert db.execute("SELECT caption FROM answers WHERE undone").fetchall() == [("third",)]
         assert db.execute("PRAGMA user_version").fetchone() == (FORMAT,)
