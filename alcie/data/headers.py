@@ -76,7 +76,7 @@ def likeness(cells: list[str], wanted: Wanted, in_use: set[int]) -> tuple[int, .
         names = {at: _REMARK.sub("", cell).strip() for at, cell in enumerate(cells) if cell.strip()}
         short = [name for name in names.values() if len(name) <= _SHORT]
         return (
-            len(names) > 1 and not any(re.search(r"[\t;|]", name) for name in short),
+            len(names) > 1 and not any(re.search(r"[\t;|]", name) for name in names.values()),
             2 * len(short) >= len(names) and not any(map(_IMAGE.search, names.values())),
             len(in_use & names.keys()),
         )

@@ -159,3 +159,11 @@ def test_the_header_is_found_where_no_cell_is_a_path(tmp_path, suffix, above, he
     )
     (table.to_csv if suffix == ".csv" else table.to_excel)(file, header=False, index=False)
     assert guessed(file) == {"image": "img/{Article}.png", "caption": "Title", "category": "Type"}
+
+
+def test_commas_in_long_captions_do_not_hide_a_semicolon_header(tmp_path):
+    file = saved(tmp_path, {})
+    ending = " for every day of the week" * 4 + ", warm, light, dry, blue"
+    ROWS.assign(Title=ROWS["Title"] + ending)[["Photo", "Type", "Title"]].to_csv(file, sep=";", index=False)
+    found = guess_columns(file, tmp_path)
+    assert (found["image"][0], found["caption"][0], found["category"][0]) == ("Photo", "Title", "Type")
