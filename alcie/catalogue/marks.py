@@ -54,9 +54,8 @@ def owners(source: Source) -> pd.Series:
 def mark(caption: str, suggested: str, root: str, owner: str = "", answer: str | None = None) -> str:
     """A row's record: digests of its two texts, its owner, and the way from the file to the folder that image paths
     start from. Where a person's `answer` takes the caption's place, the caption's digest comes fourth."""
-    texts = [caption, suggested] if answer is None else [answer, suggested, caption]
-    digests = list(map(_digest, texts))
-    return f"#{'-'.join([*digests[:2], owner, *digests[2:]])} {root}".strip()
+    written, was = (caption, "") if answer is None else (answer, f"-{_digest(caption)}")
+    return f"#{_digest(written)}-{_digest(suggested)}-{owner}{was} {root}".strip()
 
 
 def _parts(record: str) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -63,25 +63,38 @@ def lacking(header: Sequence[str], wanted: Wanted) -> list[str]:
     return [name for name, choices in wanted.required.items() if present.isdisjoint(map(fold, choices))]
 
 
-def columns_in_use(rows: Iterable[list[str]]) -> set[int]:
+def _columns_in_use(rows: Iterable[list[str]]) -> set[int]:
     """Those that most rows fill, but for the first, where an index often has no heading."""
     filled = [[at for at, cell in enumerate(cells) if cell.strip()] for cells in rows]
     counts, half = Counter(at for own in filled for at in own if at), sum(map(bool, filled)) / 2
     return {at for at, count in counts.items() if count > half}
 
 
-def likeness(cells: list[str], wanted: Wanted, in_use: set[int]) -> tuple[int, ...]:
-    """How like the header a row is. Among full matches the first wins; among others, the widest."""
-    if not wanted.required:  # Any header will do: the first row of short names above the columns in use.
-        names = {at: _REMARK.sub("", cell).strip() for at, cell in enumerate(cells) if cell.strip()}
-        short = [name for name in names.values() if len(name) <= _SHORT]
-        return (
-            len(names) > 1 and not any(re.search(r"[\t;|]", name) for name in names.values()),
-            2 * len(short) >= len(names) and not any(map(_IMAGE.search, names.values())),
-            len(in_use & names.keys()),
-        )
+def _like_any_header(cells: list[str], in_use: set[int]) -> tuple[int, ...]:
+    """A row of short names above the columns in use."""
+    names = {at: _REMARK.sub("", cell).strip() for at, cell in enumerate(cells) if cell.strip()}
+    short = sum(len(name) <= _SHORT for name in names.values())
+    return (
+        len(names) > 1 and not any(re.search(r"[\t;|]", name) for name in names.values()),
+        2 * short >= len(names) and not any(map(_IMAGE.search, names.values())),
+        len(in_use & names.keys()),
+    )
+
+
+def _like_wanted(cells: list[str], wanted: Wanted) -> tuple[int, ...]:
+    """All full matches are equal. Among others, the widest leads."""
     missing = len(lacking(cells, wanted))
     return -missing, sum(bool(cell.strip()) for cell in cells) if missing else 0
+
+
+def find_header(
+    rows: Mapping[tuple[str, int], list[str]], wanted: Wanted, top: Callable[[str], Iterable[list[str]]]
+) -> tuple[str, int]:
+    """The first of the likeliest rows, by sheet or separator and position. `top` gives a table's first rows."""
+    if wanted.required:
+        return max(rows, key=lambda place: _like_wanted(rows[place], wanted))
+    in_use = {table: _columns_in_use(top(table)) for table in {table for table, _ in rows}}
+    return max(rows, key=lambda place: _like_any_header(rows[place], in_use[place[0]]))
 
 
 def locate(path: Path, header: Sequence[str], wanted: Wanted) -> dict[str, int]:

@@ -20,17 +20,7 @@ from alcie.base.files import unprotect
 from alcie.data.conversations import answer, is_conversation
 from alcie.data.documents import check_rows, check_unpacked, json_records, opening, read_text, reading
 from alcie.data.domains import some
-from alcie.data.headers import (
-    HEADER_WITHIN,
-    Grid,
-    Wanted,
-    columns_in_use,
-    fold,
-    lacking,
-    likeness,
-    locate,
-    under_header,
-)
+from alcie.data.headers import HEADER_WITHIN, Grid, Wanted, find_header, fold, lacking, locate, under_header
 
 MOST_CELLS = 50_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".parquet")
@@ -87,32 +77,31 @@ def _delimited(path: Path, wanted: Wanted, encoding: str | None) -> Parsed:
     if "\0" in top[0]:
         raise AlcieError(f"{path} is not text; save it as UTF-8 (a catalogue may instead set data.encoding)")
     headers = {
-        (start, mark): next(csv.reader(top[start:], delimiter=mark, skipinitialspace=True), [])
+        (mark, start): next(csv.reader(top[start:], delimiter=mark, skipinitialspace=True), [])
         for start, line in enumerate(top)
         for mark in sorted(",\t;|", key=line.count, reverse=True)
     }
-    in_use = {mark: columns_in_use(csv.reader(top, delimiter=mark)) for mark in ",\t;|"}
-    start, mark = max(headers, key=lambda place: likeness(headers[place], wanted, in_use[place[1]]))
+    mark, start = find_header(headers, wanted, lambda mark: csv.reader(top, delimiter=mark))
     padded = 0 < top[start].strip().count(mark) == top[start].strip().count(mark + " ")
     dialect: dict[str, Any] = {"delimiter": mark, "skipinitialspace": padded}
     reader, rows, ended = csv.reader(lines[start:], strict=True, **dialect), [], 0
     try:
         for cells in reader:
             if reader.line_num > ended + 1 and _are_rows(
-                lines[start + ended : start + reader.line_num], mark.join(headers[start, mark]), mark
+                lines[start + ended : start + reader.line_num], mark.join(headers[mark, start]), mark
             ):
                 raise csv.Error(f"it takes in the rows up to line {start + reader.line_num}")
             rows.append(cells)
             ended = reader.line_num
     except csv.Error as error:
-        locate(path, headers[start, mark], wanted)
+        locate(path, headers[mark, start], wanted)
         if mark != "\t" or '"' in top[start]:
             raise AlcieError(
                 f"{path}, line {start + ended + 1}: a quoted cell does not end properly ({error}); "
                 'put a cell that holds a " in double quotes, and write that one as ""'
             ) from None
         rows = list(csv.reader(lines[start:], quoting=csv.QUOTE_NONE, **dialect))  # TSV proper has no quoting
-    rows = [headers[start, mark], *rows[1:]]
+    rows = [headers[mark, start], *rows[1:]]
     frame, others, grid = under_header(path, rows, start, wanted, mark + " " * padded)
     return frame.map(as_typed), others, grid._replace(above="".join(lines[:start]), separator=mark)
 
@@ -160,11 +149,9 @@ def _workbook(path: Path, wanted: Wanted, _encoding: str | None) -> Parsed:
             raise AlcieError(f"{path} has the columns on several sheets ({some([*full])}); hide all but one")
         if not headers:
             return pd.DataFrame(), Counter(), None
-        in_use = {
-            title: columns_in_use(cells for (own, _), cells in headers.items() if own == title)
-            for title in book.sheetnames
-        }
-        title, start = max(headers, key=lambda place: likeness(headers[place], wanted, in_use[place[0]]))
+        title, start = find_header(
+            headers, wanted, lambda title: (cells for (own, _), cells in headers.items() if own == title)
+        )
         width, rows = len(headers[title, start]), []
         # A file does not hold its empty rows and cells, so its size is no bound on them.
         for above, row in enumerate(book[title].iter_rows(min_row=start + 1, max_col=width)):
